@@ -8,6 +8,8 @@ from django.conf import settings
 from holacache import broker, heartbeat, home
 
 os.environ.setdefault("DJANGO_SETTINGS_MODULE", "holacache.settings")
+# Django's checks would load every route and page into the worker.
+os.environ["CELERY_SKIP_CHECKS"] = "1"
 
 app = Celery("holacache", include=["diagnostics.tasks"])
 app.conf.update(

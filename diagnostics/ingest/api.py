@@ -34,7 +34,7 @@ class Events(AgentView):
         rejected alone, and a repeated one merges into the first.
         """
         body = without_lone_surrogates(read_body(self.request._request, MAX_BATCH_BYTES))
-        if body.count(b",") > _MOST_VALUES:
+        if len(body) > _MOST_VALUES and body.count(b",") > _MOST_VALUES:
             raise TooLarge(Fault("events", f"holds far more values than {MAX_BATCH_EVENTS} events have"))
         try:
             texts = decode_json(body, _UnreadBatch).events

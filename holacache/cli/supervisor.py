@@ -25,7 +25,8 @@ class _Part:
             # -P keeps the current folder, which may have its own `tenants` or `celery`, off the import path.
             [sys.executable, "-P", "-m", "holacache", *arguments],
             stdin=subprocess.PIPE,
-            env=os.environ | {_SUPERVISED: "1"},
+            # glibc would give each thread a heap of its own, as large as the largest batch that it has seen.
+            env={"MALLOC_ARENA_MAX": "1", **os.environ, _SUPERVISED: "1"},
             # Ctrl-C then reaches the supervisor alone, and one signal to the group reaches all of a part's processes.
             start_new_session=True,
         )

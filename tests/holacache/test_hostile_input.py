@@ -81,12 +81,15 @@ def test_schemathesis_finds_no_500_and_no_answer_outside_the_schema(acme, half, 
 
 
 @on_sqlite
-def test_bombs_get_a_4xx_under_a_memory_cap(installation):
-    installation.init()
-    web = installation.web()
+def cap_memory(web, megabytes):
     for pid in descendants(web.pid):
         used = int(re.search(r"VmData:\s+(\d+)", Path(f"/proc/{pid}/status").read_text())[1]) * 1024
-        resource.prlimit(pid, resource.RLIMIT_DATA, (used + 400 * 2**20,) * 2)
+        resource.prlimit(pid, resource.RLIMIT_DATA, (used + megabytes * 2**20,) * 2)
+
+
+def test_bombs_get_a_4xx_under_a_memory_cap(installation):
+    installation.init()
+    cap_memory(installation.web(), megabytes=400)
     zipped, size = {"Content-Encoding": "gzip"}, 60 * 2**20
     bodies = {
         JSON: [
@@ -121,6 +124,14 @@ def test_bombs_get_a_4xx_under_a_memory_cap(installation):
     aliases = "a0: &a0 [x]\n" + "".join(f"a{n}: &a{n} [{f'*a{n - 1}, ' * 9}]\n" for n in range(1, 30))
     (installation.folder / "bomb.yaml").write_text(aliases)
     assert "takes no aliases" in installation.run("policy", "apply", "bomb.yaml").stderr
+
+
+def test_large_bodies_do_not_pile_up_in_memory(installation):
+    installation.init()
+    cap_memory(installation.web(), megabytes=200)
+    padded = b'{"events": []}'.ljust(7 * 2**20)
+    for _ in range(60):
+        assert installation.agent.post("events", content=padded).status_code == 200
 
 
 def mutated(data, value):
