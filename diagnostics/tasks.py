@@ -19,9 +19,8 @@ from diagnostics.alerts.deliveries import claim_due, deliver
 from diagnostics.alerts.models import Delivery
 from diagnostics.alerts.services import check_alerts
 from diagnostics.events.models import Stream
-from diagnostics.replay.api import replay_steps
 from diagnostics.replay.models import Study
-from diagnostics.replay.studies import run_studies
+from diagnostics.replay.studies import replay_steps, run_studies
 from diagnostics.retention.purge import purge_tenant
 from diagnostics.rollups.job import settle
 from holacache import heartbeat

@@ -19,12 +19,9 @@ from holacache_client.replies import Reply
 from holacache_client.rules.bundle import Bundle
 from holacache_client.rules.decision import Decision
 from holacache_client.rules.events import BypassReason, Event, InvalidationReason, Segment, Status
-from holacache_client.rules.labels import ID_LENGTH, MODEL_LENGTH, as_label
+from holacache_client.rules.labels import ID_LENGTH, MODEL_LENGTH, SHORTEST_UNIQUE_ID, as_label
 from holacache_client.rules.usage import COUNT_LIMIT, Usage, normalise_usage
 from holacache_client.state.ledger import Entry, Ledger
-
-# Local servers that copy Chat Completions number their replies from a small range, which would merge different calls.
-_SHORTEST_UNIQUE_ID = 16
 
 
 class Subject(NamedTuple):
@@ -150,7 +147,7 @@ class Plan:
         with self._notices.contained("read a call's usage"):
             usage = normalise_usage(subject.api, reply.usage)
         is_known = subject.api != "openai-chat" or bool(self._decision and self._decision.marker)
-        has_own_id = isinstance(reply.id, str) and (is_known or len(reply.id) >= _SHORTEST_UNIQUE_ID)
+        has_own_id = isinstance(reply.id, str) and (is_known or len(reply.id) >= SHORTEST_UNIQUE_ID)
         principal = subject.scope.principal
         return Event(
             id=as_label(reply.id if has_own_id else None, ID_LENGTH) or uuid.uuid4().hex,

@@ -27,6 +27,6 @@ class Advice(TenantOwned):
     state = models.CharField(max_length=16, default="open")
     applied_at = models.DateTimeField(null=True)
     revision = models.BigIntegerField(null=True)
-    # What the seat's entry held before.
+    # The workspace's policy before it was applied.
     replaced = models.JSONField(null=True)
     realised = models.JSONField(null=True)

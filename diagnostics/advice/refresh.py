@@ -24,6 +24,7 @@ from diagnostics.replay.studies import KEPT_FOR, queue_study, selection_of
 from diagnostics.reports.selection import Selection
 from diagnostics.rollups.models import DAY, Rollup
 from holacache.catalog.prices import plain_decimal
+from holacache_client.rules.documents import SWITCHED_OFF
 from tenants.ledger.changes import Actor, changing
 from tenants.policy.services import current_policy
 from tenants.workspaces.models import Workspace
@@ -172,7 +173,7 @@ def _check_result(advice: Advice) -> Steps[None]:
         if seat.labels[:2] == (advice.agent, advice.seat)
         and seat.capability == seat.bundle.catalog.find(advice.provider, advice.model)
     ]
-    was_on = advice.old_settings["mode"] not in ("off", "disabled")
+    was_on = advice.old_settings["mode"] not in SWITCHED_OFF
     old = advice.old_settings | ({"mode": "automatic"} if was_on else {})
     old |= {"share_instructions": False} if advice.kind == "share_instructions" else {}
     for seat in seats:

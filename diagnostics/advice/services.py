@@ -65,7 +65,7 @@ def apply_advice(actor: Actor, uid: UUID, widen_sharing: bool = False) -> Item:
         if change.mode != "disabled" and not resolve(bundle, now=timezone.now(), **labels._asdict()).consent_ids:
             raise Conflict(Fault("consent", "no longer covers this change; refresh the advice"))
         advice.revision = _save(actor, advice, after)
-        advice.replaced = {"document": before, "settings": settings_at(before, place)}
+        advice.replaced = before
         advice.state, advice.applied_at = "applied", ledger.time
         advice.save()
         # They were alternatives to this one.
@@ -82,8 +82,8 @@ def undo_advice(actor: Actor, uid: UUID) -> Item:
         settings = msgspec.convert(advice.change, Change).settings
         if not settings.items() <= settings_at(policy.document, place).items():
             raise Conflict(Fault("policy", "has been edited at this entry since; change it there"))
-        earlier = {name: advice.replaced["settings"].get(name) for name in settings}
-        then = advice.replaced["document"]
+        then = advice.replaced
+        earlier = {name: settings_at(then, place).get(name) for name in settings}
         was_listed = place.seat in then.get("agents", {}).get(place.agent, {}).get("seats", {})
         is_latest = policy.revision == advice.revision
         _save(actor, advice, then if is_latest else restored(policy.document, place, earlier, was_listed))

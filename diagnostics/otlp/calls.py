@@ -2,10 +2,10 @@
 
 import hashlib
 import re
-from datetime import UTC, datetime, timedelta
 from functools import lru_cache
 from typing import Any
 
+from diagnostics.events.calls import from_micros
 from diagnostics.otlp.conventions import FRAMEWORKS, MODEL_OPERATIONS
 from diagnostics.otlp.records import Attributes, Record
 from holacache.catalog.capabilities import SHIPPED_CATALOG
@@ -15,7 +15,6 @@ from holacache_client.rules.labels import ID_LENGTH, MODEL_LENGTH, NAME_LENGTH, 
 from holacache_client.rules.providers import provider_id
 from holacache_client.rules.usage import COUNT_LIMIT, Usage, from_exclusive, from_inclusive
 
-_EPOCH = datetime(1970, 1, 1, tzinfo=UTC)
 _NO_USAGE = Usage()
 _CLAUDE_CODE_SPAN = "claude_code.llm_request"
 _CLAUDE_CODE_EVENTS = {"api_request": False, "api_error": True}
@@ -105,7 +104,7 @@ def _event(
     session, run = _session(get("session")), get("run")
     return Event(
         reply_id or request_id or _made_id(record),
-        _EPOCH + timedelta(0, 0, record.start // 1000),
+        from_micros(record.start // 1000),
         provider,
         model,
         _name(get("agent") or get("agent_name") or get("service")),

@@ -4,9 +4,9 @@ from typing import Any, Literal
 import msgspec
 from msgspec import Struct
 
-from diagnostics.replay.comparison import Comparison, Side, Steps, replay, settled
+from diagnostics.replay.comparison import Side
 from diagnostics.replay.models import Study
-from diagnostics.replay.studies import queue_study, selection_of
+from diagnostics.replay.studies import queue_study
 from diagnostics.reports.api import Filters
 from diagnostics.reports.selection import Selection
 from holacache_client.rules.documents import SETTINGS, SHARING
@@ -50,11 +50,6 @@ class Replay(Struct):
     def of(cls, study: Study) -> "Replay":
         fields = {"id": str(study.uid), "state": study.state, "created_at": study.created_at}
         return msgspec.convert(fields | {"settings": study.request["settings"]} | (study.result or {}), cls)
-
-
-def replay_steps(study: Study) -> Steps[Comparison]:
-    yield from settled(selection := selection_of(study))
-    return (yield from replay(selection, study.request["settings"], study.request["assume_consent"]))
 
 
 class Replays(TenantView):

@@ -5,6 +5,7 @@ from decimal import Decimal, localcontext
 from diagnostics.events.calls import Call
 from diagnostics.pricing.book import Tariff
 from diagnostics.replay.simulator import Tokens, Verdict
+from diagnostics.rollups.lines import summed
 from holacache.catalog.prices import EXACT, UNSTATED_TTL, cost_and_savings
 
 KEEPS_THE_CALL = ("unchanged", "unjudged")
@@ -19,7 +20,7 @@ class Bill:
         for part in parts:
             self.verdicts += part.verdicts
             for key, line in part._lines.items():
-                self._lines[key] = [*map(sum, zip(self._lines[key], line, strict=True))]
+                self._lines[key] = [*summed([self._lines[key], line])]
 
     def add(self, call: Call, result: Tokens | Verdict) -> None:
         if isinstance(result, str):

@@ -8,6 +8,7 @@ from msgspec import Struct
 
 from diagnostics.events.calls import SECOND, Call
 from diagnostics.replay.prefixes import Prefixes, Recent, Warm, readable
+from diagnostics.rollups.losses import reason_for_change
 from holacache_client.rules.capabilities import Capability
 from holacache_client.rules.events import Segment
 
@@ -18,7 +19,6 @@ _FOREVER = float("inf")
 # With any other reason, the prompt or its key changed.
 _SAME_PROMPT = (None, "expired", "unexplained", "model")
 _BEYOND_ANY_SETTING = ("policy_unavailable", "capability", "partition", "sensitivity", "breakpoints")
-_KINDS = {"tools": "tools", "system": "instructions", "turn": "history"}
 
 
 class Rules(NamedTuple):
@@ -121,7 +121,7 @@ class Observer:
         if segments and previous.segments:
             before = {segment.id: segment.hash for segment in previous.segments}
             changed = next((each.id for each in segments if before.get(each.id, each.hash) != each.hash), None)
-            sight.changed_segment, sight.changed = changed, changed and _KINDS[changed.partition(".")[0]]
+            sight.changed_segment, sight.changed = changed, changed and reason_for_change(changed)
         if not sight.changed and call.reason not in _SAME_PROMPT:
             sight.changed = call.reason
         if sight.changed:

@@ -12,7 +12,7 @@ from django.utils import timezone
 from django_scopes import scope, scopes_disabled
 
 from diagnostics.events.calls import END_OF_TIME
-from diagnostics.replay.comparison import Steps
+from diagnostics.replay.comparison import Comparison, Steps, replay, settled
 from diagnostics.replay.models import Study
 from diagnostics.reports.selection import Selection
 from holacache_client.rules.faults import Fault
@@ -46,6 +46,11 @@ def queue_study(kind: str, tenant_id: int, selection: Selection, is_claimed: boo
 def selection_of(study: Study) -> Selection:
     workspaces = Workspace.objects.filter(**{"id": study.workspace_id} if study.workspace_id else {}).order_by("id")
     return Selection(list(workspaces), *(study.request[name] for name in ("labels", "start", "end")))
+
+
+def replay_steps(study: Study) -> Steps[Comparison]:
+    yield from settled(selection := selection_of(study))
+    return (yield from replay(selection, study.request["settings"], study.request["assume_consent"]))
 
 
 def run_studies(kinds: Mapping[str, Callable[[Study], Steps[Any]]], between_turns: Callable[[], None]) -> None:

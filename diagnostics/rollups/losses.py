@@ -40,10 +40,14 @@ def reason_for_loss(previous: Call, previous_model: Model, call: Call, model: Mo
     if (model.provider, model.canonical) != (previous_model.provider, previous_model.canonical):
         return "model"
     if changed := _first_changed(previous.segment_list(), call.segment_list()):
-        return _REASON_BY_SEGMENT[changed.partition(".")[0]]
+        return reason_for_change(changed)
     if previous.last_write_ttl and call.time - previous.time > previous.last_write_ttl * SECOND:
         return "expired"
     return "unexplained"
+
+
+def reason_for_change(segment_id: str) -> InvalidationReason:
+    return _REASON_BY_SEGMENT[segment_id.partition(".")[0]]
 
 
 def last_write_ttl(previous: Call | None, call: Call, model: Model, price: Price | None) -> int | None:

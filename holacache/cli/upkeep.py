@@ -64,11 +64,12 @@ def move_to_postgresql(
     refuse_if_open(database)
     os.environ.pop("HOLACACHE_DATABASE_URL", None)
     migrate_database()
+    from holacache.audit.keyring import FILE_NAME as SIGNING_KEYS
     from holacache.moving import copy_to
 
     typer.echo(f"Copied {counted(copy_to(url), 'row')}. Set HOLACACHE_DATABASE_URL, and start holacache again.")
     typer.echo("A process with no access to this home also needs these set to the contents of its files:")
-    for variable, name in (("SECRET_KEY", home.SECRET_KEY), ("SIGNING_KEYS", "signing-keys")):
+    for variable, name in (("SECRET_KEY", home.SECRET_KEY), ("SIGNING_KEYS", SIGNING_KEYS)):
         if (path := home.location() / name).exists():
             typer.echo(f"  HOLACACHE_{variable}: {path}")
 

@@ -73,7 +73,7 @@ def resolve(
     # A copy, since the layer's own list belongs to the bundle.
     settings["breakpoints"] = list(settings["breakpoints"])
     retention = capability.retention(settings["ttl_seconds"]) if capability else None
-    consents = _consents_for(bundle, subject, now)
+    consents = consents_for(bundle, subject.provider, subject.model, now)
     covering = sorted(consent.id for consent in consents if accepts_retention(consent.max_retention_seconds, retention))
 
     gates = dict(_closed_gates(layered, capability, prefix_tokens, _retention_gap(consents, retention)))
@@ -106,12 +106,12 @@ def _fill_from(capability: Capability, layered: Layered) -> None:
     layered.paid_write = layered.paid_write or capability.paid_write
 
 
-def _consents_for(bundle: Bundle, subject: Subject, now: datetime) -> list[LiveConsent]:
-    model = bundle.catalog.identity(subject.provider, subject.model)
+def consents_for(bundle: Bundle, provider: str, model: str, now: datetime) -> list[LiveConsent]:
+    model = bundle.catalog.identity(provider, model)
     return [
         consent
         for consent in bundle.consents
-        if consent.provider == subject.provider
+        if consent.provider == provider
         and consent.workspace in (None, bundle.workspace.slug)
         and (consent.expires_at is None or now < consent.expires_at)
         and (consent.model is None or bundle.catalog.identity(consent.provider, consent.model) == model)

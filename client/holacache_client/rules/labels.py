@@ -9,6 +9,8 @@ from holacache_client.rules.faults import Fault
 
 NAME_LENGTH = 64
 ID_LENGTH = 128
+# Local servers that copy Chat Completions number their replies from a small range, which would merge different calls.
+SHORTEST_UNIQUE_ID = 16
 MODEL_LENGTH = 256
 
 _PUNCTUATION = "_.:-"

@@ -9,7 +9,7 @@ from litellm.integrations.custom_logger import CustomLogger
 
 from holacache_client.notices import Notices
 from holacache_client.rules.events import Event, Status
-from holacache_client.rules.labels import ID_LENGTH, MODEL_LENGTH, NAME_LENGTH, as_label
+from holacache_client.rules.labels import ID_LENGTH, MODEL_LENGTH, NAME_LENGTH, SHORTEST_UNIQUE_ID, as_label
 from holacache_client.rules.providers import provider_id
 from holacache_client.rules.usage import COUNT_LIMIT, Usage, normalise_usage
 from holacache_client.scopes import Scopes
@@ -17,7 +17,6 @@ from holacache_client.state.ledger import Entry, Ledger
 
 _MODEL_CALLS = ("completion", "responses", "anthropic_messages", "generate_content", "generate_content_stream")
 _REQUEST_IDS = ("llm_provider-request-id", "llm_provider-x-request-id", "llm_provider-x-amzn-requestid")
-_SHORTEST_UNIQUE_ID = 16
 # The only sign that LiteLLM gives of `mock_response`.
 _MOCKED_REPLY = "my-original-response"
 
@@ -82,7 +81,7 @@ class Callback(CustomLogger):  # type: ignore[misc]
             # Attempts share the call's id.
             reply_id = f"{reply_id}-{call['api_call_start_time'].timestamp()}"
         return Event(
-            id=as_label(reply_id, ID_LENGTH) or "" if len(reply_id) >= _SHORTEST_UNIQUE_ID else uuid.uuid4().hex,
+            id=as_label(reply_id, ID_LENGTH) or "" if len(reply_id) >= SHORTEST_UNIQUE_ID else uuid.uuid4().hex,
             time=start.astimezone(UTC),
             provider=as_label(provider_id(host)) or "",
             model=as_label(str(call.get("model") or logged["model"]).removeprefix(f"{host}/"), MODEL_LENGTH) or "",
