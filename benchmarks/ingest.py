@@ -19,7 +19,8 @@ def copy_raw(served: Any, twin: Any, after: int) -> float:
     columns = zip(cursor.description, zip(*cursor.fetchall(), strict=True), strict=True)
     # Columns of nulls are left out, which only makes the raw insert faster.
     events = {name: values for (name, *_), values in columns if set(values) != {None}}
-    digests = [blake2b(name.encode(), digest_size=16).digest() for name in events["call_id"]]
+    ((size,),) = served.execute("SELECT length(digest) FROM diagnostics_receipt LIMIT 1").fetchall()
+    digests = [blake2b(name.encode(), digest_size=size).digest() for name in events["call_id"]]
     receipts = {"workspace_id": events["workspace_id"], "digest": digests, "seq": events["seq"]}
     inserts = [
         (f"diagnostics_{table} ({', '.join(used)})", list(zip(*used.values(), strict=True)))

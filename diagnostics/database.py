@@ -1,15 +1,15 @@
 """Raw SQL for the large tables, and all of it that differs between SQLite and PostgreSQL."""
 
 import time
-from collections.abc import Collection, Mapping, Sequence
-from contextlib import suppress
+from collections.abc import Collection, Iterator, Mapping, Sequence
+from contextlib import contextmanager, suppress
 from itertools import repeat
 from typing import Any
 
 import msgspec
 from django.core.exceptions import EmptyResultSet
-from django.db import connection
-from django.db.models import Model, QuerySet
+from django.db import connection, transaction
+from django.db.models import Func, Model, QuerySet, TextField
 from django_scopes import ScopeError, get_scope
 
 from tenants.workspaces.models import Workspace
@@ -112,6 +112,28 @@ class WorkspaceSql:
         ):
             for row in rows:
                 copy.write_row(row)
+
+
+class IndexKey(Func):
+    """What an index keeps of a text. On PostgreSQL it is a hash, so a query must compare the text as well."""
+
+    template, output_field = "%(expressions)s", TextField()
+
+    def as_postgresql(self, compiler: Any, connection: Any) -> Any:
+        # Hash indexes are built on this function, so its values hold across versions.
+        return self.as_sql(compiler, connection, template="hashtext(%(expressions)s)")
+
+
+@contextmanager
+def in_index_order() -> Iterator[None]:
+    """For the first rows of a large table. PostgreSQL takes a workspace for small, and would fetch and sort it all."""
+    if connection.vendor != "postgresql":
+        yield
+        return
+    with transaction.atomic(savepoint=False), connection.cursor() as cursor:
+        cursor.execute("SET LOCAL enable_sort = off; SET LOCAL jit = off")
+        yield
+        cursor.execute("SET LOCAL enable_sort = DEFAULT")
 
 
 def sums_over(parts: Sequence[QuerySet[Any]], key: Sequence[str], amounts: Sequence[str]) -> list[Any]:

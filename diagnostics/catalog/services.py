@@ -8,7 +8,7 @@ from diagnostics.advice.models import Advice
 from diagnostics.catalog.policy_entries import without_model
 from diagnostics.events.models import EventRow, Series
 from diagnostics.events.store import EventStore
-from diagnostics.reports.selection import calls_in
+from diagnostics.reports.selection import first_calls
 from diagnostics.rollups.changes import RollupChanges, save_rows
 from diagnostics.rollups.job import BATCH_SIZE, settle_batch
 from diagnostics.rollups.lines import Amounts, Kind
@@ -80,7 +80,7 @@ def _delete_figures(workspace: Workspace, catalog: Capabilities, provider: str, 
     series = _series_of(workspace, catalog, provider, model)
     events = EventRow.objects.filter(workspace=workspace, series__in=series).order_by("seq")
     deleted = last_seq = 0
-    while calls := list(calls_in(events.filter(seq__gt=last_seq)[:BATCH_SIZE])):
+    while calls := first_calls(events.filter(seq__gt=last_seq), BATCH_SIZE):
         store.remove(calls)
         deleted, last_seq = deleted + len(calls), calls[-1].seq
     # The workspace's sums hold these too.

@@ -57,7 +57,7 @@ class Run(Page):
         self.title = run = validated(RunPath, {"run": self.request.GET.get("run", "")})["run"]
         if (summary := summarise_run(self.workspace, run, None)) is None:
             raise Missing("run")
-        calls = list(calls_in(Selection([self.workspace]).events().filter(run=run).order_by("time", "call_id")))
+        calls = list(calls_in(Selection([self.workspace]).events_of_runs(run).order_by("time", "call_id")))
         labels, largest = EventStore(self.workspace).labels(calls), max(max(call.total_input for call in calls), 1)
         skip, pauses = self.query(_Place)["skip"], _pauses(calls, labels)
         table = Table(

@@ -6,6 +6,7 @@ from django.db import models
 from django.db.models import Q
 from django_scopes import ScopedManager
 
+from diagnostics.database import IndexKey
 from tenants.workspaces.models import Workspace
 
 # What the job still owes an event. A new one is in no rollup; a stale one is, under findings that may be outdated.
@@ -112,7 +113,7 @@ class EventRow(SeriesOwned):
             models.Index(fields=["workspace", "time"], name="event_time"),
             models.Index(fields=["workspace", "time"], name="event_todo", condition=Q(todo__isnull=False)),
             models.Index(fields=["workspace", "chain", "time"], name="event_chain", condition=Q(chain__isnull=False)),
-            models.Index(fields=["workspace", "run", "time"], name="event_run", condition=Q(run__isnull=False)),
+            models.Index("workspace", IndexKey("run"), "time", name="event_run", condition=Q(run__isnull=False)),
         ]
 
 

@@ -6,7 +6,7 @@ from itertools import starmap
 from operator import attrgetter
 from typing import Any
 
-from diagnostics.database import WorkspaceSql
+from diagnostics.database import WorkspaceSql, in_index_order
 from diagnostics.events.calls import COLUMNS, FINDINGS, Call, Labels
 from diagnostics.events.models import STALE
 
@@ -70,7 +70,8 @@ class EventStore(WorkspaceSql):
 
     def pending(self, limit: int) -> list[Call]:
         sql = f"{_SELECT_CALLS} AND todo IS NOT NULL ORDER BY time LIMIT %s"
-        return list(starmap(Call, self.fetch(sql, self.workspace_id, limit)))
+        with in_index_order():
+            return list(starmap(Call, self.fetch(sql, self.workspace_id, limit)))
 
     def neighbour_seqs(self, seqs: set[int]) -> set[int]:
         """The other events that come just before or after these in their sessions, ties in time included."""
@@ -84,7 +85,7 @@ class EventStore(WorkspaceSql):
         for call in sorted((call for call in calls if call.chain is not None), key=attrgetter("time")):
             sessions[call.chain or 0].append(call)
         # Mostly nothing else lies among a session's calls, and then only the first and the last have neighbours.
-        spans = [(chain, its[0].time, its[-1].time, len(its) + 1) for chain, its in sessions.items() if len(its) > 3]
+        spans = [(chain, its[0].time, its[-1].time) for chain, its in sessions.items() if len(its) > 3]
         count = """
             SELECT chain, (SELECT COUNT(*) FROM (
                 SELECT 1 FROM diagnostics_event e
@@ -93,8 +94,9 @@ class EventStore(WorkspaceSql):
         """
         for start in range(0, len(spans), _MOST_SPANS):
             some = spans[start : start + _MOST_SPANS]
-            values = ", ".join(f"({chain}, {first}, {last})" for chain, first, last, _ in some)
-            sql = f"WITH spans (chain, first, last) AS (VALUES {values}) {count.format(limit=max(s[3] for s in some))}"
+            values = ", ".join(f"({chain}, {first}, {last})" for chain, first, last in some)
+            limit = max(len(sessions[chain]) for chain, *_ in some) + 1
+            sql = f"WITH spans (chain, first, last) AS (VALUES {values}) {count.format(limit=limit)}"
             for chain, found in self.fetch(sql, self.workspace_id):
                 if found == len(sessions[chain]):
                     del sessions[chain][1:-1]

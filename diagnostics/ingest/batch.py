@@ -14,7 +14,9 @@ from holacache_client.rules.events import Event
 from holacache_client.rules.merging import Merged, merge
 from tenants.errors import Missing
 
-_EMPTY_HASH = blake2b(digest_size=16)
+# With PostgreSQL's length byte and the workspace, a key of 16 bytes. Among ten billion ids in one workspace, the
+# chance that any two collide is below one in a million.
+_EMPTY_HASH = blake2b(digest_size=11)
 
 
 def _digest(name: str) -> bytes:

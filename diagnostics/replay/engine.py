@@ -3,10 +3,10 @@
 from collections import Counter
 from collections.abc import Callable, Generator
 from dataclasses import replace
-from functools import partial
 
 from django.utils import timezone
 
+from diagnostics.database import in_index_order
 from diagnostics.events.calls import SECOND, Call, Labels
 from diagnostics.events.models import NEW, Series
 from diagnostics.replay.bills import Bill
@@ -15,7 +15,7 @@ from diagnostics.replay.simulator import Settings, simulate
 from diagnostics.reports.selection import Selection
 from diagnostics.rollups.lines import has_a_cost
 from holacache_client.rules.bundle import Bundle
-from holacache_client.rules.decision import Decision, accepts_retention, resolve
+from holacache_client.rules.decision import Decision, accepts_retention, consents_for, resolve
 from tenants.bundle.services import build_bundle
 from tenants.workspaces.models import Workspace
 
@@ -47,12 +47,7 @@ class Seat:
         row, rules, (*_, provider, model) = self.capability, self.rules, self.labels
         if row is None or rules is None:
             return frozenset()
-        identity = partial(self.bundle.catalog.identity, provider)
-        limits = [
-            consent.max_retention_seconds
-            for consent in self.bundle.consents
-            if consent.provider == provider and identity(consent.model or model) == identity(model)
-        ]
+        limits = [each.max_retention_seconds for each in consents_for(self.bundle, provider, model, timezone.now())]
         ttls = [*rules.ttls, rules.default_ttl]
         return frozenset(ttl for ttl in ttls if any(accepts_retention(each, row.retention(ttl)) for each in limits))
 
@@ -111,5 +106,6 @@ def latest(selection: Selection, calls: int) -> Selection:
     share, start = calls // max(len(selection.workspaces), 1), selection.start
     for workspace in selection.workspaces:
         times = replace(selection, workspaces=[workspace]).events().order_by("-time").values_list("time", flat=True)
-        start = max(start, times[share : share + 1].first() or 0)
+        with in_index_order():
+            start = max(start, times[share : share + 1].first() or 0)
     return replace(selection, start=start)

@@ -6,9 +6,10 @@ from dataclasses import replace
 from datetime import datetime
 from typing import NamedTuple
 
-from django.db.models import OuterRef, Q, QuerySet, Subquery
+from django.db.models import Case, OuterRef, Q, QuerySet, Subquery, When
 from msgspec.structs import asdict
 
+from diagnostics.database import in_index_order
 from diagnostics.events.calls import Call, Labels, from_micros
 from diagnostics.events.models import EventRow
 from diagnostics.events.store import EventStore
@@ -61,7 +62,7 @@ def list_events(
     selection: Selection, exact: dict[str, str], before: Cursor | None, limit: int
 ) -> tuple[list[EventInfo], Cursor | None]:
     with snapshot():
-        calls, cursor = _newest(selection, lambda own: own.events().filter(**exact), before, limit)
+        calls, cursor = _newest(selection, lambda own: _matching(own, exact), before, limit)
         workspaces = {workspace.id: workspace for workspace in selection.workspaces}
         labels: dict[int, Labels] = {}
         for workspace_id in {call.workspace_id for call in calls}:
@@ -93,8 +94,10 @@ def list_runs(
 
     def last_of_each_run(own: Selection) -> QuerySet[EventRow]:
         # With LIMIT 1, both databases take one step back along the run's index, whatever the filters are.
-        last = own.events_by_run().filter(run=OuterRef("run")).order_by("-time", "-seq").values("seq")[:1]
-        return own.events().filter(seq=Subquery(last), run__isnull=False, **exact)
+        last = own.events_of_runs(OuterRef("run")).order_by("-time", "-seq").values("seq")[:1]
+        # PostgreSQL would otherwise take that step for every event, and only then look at its labels.
+        seq = Case(When(series__in=own.series(), then=Subquery(last))) if own.labels else Subquery(last)
+        return _matching(own, exact).filter(seq=seq, run__isnull=False)
 
     with snapshot():
         calls, cursor = _newest(selection, last_of_each_run, before, limit)
@@ -108,10 +111,14 @@ def summarise_run(workspace: Workspace, run: str, agent: str | None) -> RunSumma
         return _run_summaries(workspace.tenant_id, selection, {run}).get((workspace.id, run))
 
 
+def _matching(selection: Selection, exact: dict[str, str]) -> QuerySet[EventRow]:
+    return (selection.events_of_runs(exact["run"]) if "run" in exact else selection.events()).filter(**exact)
+
+
 def _run_summaries(tenant_id: int, selection: Selection, runs: set[str]) -> dict[tuple[int, str], RunSummary]:
     """By workspace id and run. What the job has not reached yet is worked out here, so nothing is ever pending."""
     workspaces, examiner = {workspace.id: workspace for workspace in selection.workspaces}, Examiner(tenant_id)
-    events = selection.events_by_run().filter(run__in=runs)
+    events = selection.events_of_runs(*runs)
     calls = list(calls_in(events))
     reworked = Rework.objects.filter(workspace__in=workspaces).values_list("workspace_id", flat=True)
     for behind in {call.workspace_id for call in calls if call.todo} | set(reworked):
@@ -149,6 +156,7 @@ def _newest(
         parts.append(EventRow.objects.filter(workspace=workspace, seq__in=newest))
     calls: list[Call] = []
     for start in range(0, len(parts), _MOST_PARTS):
-        calls += calls_in(parts[start].union(*parts[start + 1 : start + _MOST_PARTS], all=True))
+        with in_index_order():
+            calls += calls_in(parts[start].union(*parts[start + 1 : start + _MOST_PARTS], all=True))
     calls.sort(key=Cursor.of, reverse=True)
     return calls[:limit], Cursor.of(calls[limit - 1]) if len(calls) > limit else None

@@ -3,8 +3,9 @@ from dataclasses import dataclass, field, replace
 from itertools import starmap
 from typing import Any, TypeVar
 
-from django.db.models import F, QuerySet
+from django.db.models import BigIntegerField, ExpressionWrapper, F, OuterRef, QuerySet, Value
 
+from diagnostics.database import IndexKey, in_index_order
 from diagnostics.events.calls import COLUMNS, END_OF_TIME, Call, Labels, to_micros
 from diagnostics.events.models import EventRow, Series, SeriesOwned
 from tenants.workspaces.models import Workspace
@@ -34,27 +35,33 @@ class Selection:
             to_micros(filters["to"]) if "to" in filters else END_OF_TIME,
         )
 
+    def series(self) -> QuerySet[Series]:
+        return Series.objects.filter(workspace__in=self.workspaces, **self.labels)
+
     def narrow(self, rows: QuerySet[Rows]) -> QuerySet[Rows]:
         return self.of_any_time(rows).filter(time__gte=self.start, time__lt=self.end)
 
     def of_any_time(self, rows: QuerySet[Rows]) -> QuerySet[Rows]:
         if self.labels:
             # Not a join, which would tempt the planner to start at the series, where the rows have no index.
-            rows = rows.filter(series__in=Series.objects.filter(workspace__in=self.workspaces, **self.labels))
+            rows = rows.filter(series__in=self.series())
         return rows.filter(workspace__in=self.workspaces, **self.findings)
 
     def events(self) -> QuerySet[EventRow]:
         return self.narrow(EventRow.objects.all())
 
-    def events_by_run(self) -> QuerySet[EventRow]:
-        """To be filtered by run. Without statistics, PostgreSQL would take the index of times for the better one."""
-        events: QuerySet[Any] = self.of_any_time(EventRow.objects.alias(unindexed_time=F("time") + 0))
-        return events.filter(unindexed_time__gte=self.start, unindexed_time__lt=self.end)
+    def events_of_runs(self, *runs: str | OuterRef) -> QuerySet[EventRow]:
+        names = [Value(run) if isinstance(run, str) else run for run in runs]
+        # Without statistics, PostgreSQL would take the index of times for the better one.
+        time = ExpressionWrapper(F("time") + 0, BigIntegerField())
+        events: QuerySet[Any] = EventRow.objects.alias(key=IndexKey("run"), unindexed_time=time)
+        events = events.filter(key__in=list(map(IndexKey, names)), run__in=names, run__isnull=False)
+        return self.of_any_time(events).filter(unindexed_time__gte=self.start, unindexed_time__lt=self.end)
 
     def pages(self) -> Iterator[list[Call]]:
         """One workspace's events in the order of their times, with no transaction held open."""
         events = self.events().order_by("time", "seq")
-        while page := list(calls_in(events[:_PAGE])):
+        while page := first_calls(events, _PAGE):
             yield page
             # With two lower bounds, SQLite might start each page from the earlier one.
             rest = replace(self, start=page[-1].time).events().order_by("time", "seq")
@@ -63,3 +70,8 @@ class Selection:
 
 def calls_in(events: QuerySet[EventRow]) -> Iterator[Call]:
     return starmap(Call, events.values_list(*COLUMNS))
+
+
+def first_calls(ordered: QuerySet[EventRow], limit: int) -> list[Call]:
+    with in_index_order():
+        return list(calls_in(ordered[:limit]))

@@ -11,7 +11,7 @@ from msgspec import UNSET, UnsetType
 
 from diagnostics.database import sums_over
 from diagnostics.events.calls import COLUMNS, SECOND, Call, Labels, from_micros
-from diagnostics.events.models import NEW, Series
+from diagnostics.events.models import NEW
 from diagnostics.pricing.book import stored_tariffs
 from diagnostics.reports.figures import Figures, Tally
 from diagnostics.reports.selection import Selection
@@ -56,9 +56,8 @@ def breakdown(selection: Selection, labels: Sequence[str]) -> tuple[Summary, dic
     """The total, and the groups by each label, from one reading of the rollups."""
     with snapshot():
         tallies, tariffs = tallies_by_series(selection), stored_tariffs()
-        series = Series.objects.filter(workspace__in=selection.workspaces, **selection.labels)
         fields = ["workspace__slug" if label == "workspace" else label for label in labels]
-        names = {row[0]: row[1:] for row in series.values_list("id", *fields)}
+        names = {row[0]: row[1:] for row in selection.series().values_list("id", *fields)}
     groups, merged = {}, {}
     for index, label in enumerate(labels):
         parts: dict[Any, list[Tally]] = defaultdict(list)

@@ -11,7 +11,7 @@ from django.db.models import Model, QuerySet
 from diagnostics.events.models import EventRow, Receipt, Stream
 from diagnostics.events.store import EventStore
 from diagnostics.replay.models import Study
-from diagnostics.reports.selection import calls_in
+from diagnostics.reports.selection import first_calls
 from diagnostics.rollups.models import Rework
 from tenants.api.downloads import Archive
 from tenants.ledger.changes import Actor
@@ -48,6 +48,6 @@ def _rows(model: type[Model]) -> Iterator[bytes]:
 def _events(workspace: Workspace) -> Iterator[bytes]:
     """As they were sent, so that they can be sent again."""
     store, events, reached = EventStore(workspace), EventRow.objects.filter(workspace=workspace).order_by("seq"), 0
-    while calls := list(calls_in(events.filter(seq__gt=reached)[:_BATCH_SIZE])):
+    while calls := first_calls(events.filter(seq__gt=reached), _BATCH_SIZE):
         labels, reached = store.labels(calls), calls[-1].seq
         yield b"".join(msgspec.json.encode(call.as_sent(labels[call.series_id]).event) + b"\n" for call in calls)

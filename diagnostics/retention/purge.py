@@ -10,7 +10,7 @@ from django.db.models import F, Min
 from django.db.models.functions import Coalesce, Greatest
 from django.utils import timezone
 
-from diagnostics.database import let_other_writers_in
+from diagnostics.database import in_index_order, let_other_writers_in
 from diagnostics.events.calls import SECOND, to_micros
 from diagnostics.events.models import EventRow, Series, Stream
 from diagnostics.events.store import EventStore
@@ -58,7 +58,8 @@ def _purge_events(store: EventStore, before: datetime) -> bool:
     def due(limit: int) -> list[int]:
         if Rework.objects.filter(workspace=store.workspace).exists():
             return []
-        return [row[0] for row in takewhile(lambda row: row[1] < cutoff and row[2] is None, oldest[:limit])]
+        with in_index_order():
+            return [row[0] for row in takewhile(lambda row: row[1] < cutoff and row[2] is None, oldest[:limit])]
 
     if not due(1):
         return False

@@ -4,6 +4,7 @@ from datetime import datetime
 
 from django.db.models import QuerySet
 
+from diagnostics.database import in_index_order
 from diagnostics.events.calls import to_micros
 from diagnostics.events.models import EventRow, Series
 from diagnostics.events.store import EventStore
@@ -39,7 +40,8 @@ def advance_rework(store: EventStore, size: int) -> bool:
     if rework is None:
         return False
     ahead = EventRow.objects.filter(workspace=store.workspace, time__gte=rework.since)
-    last_time = ahead.order_by("time").values_list("time", flat=True)[size : size + 1].first()
+    with in_index_order():
+        last_time = ahead.order_by("time").values_list("time", flat=True)[size : size + 1].first()
     reached = ahead if last_time is None else ahead.filter(time__lte=last_time)
     seqs = set(awaiting(rework, reached).values_list("seq", flat=True))
     # What a call lost depends on the model before it too, which may be another provider's.

@@ -48,6 +48,8 @@ class _Undeleted(models.Manager["Workspace"]):
 class Workspace(TenantOwned):
     """A deleted one keeps this row, because its consents and findings outlive it."""
 
+    # Four bytes, since every key of the large tables starts with it.
+    id = models.AutoField(primary_key=True)
     uid = models.UUIDField(default=uuid.uuid4, unique=True)
     slug = models.CharField(max_length=SLUG_LENGTH)
     # The tenant's revision when this workspace's bundle last changed.

@@ -100,6 +100,26 @@ def test_pages_of_events_and_runs_miss_nothing_where_times_tie(acme):
     assert len(acme.owner.get("events", run="r1", outcome="miss")["results"]) == 4
 
 
+def test_runs_are_listed_and_summed_within_a_range(acme):
+    acme.report(*(event(seconds, read=1, run=run) for seconds, run in ((0, "a"), (10, "b"), (20, "b"), (30, "b"))))
+    runs = acme.owner.all_of("runs", **{"from": at(5), "to": at(25)})
+    assert [(run["run"], run["calls"]) for run in runs] == [("b", 2)]
+    assert len(acme.owner.all_of("events", run="b", **{"from": at(15)})) == 2
+
+
+@pytest.mark.skipif(connection.vendor != "sqlite", reason="PostgreSQL plans for the size of the table.")
+@pytest.mark.parametrize(("path", "query"), [("runs", {"agent": "mira"}), ("events", {"run": "r"})])
+def test_a_runs_calls_are_found_by_its_index(acme, path, query):
+    acme.report(event(read=1, run="r", agent="mira"))
+    acme.run_job()
+    with CaptureQueriesContext(connection) as queries:
+        assert len(acme.owner.all_of(path, **query)) == 1
+    of_runs = [each["sql"] for each in queries if '"run" IN' in each["sql"]]
+    plans = [str(connection.cursor().execute(f"EXPLAIN QUERY PLAN {sql}").fetchall()) for sql in of_runs]
+    assert plans
+    assert all("event_run (workspace_id=? AND run=?)" in plan for plan in plans)
+
+
 def test_a_run_is_summed_up_before_the_job_has_seen_it(acme):
     acme.report(
         event(0, write=10**6, run="earlier", session="s", **SONNET),
@@ -124,3 +144,16 @@ def test_whole_hours_are_read_from_rollups(acme):
 
 def test_an_empty_repeat_does_not_drop_a_filter(acme):
     assert faults(acme.owner.send("GET", "summary", agent=["nobody", ""])) == {"agent": "can be given only once"}
+
+
+@pytest.mark.skipif(connection.vendor != "postgresql", reason="Only its index holds hashes of runs.")
+def test_runs_whose_hashes_collide_stay_apart(acme):
+    with connection.cursor() as cursor:
+        cursor.execute(
+            "SELECT array_agg('r' || n) FROM generate_series(1, 300000) n"
+            " GROUP BY hashtext('r' || n) HAVING COUNT(*) = 2 LIMIT 1"
+        )
+        ((one, other),) = cursor.fetchone()
+    acme.report(event(0, read=1, run=one), event(1, read=1, run=other), event(2, read=1, run=other))
+    assert [(run["run"], run["calls"]) for run in acme.owner.all_of("runs")] == [(other, 2), (one, 1)]
+    assert acme.agent.get(f"runs/{one}")["calls"] == len(acme.owner.all_of("events", run=one)) == 1

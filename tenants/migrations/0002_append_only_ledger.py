@@ -47,5 +47,5 @@ def unguard(apps: Any, editor: Any) -> None:
 
 
 class Migration(migrations.Migration):
-    dependencies = [("tenants", "0003_compliance")]
+    dependencies = [("tenants", "0001_initial")]
     operations = [migrations.RunPython(guard, unguard)]
