@@ -182,3 +182,11 @@ def test_doctor_names_what_is_wrong_and_the_fix(installation):
     assert problems() == {}
     installation.sql("UPDATE diagnostics_event SET received = received - 600")
     assert "enough workers" in problems()["jobs"]
+
+
+def test_only_the_probes_answer_a_host_that_is_not_allowed(db, client, settings):
+    settings.ALLOWED_HOSTS = ["cache.example"]
+    paths = ("/healthz", "/readyz", "/api/v1/policy", "/api/v1/openapi.json")
+    for host, statuses in (("cache.example", [200, 200, 401, 200]), ("127.0.0.1", [200, 200, 400, 400])):
+        assert [client.get(path, headers={"Host": host}).status_code for path in paths] == statuses
+    assert "HOLACACHE_ALLOWED_HOSTS" in client.get("/sign-in", headers={"Host": "other.example"}).json()["detail"]
