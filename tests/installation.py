@@ -74,9 +74,12 @@ class Installation(ExitStack):
         with psycopg.connect(DATABASE_URL, autocommit=True) as connection:
             connection.execute(sql)
 
-    def sql(self, statement):
-        url = self.env.get("HOLACACHE_DATABASE_URL")
-        with closing(psycopg.connect(url) if url else sqlite3.connect(self.home / "holacache.sqlite3", 30)) as database:
+    def sql(self, statement, lock_seconds=30):
+        if url := self.env.get("HOLACACHE_DATABASE_URL"):
+            database = psycopg.connect(url, options=f"-c lock_timeout={lock_seconds}s")
+        else:
+            database = sqlite3.connect(self.home / "holacache.sqlite3", lock_seconds)
+        with closing(database):
             database.execute(statement)
             database.commit()
 

@@ -2,14 +2,17 @@
 
 import os
 import signal
+import sqlite3
 import threading
 import time
 from collections import Counter
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack, contextmanager, suppress
+from functools import partial
 from itertools import count
 
 import httpx2
+import psycopg
 import pytest
 
 from tests.installation import DATABASE_URL, Installation, descendants, eventually, free_port
@@ -78,14 +81,27 @@ def traffic(installation):
     assert installation.owner.get("set-aside").json()["results"] == []
 
 
+def is_frozen_in_a_batch(installation, part):
+    """Stops a part, and lets it go on unless it holds the workspace's lock."""
+    os.killpg(part, signal.SIGSTOP)
+    try:
+        installation.sql("UPDATE diagnostics_stream SET last_seq = last_seq", lock_seconds=1)
+    except (sqlite3.OperationalError, psycopg.errors.LockNotAvailable):
+        return True
+    os.killpg(part, signal.SIGCONT)
+    return False
+
+
 def test_kill_9_of_the_web_server_the_worker_and_then_all(installation):
     installation.init()
     server = installation.serve()
     with traffic(installation) as sender:
         for part in descendants(server.pid)[:2]:
+            eventually(partial(is_frozen_in_a_batch, installation, part))
             os.killpg(part, signal.SIGKILL)
             sender.goes_on()
         eventually(lambda: installation.log.read_text().count("starting it again") == 2)
+        eventually(partial(is_frozen_in_a_batch, installation, descendants(server.pid)[0]))
         for pid in (server.pid, *descendants(server.pid)):
             with suppress(ProcessLookupError):
                 os.kill(pid, signal.SIGKILL)
@@ -133,6 +149,22 @@ def test_a_full_disk(tmp_path):
             eventually(lambda: sender.answers[503] > 30)
             (disk / "ballast").unlink()
         assert server.poll() is None
+
+
+def test_an_event_that_makes_the_worker_raise_blocks_no_other(installation):
+    installation.init()
+    installation.web()
+    installation.agent.post("events", json={"events": batch(0)})
+    installation.sql("UPDATE diagnostics_event SET write_split = 'broken' WHERE call_id = 'b7'")
+    installation.start("worker", "--beat")
+    assert installation.settled_summary()["calls"] == BATCH - 1
+    assert [each["id"] for each in installation.owner.get("set-aside").json()["results"]] == ["b7"]
+    assert "equal a recount" in installation.output("rollups", "verify")
+
+    mended = """replace(CAST("row" AS text), '"broken"', 'null')"""
+    installation.sql(f'UPDATE diagnostics_setaside SET "row" = {mended}{"::jsonb" if DATABASE_URL else ""}')
+    assert "1 event again" in installation.output("rollups", "retry")
+    assert installation.settled_summary()["calls"] == BATCH
 
 
 def test_many_senders_of_the_same_events_beside_a_purge_a_deletion_and_a_price(installation):

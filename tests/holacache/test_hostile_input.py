@@ -80,13 +80,13 @@ def test_schemathesis_finds_no_500_and_no_answer_outside_the_schema(acme, half, 
         try_out(method, route, allowed)
 
 
-@on_sqlite
 def cap_memory(web, megabytes):
     for pid in descendants(web.pid):
         used = int(re.search(r"VmData:\s+(\d+)", Path(f"/proc/{pid}/status").read_text())[1]) * 1024
         resource.prlimit(pid, resource.RLIMIT_DATA, (used + megabytes * 2**20,) * 2)
 
 
+@on_sqlite
 def test_bombs_get_a_4xx_under_a_memory_cap(installation):
     installation.init()
     cap_memory(installation.web(), megabytes=400)
@@ -126,6 +126,7 @@ def test_bombs_get_a_4xx_under_a_memory_cap(installation):
     assert "takes no aliases" in installation.run("policy", "apply", "bomb.yaml").stderr
 
 
+@on_sqlite
 def test_large_bodies_do_not_pile_up_in_memory(installation):
     installation.init()
     cap_memory(installation.web(), megabytes=200)
