@@ -1,8 +1,8 @@
 """Ten million events against one million, both over 30 days and 2,000 series. It takes most of an hour."""
 
+import os
 import re
 import statistics
-import sys
 import threading
 import time
 from collections.abc import Callable, Iterator
@@ -19,8 +19,8 @@ from benchmarks.harness import DATABASE, Sender, database_of, finish, installed,
 from benchmarks.ingest import BATCH, job_rate
 from tests.installation import DATABASE_URL, Installation, descendants, eventually
 
-SMALL = int(sys.argv[1]) if sys.argv[1:] else 1_000_000
-LARGE = 10 * SMALL
+LARGE = int(os.environ.get("HOLACACHE_BENCH_EVENTS", 10_000_000))
+SMALL = LARGE // 10
 START = datetime.now(UTC) - timedelta(days=30)
 _HOURS = 3600 * 3
 _seeds = count(1)
