@@ -85,6 +85,13 @@ class WorkspaceSql:
                 f"UPDATE {table} r SET {changes} FROM {placed} WHERE r.ctid = place", _as_json([*names, key], rows)
             )
 
+    def delete(self, model: type[Model], condition: str, *parameters: Any) -> int:
+        """For a composite key and the tenant's scope, the ORM would have SQLite scan every tenant's rows."""
+        with connection.cursor() as cursor:
+            sql = f"DELETE FROM {model._meta.db_table} WHERE workspace_id = %s AND {condition}"
+            cursor.execute(sql, [self.workspace_id, *parameters])
+            return int(cursor.rowcount)
+
     def delete_some(self, model: type[Model], limit: int) -> int:
         table, key = model._meta.db_table, ", ".join(field.column or "" for field in model._meta.pk_fields)
         place = "ctid" if connection.vendor == "postgresql" else f"({key})"

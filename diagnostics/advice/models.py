@@ -27,6 +27,6 @@ class Advice(TenantOwned):
     state = models.CharField(max_length=16, default="open")
     applied_at = models.DateTimeField(null=True)
     revision = models.BigIntegerField(null=True)
-    # The workspace's policy before it was applied.
-    replaced = models.JSONField(null=True)
+    # The workspace's policy before it was applied. JSON as text, so that PostgreSQL keeps its order.
+    replaced = models.TextField(null=True)
     realised = models.JSONField(null=True)

@@ -1,3 +1,4 @@
+import json
 from typing import Any
 from uuid import UUID
 
@@ -65,7 +66,7 @@ def apply_advice(actor: Actor, uid: UUID, widen_sharing: bool = False) -> Item:
         if change.mode != "disabled" and not resolve(bundle, now=timezone.now(), **labels._asdict()).consent_ids:
             raise Conflict(Fault("consent", "no longer covers this change; refresh the advice"))
         advice.revision = _save(actor, advice, after)
-        advice.replaced = before
+        advice.replaced = json.dumps(before)
         advice.state, advice.applied_at = "applied", ledger.time
         advice.save()
         # They were alternatives to this one.
@@ -82,7 +83,7 @@ def undo_advice(actor: Actor, uid: UUID) -> Item:
         settings = msgspec.convert(advice.change, Change).settings
         if not settings.items() <= settings_at(policy.document, place).items():
             raise Conflict(Fault("policy", "has been edited at this entry since; change it there"))
-        then = advice.replaced
+        then = json.loads(advice.replaced)
         earlier = {name: settings_at(then, place).get(name) for name in settings}
         was_listed = place.seat in then.get("agents", {}).get(place.agent, {}).get("seats", {})
         is_latest = policy.revision == advice.revision

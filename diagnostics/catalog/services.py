@@ -6,6 +6,7 @@ from msgspec import Struct
 
 from diagnostics.advice.models import Advice
 from diagnostics.catalog.policy_entries import without_model
+from diagnostics.database import placeholders
 from diagnostics.events.models import EventRow, Series
 from diagnostics.events.store import EventStore
 from diagnostics.reports.selection import first_calls
@@ -90,8 +91,9 @@ def _delete_figures(workspace: Workspace, catalog: Capabilities, provider: str, 
     ):
         changes.take_out(hour, series_id, Kind(*row[: len(Kind._fields)]), row[len(Kind._fields) :])
     save_rows(store, {key: amounts for key, amounts in changes.rows().items() if key[0] < 0})
-    rollups.delete()
-    SetAside.objects.filter(workspace=workspace, row__series_id__in=[each.id for each in series]).delete()
+    if ids := [each.id for each in series]:
+        store.delete(Rollup, f"series_id IN ({placeholders(ids)})", *ids)
+    SetAside.objects.filter(workspace=workspace, row__series_id__in=ids).delete()
     Advice.objects.filter(workspace=workspace, provider=provider, model__in=series.values("model")).delete()
     series.delete()
     # The calls that came next in their sessions need the job again.

@@ -9,11 +9,12 @@ from diagnostics.events.calls import SECOND, Call, Labels
 from diagnostics.events.store import EventStore
 from diagnostics.reports.api import RunPath, RunQuery
 from diagnostics.reports.lists import Cursor, list_runs, summarise_run
-from diagnostics.reports.selection import Selection, calls_in
+from diagnostics.reports.selection import Selection, first_calls
 from tenants.api.fields import Input, WholeNumber, validated
 from tenants.errors import Missing
 
 _RUNS_ON_A_PAGE, _CALLS_ON_A_PAGE = 50, 200
+_MOST_CALLS = 10_000
 
 
 class _Place(Input):
@@ -57,11 +58,11 @@ class Run(Page):
         self.title = run = validated(RunPath, {"run": self.request.GET.get("run", "")})["run"]
         if (summary := summarise_run(self.workspace, run, None)) is None:
             raise Missing("run")
-        calls = list(calls_in(Selection([self.workspace]).events_of_runs(run).order_by("time", "call_id")))
+        calls = first_calls(Selection([self.workspace]).events_of_runs(run).order_by("time", "call_id"), _MOST_CALLS)
         labels, largest = EventStore(self.workspace).labels(calls), max(max(call.total_input for call in calls), 1)
         skip, pauses = self.query(_Place)["skip"], _pauses(calls, labels)
         table = Table(
-            "Calls",
+            "Calls" if len(calls) < _MOST_CALLS else f"The first {_MOST_CALLS:,} calls",
             ["Time", "Agent", "Seat", "Model", "Outcome", "Pause", "Read", "Written", "Uncached", "Reason", "Lost"],
         )
         steps = []

@@ -104,7 +104,7 @@ class EventStore(WorkspaceSql):
         return self.calls(self._around(speakers.values()) - {call.seq for call in calls})
 
     def _around(self, seqs: Collection[int]) -> set[int]:
-        # CROSS JOIN keeps SQLite, which has no statistics here, from choosing to start at the neighbours.
+        # CROSS JOIN keeps SQLite from choosing to start at the neighbours.
         select = f"""
             SELECT near.seq FROM diagnostics_event e CROSS JOIN diagnostics_event near
             WHERE e.workspace_id = %s AND e.seq IN ({{}}) AND near.workspace_id = e.workspace_id

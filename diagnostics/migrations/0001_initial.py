@@ -33,7 +33,7 @@ class Migration(migrations.Migration):
                 ("state", models.CharField(default="open", max_length=16)),
                 ("applied_at", models.DateTimeField(null=True)),
                 ("revision", models.BigIntegerField(null=True)),
-                ("replaced", models.JSONField(null=True)),
+                ("replaced", models.TextField(null=True)),
                 ("realised", models.JSONField(null=True)),
                 (
                     "tenant",

@@ -26,6 +26,8 @@ def cluster_sqlite(editor: Any) -> None:
                 "SELECT sql FROM sqlite_master WHERE tbl_name = %s AND sql IS NOT NULL ORDER BY type DESC", [table]
             )
             definition, *indexes = [sql for (sql,) in cursor.fetchall()]
+        if definition.endswith("WITHOUT ROWID"):
+            continue
         for statement in (
             f"ALTER TABLE {table} RENAME TO unclustered",
             f"{definition} WITHOUT ROWID",
@@ -42,6 +44,7 @@ def advise_sqlite(editor: Any) -> None:
     Each gives an index's size, then the rows that match one value of its first column, of its first two, and so on.
     """
     editor.execute("ANALYZE sqlite_master")
+    editor.execute("DELETE FROM sqlite_stat1 WHERE tbl = 'diagnostics_event'")
     for index, rows in {
         "diagnostics_event": "1000000 1000000 1",
         "event_time": "1000000 1000000 1",
@@ -55,6 +58,7 @@ def advise_sqlite(editor: Any) -> None:
 
 
 def lay_out(apps: Any, editor: Any) -> None:
+    """A later migration that alters one of these tables runs this again."""
     if editor.connection.vendor == "postgresql":
         tune_postgresql(editor)
     else:

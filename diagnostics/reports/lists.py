@@ -1,16 +1,17 @@
 """Events and runs, newest first."""
 
 from collections import defaultdict
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from dataclasses import replace
 from datetime import datetime
+from itertools import starmap
 from typing import NamedTuple
 
-from django.db.models import Case, OuterRef, Q, QuerySet, Subquery, When
+from django.db.models import Case, Min, OuterRef, Q, QuerySet, Subquery, When
 from msgspec.structs import asdict
 
 from diagnostics.database import in_index_order
-from diagnostics.events.calls import Call, Labels, from_micros
+from diagnostics.events.calls import COLUMNS, END_OF_TIME, Call, Labels, from_micros
 from diagnostics.events.models import EventRow
 from diagnostics.events.store import EventStore
 from diagnostics.pricing.book import stored_tariffs
@@ -118,28 +119,48 @@ def _matching(selection: Selection, exact: dict[str, str]) -> QuerySet[EventRow]
 def _run_summaries(tenant_id: int, selection: Selection, runs: set[str]) -> dict[tuple[int, str], RunSummary]:
     """By workspace id and run. What the job has not reached yet is worked out here, so nothing is ever pending."""
     workspaces, examiner = {workspace.id: workspace for workspace in selection.workspaces}, Examiner(tenant_id)
-    events = selection.events_of_runs(*runs)
-    calls = list(calls_in(events))
-    reworked = Rework.objects.filter(workspace__in=workspaces).values_list("workspace_id", flat=True)
-    for behind in {call.workspace_id for call in calls if call.todo} | set(reworked):
-        own = events.filter(workspace=behind)
-        # A session may span runs, and its earlier calls may be waiting too.
-        waiting = EventRow.objects.filter(workspace=behind, todo__isnull=False, chain__in=own.values("chain"))
-        others = calls_in(waiting.exclude(seq__in=own.values("seq")))
-        examiner.examine(EventStore(workspaces[behind]), [*(c for c in calls if c.workspace_id == behind), *others])
-    by_run: dict[tuple[int, str], list[Call]] = defaultdict(list)
-    for call in calls:
-        by_run[call.workspace_id, call.run or ""].append(call)
+    tallies: dict[tuple[int, str], Tally] = defaultdict(Tally)
+    times: dict[tuple[int, str], tuple[int, int]] = {}
+    for call in _examined(examiner, selection, runs):
+        key = (call.workspace_id, call.run or "")
+        tallies[key].add(lines_of(call))
+        first, last = times.get(key, (call.time, call.time))
+        times[key] = min(first, call.time), max(last, call.time)
     return {
         (workspace_id, run): RunSummary(
-            **Tally(line for call in its for line in lines_of(call)).figures(examiner.book.by_id),
+            **tallies[workspace_id, run].figures(examiner.book.by_id),
             run=run,
             workspace=workspaces[workspace_id].slug,
-            first_time=from_micros(min(call.time for call in its)),
-            last_time=from_micros(max(call.time for call in its)),
+            first_time=from_micros(first),
+            last_time=from_micros(last),
         )
-        for (workspace_id, run), its in by_run.items()
+        for (workspace_id, run), (first, last) in times.items()
     }
+
+
+def _examined(examiner: Examiner, selection: Selection, runs: set[str]) -> Iterator[Call]:
+    """A run may never end, so only the calls that the job may still change are held in memory."""
+    waiting = EventRow.objects.filter(workspace__in=selection.workspaces, todo__isnull=False)
+    reworks = Rework.objects.filter(workspace__in=selection.workspaces)
+    behind: dict[int, int] = {}
+    for workspace_id, time in (
+        *waiting.values_list("workspace_id").annotate(Min("time")),
+        *reworks.values_list("workspace_id", "since"),
+    ):
+        behind[workspace_id] = min(time, behind.get(workspace_id, time))
+    unsettled: dict[int, list[Call]] = defaultdict(list)
+    for call in starmap(Call, selection.events_of_runs(*runs).values_list(*COLUMNS).iterator()):
+        if call.time < behind.get(call.workspace_id, END_OF_TIME):
+            yield call
+        else:
+            unsettled[call.workspace_id].append(call)
+    for workspace in selection.workspaces:
+        if calls := unsettled.get(workspace.id):
+            own = replace(selection, workspaces=[workspace]).events_of_runs(*runs)
+            # A session may span runs, and its earlier calls may be waiting too.
+            others = waiting.filter(workspace=workspace, chain__in=own.values("chain"))
+            examiner.examine(EventStore(workspace), [*calls, *calls_in(others.exclude(seq__in=own.values("seq")))])
+            yield from calls
 
 
 def _newest(

@@ -22,7 +22,7 @@ from tenants.workspaces.models import Tenant, Workspace
 
 _BATCH_SIZE = 2000
 _SECRETS = ("address", "digest", "hashing_key")
-_HOLDS_JSON = ("document", "definition")
+_HOLDS_JSON = ("document", "definition", "replaced")
 # These have files in their public form, or are the job's own bookkeeping.
 _NOT_AS_ROWS = (EventRow, LedgerEntry, Receipt, Rework, Stream, Study)
 
@@ -42,7 +42,7 @@ def _rows(model: type[Model]) -> Iterator[bytes]:
     names = [field.attname for field in model._meta.concrete_fields if field.name not in _SECRETS]
     rows: QuerySet[Any] = Workspace.ever.all() if model is Workspace else model._default_manager.all()
     for row in rows.values(*names, *(["user__email"] if model is Member else [])).iterator(_BATCH_SIZE):
-        yield msgspec.json.encode(row | {name: json.loads(row[name]) for name in _HOLDS_JSON if name in row}) + b"\n"
+        yield msgspec.json.encode(row | {name: json.loads(row[name]) for name in _HOLDS_JSON if row.get(name)}) + b"\n"
 
 
 def _events(workspace: Workspace) -> Iterator[bytes]:

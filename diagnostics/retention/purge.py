@@ -67,9 +67,7 @@ def _purge_events(store: EventStore, before: datetime) -> bool:
         store.lock()
         if seqs := due(_BATCH_SIZE):
             latest = max(events.filter(seq__lte=seqs[-1]).values_list("time", flat=True))
-            store.execute(
-                "DELETE FROM diagnostics_event WHERE workspace_id = %s AND seq <= %s", store.workspace_id, seqs[-1]
-            )
+            store.delete(EventRow, "seq <= %s", seqs[-1])
             Stream.objects.filter(workspace=store.workspace).update(
                 purged_events=F("purged_events") + len(seqs), purged_until=Greatest(Coalesce("purged_until", 0), latest)
             )
@@ -91,7 +89,7 @@ def _purge_rollups(store: EventStore, before: datetime) -> bool:
     with transaction.atomic():
         store.lock()
         if end := end_of_due_week():
-            deleted, _ = Rollup.objects.filter(span__in=EVERY_SPAN, time__lt=end, **own).delete()
+            deleted = sum(store.delete(Rollup, "span = %s AND time < %s", span, end) for span in EVERY_SPAN)
             waiting = EventRow.objects.filter(todo__isnull=False, **own).values("series")
             Series.objects.filter(last_time__lt=end, **own).exclude(id__in=waiting).delete()
             Stream.objects.filter(**own).update(purged_rollups=F("purged_rollups") + deleted)

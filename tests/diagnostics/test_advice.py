@@ -216,3 +216,12 @@ def test_a_real_agent_takes_up_applied_advice_and_its_cost_falls_as_predicted(in
     )
     queued = installation.owner.post("replays", json={"settings": {"mode": "disabled"}}).json()
     eventually(lambda: installation.owner.get(f"replays/{queued['id']}").json()["bypassed"] == {"disabled": 200})
+
+
+def test_undoing_keeps_the_order_in_which_the_policy_was_written(acme):
+    names = ["mira", "zebra-long-name", "ab"]
+    acme.owner.put("workspaces/prod/policy", {"agents": {name: {} for name in names}})
+    item = advice(acme, *conversation(600))[0]
+    for step in ("apply", "undo"):
+        acme.owner.post(f"advice/{item['id']}/{step}")
+    assert list(acme.owner.get("workspaces/prod/policy")["agents"]) == names

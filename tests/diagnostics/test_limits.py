@@ -1,7 +1,10 @@
 """What keeps one sender, label or event from hurting the others."""
 
+import tracemalloc
 from unittest import mock
 
+import pytest
+from django.db import connection
 from django.utils import timezone
 
 from diagnostics import tasks
@@ -61,6 +64,19 @@ def test_each_tenant_has_a_turn_before_any_has_a_second(acme, stranger):
     assert {call.args[0][0] for call in queue.call_args_list[:2]} == {acme.id, stranger.id}
 
 
+def test_one_tenants_backlog_does_not_hold_up_anothers_figures(acme, stranger):
+    for _ in range(5):
+        acme.report(*(event(read=1) for _ in range(500)))
+    stranger.report(event(read=1))
+    with (
+        mock.patch.object(tasks, "_TURN_SECONDS", 0),
+        mock.patch.object(tasks.settle_workspace, "apply_async", lambda ids, expires: tasks.settle_workspace(*ids)),
+    ):
+        tasks.sweep()
+    figures = [each.owner.get("summary") for each in (acme, stranger)]
+    assert [(each["calls"], each["pending"]) for each in figures] == [(2000, 500), (1, 0)]
+
+
 def test_an_event_that_makes_the_job_raise_is_set_aside_shown_and_tried_again(acme, stranger, caplog):
     events = [event(n, read=5, write=n, session="s") for n in range(9)]
     explain = findings._explain
@@ -86,3 +102,27 @@ def test_an_event_that_makes_the_job_raise_is_set_aside_shown_and_tried_again(ac
     assert (acme.summary(), acme.owner.all_of("set-aside")) == (stranger.summary(), [])
     with acme.scope():
         assert list(corrections(workspace)) == []
+
+
+@pytest.mark.skipif(connection.vendor != "sqlite", reason="Only SQLite loses this when a table is altered.")
+def test_the_large_tables_are_kept_once(db):
+    found = connection.cursor().execute("SELECT name FROM sqlite_master WHERE sql LIKE '%WITHOUT ROWID'").fetchall()
+    assert {name for (name,) in found} == {f"diagnostics_{name}" for name in ("event", "receipt", "rollup", "finding")}
+
+
+def test_a_long_run_is_summed_without_holding_its_calls(acme):
+    def peak_after(batches):
+        for _ in range(batches):
+            acme.report(*(event(read=1, run="nightly") for _ in range(1000)))
+        acme.run_job()
+        acme.report(event(60, read=1, run="nightly"))
+        acme.agent.get("runs/nightly")
+        tracemalloc.start()
+        try:
+            return acme.agent.get("runs/nightly")["calls"], tracemalloc.get_traced_memory()[1]
+        finally:
+            tracemalloc.stop()
+
+    (few, early), (many, late) = peak_after(4), peak_after(4)
+    assert (few, many) == (4001, 8002)
+    assert late < 1.4 * early
