@@ -28,7 +28,9 @@ _seeds = count(1)
 
 def fill(server: Installation, events: int) -> float:
     """Spread over the 30 days. Returns the seconds that the server took."""
-    sender, made = Sender(server), fleet(start=START, pause=30 * 86400 / SMALL, seed=next(_seeds))
+    # No two events share a time, which PostgreSQL's index would store only once.
+    start = START + timedelta(microseconds=(seed := next(_seeds)))
+    sender, made = Sender(server), fleet(start=start, pause=30 * 86400 / SMALL, seed=seed)
     return sum(sender.events(list(islice(made, BATCH))) for _ in range(events // BATCH))
 
 
