@@ -9,7 +9,7 @@ from typing import Any
 import msgspec
 from django.core.exceptions import EmptyResultSet
 from django.db import connection, transaction
-from django.db.models import Func, Model, QuerySet, TextField
+from django.db.models import F, Func, Model, QuerySet, TextField
 from django_scopes import ScopeError, get_scope
 
 from tenants.workspaces.models import Workspace
@@ -143,12 +143,17 @@ def in_index_order() -> Iterator[None]:
         cursor.execute("SET LOCAL enable_sort = DEFAULT")
 
 
-def sums_over(parts: Sequence[QuerySet[Any]], key: Sequence[str], amounts: Sequence[str]) -> list[Any]:
-    """The rows of several queries, summed by a key. The ORM cannot group a union, and an OR would lose the index."""
+def sums_over(parts: Sequence[tuple[int, QuerySet[Any]]], key: Sequence[str], amounts: Sequence[str]) -> list[Any]:
+    """The rows of several queries, each with a sign, summed by a key.
+
+    The ORM cannot group a union, and an OR would lose the index.
+    """
     queries = []
-    for part in parts:
+    # The first names the union's columns.
+    for sign, part in sorted(parts, key=lambda each: -each[0]):
         with suppress(EmptyResultSet):
-            queries.append(part.values_list(*key, *amounts).query.sql_with_params())
+            signed = amounts if sign > 0 else [-F(name) for name in amounts]
+            queries.append(part.values_list(*key, *signed).query.sql_with_params())
     if not queries:
         return []
     sums = ", ".join(f"CAST(SUM({name}) AS bigint)" for name in amounts)

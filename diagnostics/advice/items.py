@@ -1,7 +1,10 @@
 """A piece of advice, as it is shown."""
 
+from collections.abc import Iterable, Iterator
 from datetime import datetime
 from decimal import Decimal
+from functools import reduce
+from operator import attrgetter
 from typing import Any, Literal
 
 import msgspec
@@ -22,6 +25,7 @@ Kind = Literal[
     "below_minimum",
     "missing_consent",
 ]
+_SEAT = ("workspace_id", "agent", "seat", "provider", "model")
 
 
 class Change(Struct, omit_defaults=True):
@@ -97,19 +101,23 @@ class Item(Struct):
 
 def ranked(rows: QuerySet[Advice]) -> list[Item]:
     """The open ones first, by saving."""
-    items, seats = [], set()
-    for row in sorted(
-        rows.select_related("workspace"), key=lambda r: (r.state != "open", -Decimal(r.saving_usd), r.id)
-    ):
-        seat = (row.workspace_id, row.agent, row.seat, row.provider, row.model)
-        items.append(Item.of(row, row.state == "open" and seat in seats))
+    return [Item.of(row, is_alternative) for row, is_alternative in _in_order(rows.select_related("workspace"))]
+
+
+def best_open(rows: QuerySet[Advice]) -> list[Any]:
+    """The labels and the saving of the best open item for each seat and model, the largest first."""
+    light = rows.filter(state="open").values_list("id", "state", "saving_usd", *_SEAT, named=True)
+    return [row for row, is_alternative in _in_order(light) if not is_alternative]
+
+
+def total_saving(best: Iterable[Any]) -> str:
+    return plain_decimal(reduce(EXACT.add, (Decimal(each.saving_usd) for each in best), Decimal()))
+
+
+def _in_order(rows: Iterable[Any]) -> Iterator[tuple[Any, bool]]:
+    """Each with whether it is an alternative."""
+    seats = set()
+    for row in sorted(rows, key=lambda row: (row.state != "open", -Decimal(row.saving_usd), row.id)):
+        seat = attrgetter(*_SEAT)(row)
+        yield row, row.state == "open" and seat in seats
         seats.add(seat)
-    return items
-
-
-def total_saving(items: list[Item]) -> str:
-    """Of the best open item for each seat and model."""
-    total = Decimal()
-    for item in items:
-        total = EXACT.add(total, Decimal(item.saving_usd if item.state == "open" and not item.is_alternative else 0))
-    return plain_decimal(total)

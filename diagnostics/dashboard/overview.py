@@ -6,7 +6,7 @@ from django.db.models import Q
 from django.http import HttpRequest, HttpResponse
 from django.utils import timezone
 
-from diagnostics.advice.items import ranked, total_saving
+from diagnostics.advice.items import best_open, total_saving
 from diagnostics.advice.models import Advice
 from diagnostics.alerts.services import AlertInfo, alerts_for
 from diagnostics.dashboard import formats
@@ -145,10 +145,7 @@ class Overview(FilteredPage):
             yield "warn", f"More alerts: {len(hidden):,}.", self.url("settings-alerts") if self.role in AUDITORS else ""
 
     def _advice_notice(self) -> Iterator[tuple[str, str, str]]:
-        items = ranked(
-            Advice.objects.filter(workspace__in=self.selection.workspaces, state="open", **self.selection.labels)
-        )
-        if items:
+        if items := best_open(Advice.objects.filter(workspace__in=self.selection.workspaces, **self.selection.labels)):
             saving = formats.dollars(total_saving(items))
             text = f"Advice: changes would have saved {saving}, most at {seat_name(items[0])}."
             yield "good", text, self.url("advice", workspace=self.named_workspace and self.named_workspace.slug)

@@ -1,7 +1,7 @@
 """Summaries and time series. They read rollups, and raw events only for the part-hours at a range's ends."""
 
 from collections import Counter, defaultdict
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from dataclasses import replace
 from datetime import datetime, tzinfo
 from typing import Any
@@ -14,6 +14,7 @@ from diagnostics.events.calls import COLUMNS, SECOND, Call, Labels, from_micros
 from diagnostics.events.models import NEW
 from diagnostics.pricing.book import stored_tariffs
 from diagnostics.reports.figures import Figures, Tally
+from diagnostics.reports.pieces import pieces_of
 from diagnostics.reports.selection import Selection
 from diagnostics.rollups.lines import Amounts, Kind, lines_of
 from diagnostics.rollups.models import DAY, HOUR, SPANS, Rework, Rollup
@@ -96,12 +97,13 @@ def tallies_by_series(selection: Selection) -> dict[int, Tally]:
 def _tallies(selection: Selection, bucket: Any, spans: tuple[int, ...]) -> dict[Any, Tally]:
     tallies: dict[Any, Tally] = defaultdict(Tally)
     selection = _without_purged_parts(selection)
-    sign = 1 if selection.labels or bucket is _SERIES else -1
+    by_series = bool(selection.labels) or bucket is _SERIES
     pieces = []
-    for span, start, end in _pieces(selection.start, selection.end, spans):
+    for span, start, end, sign in pieces_of(selection.start, selection.end, spans):
         piece = replace(selection, start=start, end=end)
         if span is not None:
-            pieces.append(piece.narrow(Rollup.objects.filter(span=sign * span)).annotate(bucket=bucket))
+            rollups = piece.narrow(Rollup.objects.filter(span=span if by_series else -span))
+            pieces.append((sign, rollups.annotate(bucket=bucket)))
             continue
         counted = piece.events().exclude(todo=NEW).annotate(bucket=bucket)
         for name, *row in counted.values_list("bucket", *COLUMNS).iterator():
@@ -142,20 +144,3 @@ def _without_purged_parts(selection: Selection) -> Selection:
         start=start - start % hour if is_purged(start) else start,
         end=end + -end % hour if is_purged(end) else end,
     )
-
-
-def _pieces(start: int, end: int, spans: tuple[int, ...]) -> Iterator[tuple[int | None, int, int]]:
-    """Cover a range with the longest spans that fit. What no span fits is given with a span of None."""
-    if start >= end:
-        return
-    if not spans:
-        yield None, start, end
-        return
-    size = spans[0] * SECOND
-    first, last = -(-start // size) * size, end // size * size
-    if first >= last:
-        yield from _pieces(start, end, spans[1:])
-        return
-    yield from _pieces(start, first, spans[1:])
-    yield spans[0], first, last
-    yield from _pieces(last, end, spans[1:])

@@ -1,3 +1,6 @@
+import random
+from collections import Counter
+
 import pytest
 from django.db import connection
 from django.test.utils import CaptureQueriesContext
@@ -157,3 +160,18 @@ def test_runs_whose_hashes_collide_stay_apart(acme):
     acme.report(event(0, read=1, run=one), event(1, read=1, run=other), event(2, read=1, run=other))
     assert [(run["run"], run["calls"]) for run in acme.owner.all_of("runs")] == [(other, 2), (one, 1)]
     assert acme.agent.get(f"runs/{one}")["calls"] == len(acme.owner.all_of("events", run=one)) == 1
+
+
+def test_any_range_sums_the_calls_within_it(acme):
+    rng, days = random.Random(1), 86400
+    times = [-rng.randrange(40 * days) for _ in range(400)]
+    acme.report(*(event(seconds, read=n, agent=f"a{n % 2}") for n, seconds in enumerate(times)))
+    acme.run_job()
+    for _ in range(25):
+        start, end = sorted(rng.randrange(-41 * days, days) for _ in "ab")
+        query, within = {"from": at(start), "to": at(end)}, [n for n, time in enumerate(times) if start <= time < end]
+        for grouping in ({}, {"group_by": "agent"}):
+            summary = acme.owner.get("summary", **query, **grouping)
+            assert (summary["calls"], summary["tokens"]["cache_read"]) == (len(within), sum(within))
+        per_day = Counter(at(times[n])[:10] for n in within)
+        assert {p["start"][:10]: p["calls"] for p in acme.owner.get("timeseries", **query)["results"]} == per_day
