@@ -115,7 +115,7 @@ def compare_jobs(*servers: Installation) -> None:
     rates: dict[Installation, list[float]] = {server: [] for server in servers}
     for server in servers * 3:
         web = server.web()
-        fill(server, 40_000)
+        fill(server, min(SMALL, 40_000))
         worker = server.start("worker", "--beat")
         with database_of(server) as database:
             rates[server].append(job_rate(database))
