@@ -1,4 +1,4 @@
-from diagnostics.advice.items import Item, best_open, ranked, total_saving
+from diagnostics.advice.items import Item, best_among, ranked, total_saving
 from diagnostics.advice.models import Advice
 from diagnostics.advice.services import apply_advice, find_advice, is_refreshing, request_refresh, undo_advice
 from diagnostics.reports.api import LabelFilters, Range
@@ -26,8 +26,8 @@ class AdviceList(Page[Item], kw_only=True):
 def _listed(**filters: object) -> AdviceList:
     # First, so that a list is never taken for a finished one that it is not.
     is_unfinished = is_refreshing()
-    rows = Advice.objects.filter(**filters)
-    return AdviceList(ranked(rows), saving_usd=total_saving(best_open(rows)), is_refreshing=is_unfinished)
+    items = ranked(Advice.objects.filter(**filters))
+    return AdviceList(items, saving_usd=total_saving(best_among(items)), is_refreshing=is_unfinished)
 
 
 class AllAdvice(TenantView):

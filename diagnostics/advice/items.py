@@ -110,6 +110,11 @@ def best_open(rows: QuerySet[Advice]) -> list[Any]:
     return [row for row, is_alternative in _in_order(light) if not is_alternative]
 
 
+def best_among(items: list[Item]) -> list[Item]:
+    """The same, of items that are ranked already."""
+    return [item for item in items if item.state == "open" and not item.is_alternative]
+
+
 def total_saving(best: Iterable[Any]) -> str:
     return plain_decimal(reduce(EXACT.add, (Decimal(each.saving_usd) for each in best), Decimal()))
 

@@ -3,7 +3,7 @@ from typing import Any
 from django import forms
 from django.http import HttpResponse
 
-from diagnostics.advice.items import Item, best_open, ranked, total_saving
+from diagnostics.advice.items import Item, best_among, ranked, total_saving
 from diagnostics.advice.models import Advice
 from diagnostics.advice.review import FEWEST_CALLS
 from diagnostics.advice.services import apply_advice, find_advice, is_refreshing, request_refresh, undo_advice
@@ -25,12 +25,11 @@ class AdvicePage(Page):
     section, title, template = "advice", "Advice", "advice.html"
 
     def context(self) -> dict[str, Any]:
-        rows = Advice.objects.filter(**{"workspace": self.named_workspace} if self.named_workspace else {})
-        items = ranked(rows)
+        items = ranked(Advice.objects.filter(**{"workspace": self.named_workspace} if self.named_workspace else {}))
         open_items = [item for item in items if item.state == "open"]
         shown = None if self.request.GET.get("all") else _MOST_SHOWN
         return {
-            "saving": total_saving(best_open(rows)),
+            "saving": total_saving(best_among(items)),
             "cards": list(map(self._card, open_items[:shown])),
             "more": len(open_items[shown:]) if shown else 0,
             "applied": [self._card(item) for item in items if item.state == "applied"],
