@@ -62,7 +62,7 @@ class Run(Page):
         labels, largest = EventStore(self.workspace).labels(calls), max(max(call.total_input for call in calls), 1)
         skip, pauses = self.query(_Place)["skip"], _pauses(calls, labels)
         table = Table(
-            "Calls" if len(calls) < _MOST_CALLS else f"The first {_MOST_CALLS:,} calls",
+            "Calls",
             ["Time", "Agent", "Seat", "Model", "Outcome", "Pause", "Read", "Written", "Uncached", "Reason", "Lost"],
         )
         steps = []
@@ -95,7 +95,14 @@ class Run(Page):
             "Misses": formats.number(summary.outcomes["miss"]),
             "Bypassed": formats.number(summary.outcomes["bypassed"]),
         }
-        return {"summary": summary, "figures": figures, "calls": table, "steps": shown, "later": later}
+        return {
+            "summary": summary,
+            "figures": figures,
+            "calls": table,
+            "steps": shown,
+            "later": later,
+            "listed": len(calls),
+        }
 
 
 def _pauses(calls: list[Call], labels: dict[int, Labels]) -> dict[int, int]:

@@ -126,3 +126,11 @@ def test_a_long_run_is_summed_without_holding_its_calls(acme):
     (few, early), (many, late) = peak_after(4), peak_after(4)
     assert (few, many) == (4001, 8002)
     assert late < 1.4 * early
+
+
+def test_a_runs_page_says_when_it_leaves_calls_out(acme):
+    acme.report(*(event(seconds, read=1, run="r") for seconds in range(3)))
+    viewer, page = acme.member("viewer"), "runs/timeline?workspace=prod&run=r"
+    assert "of the first" not in viewer.read(page)
+    with mock.patch("diagnostics.dashboard.runs._MOST_CALLS", 2):
+        assert "Timeline of the first 2 calls" in viewer.read(page)
