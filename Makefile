@@ -18,7 +18,7 @@ test: .venv/installed-dev
 test-litellm: .venv/installed-dev
 	$(BIN)/uv venv --quiet --allow-existing .venv/litellm
 	$(BIN)/uv pip install --quiet --python .venv/litellm 'litellm[proxy]' --editable client
-	HOLACACHE_LITELLM=$(CURDIR)/.venv/litellm $(BIN)/pytest tests/client/test_litellm.py $(ARGS)
+	HOLACACHE_LITELLM=$(CURDIR)/.venv/litellm $(BIN)/pytest tests/client/integrations/test_litellm.py $(ARGS)
 
 # These load Django's settings, which would otherwise create the real home.
 lint: export HOLACACHE_HOME = $(CURDIR)/.venv/lint-home

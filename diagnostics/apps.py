@@ -5,7 +5,7 @@ class Diagnostics(AppConfig):
     name = "diagnostics"
 
     def ready(self) -> None:
-        from diagnostics.rollups.rework import after_consent_change
+        from diagnostics.pipeline.reprocessing import after_consent_change
         from tenants.consent.services import consent_changed
 
         consent_changed.connect(after_consent_change)

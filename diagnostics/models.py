@@ -2,11 +2,11 @@
 
 from diagnostics.advice.models import Advice
 from diagnostics.alerts.models import Alert, Channel, Delivery
-from diagnostics.compliance.models import Finding
-from diagnostics.events.models import EventRow, Receipt, Series, Stream
 from diagnostics.pricing.models import PriceSnapshot
 from diagnostics.replay.models import Study
-from diagnostics.rollups.models import Rework, Rollup, SetAside
+from diagnostics.storage.models.events import EventRow, Receipt, Series, Stream
+from diagnostics.storage.models.findings import Finding
+from diagnostics.storage.models.rollups import Rework, Rollup, SetAside
 
 __all__ = [
     "Advice",

@@ -18,11 +18,11 @@ from diagnostics.advice.refresh import advice_steps, queue_daily_refresh
 from diagnostics.alerts.deliveries import claim_due, deliver
 from diagnostics.alerts.models import Delivery
 from diagnostics.alerts.services import check_alerts
-from diagnostics.events.models import Stream
+from diagnostics.pipeline.job import settle
+from diagnostics.replay.jobs import replay_steps, run_studies
 from diagnostics.replay.models import Study
-from diagnostics.replay.studies import replay_steps, run_studies
 from diagnostics.retention.purge import purge_tenant
-from diagnostics.rollups.job import settle
+from diagnostics.storage.models.events import Stream
 from holacache import heartbeat
 from holacache.catalog.shipped_prices import load_price_library
 from tenants.errors import TooMany

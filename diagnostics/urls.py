@@ -2,21 +2,20 @@ from django.urls import include, path
 
 from diagnostics.advice import api as advice
 from diagnostics.alerts import api as alerts
-from diagnostics.catalog import api as catalog
+from diagnostics.catalog.api import capabilities, prices
 from diagnostics.compliance import api as compliance
 from diagnostics.ingest import api as ingest
 from diagnostics.monitoring import api as monitoring
-from diagnostics.pricing import api as pricing
+from diagnostics.pipeline import api as pipeline
 from diagnostics.replay import api as replay
 from diagnostics.reports import api as reports
 from diagnostics.retention import api as retention
-from diagnostics.rollups import api as rollups
 
 _tenant_routes = [
     path("summary", reports.Summaries.as_view()),
     path("timeseries", reports.Timeseries.as_view()),
     path("events", reports.EventList.as_view()),
-    path("set-aside", rollups.SetAsideEvents.as_view()),
+    path("set-aside", pipeline.SetAsideEvents.as_view()),
     path("runs", reports.RunList.as_view()),
     path("metrics", monitoring.TenantMetrics.as_view()),
     path("compliance", compliance.Classes.as_view()),
@@ -35,10 +34,10 @@ _tenant_routes = [
     path("alert-deliveries", alerts.Deliveries.as_view()),
     path("export", retention.TenantExport.as_view()),
     path("workspaces/<str:workspace>", retention.WholeWorkspace.as_view()),
-    path("models", catalog.Models.as_view()),
-    path("workspaces/<str:workspace>/models", catalog.WorkspaceModels.as_view()),
-    path("prices", pricing.Prices.as_view()),
-    path("prices/<uuid:id>", pricing.OnePrice.as_view()),
+    path("models", capabilities.Models.as_view()),
+    path("workspaces/<str:workspace>/models", capabilities.WorkspaceModels.as_view()),
+    path("prices", prices.Prices.as_view()),
+    path("prices/<uuid:id>", prices.OnePrice.as_view()),
 ]
 
 urlpatterns = [

@@ -83,12 +83,12 @@ INSTALLED_APPS = [
 ]
 MIDDLEWARE = [
     "holacache.logs.with_request_id",
-    "diagnostics.monitoring.counters.count_requests",
+    "holacache.counters.count_requests",
     "tenants.api.hosts.only_allowed_hosts",
     "django.middleware.security.SecurityMiddleware",
     "whitenoise.middleware.WhiteNoiseMiddleware",
     "django.middleware.clickjacking.XFrameOptionsMiddleware",
-    "tenants.pages.middleware.PageMiddleware",
+    "tenants.web.middleware.PageMiddleware",
     "django.middleware.csrf.CsrfViewMiddleware",
 ]
 ROOT_URLCONF = "holacache.urls"
@@ -100,7 +100,7 @@ TEMPLATES = [
         "DIRS": [_PACKAGE / "templates" if (_PACKAGE / "templates").is_dir() else _PACKAGE.parent / "templates"],
         "APP_DIRS": True,
         "OPTIONS": {
-            "builtins": ["django.templatetags.static", "diagnostics.dashboard.formats"],
+            "builtins": ["django.templatetags.static", "tenants.web.formats"],
             "context_processors": [
                 "django.template.context_processors.request",
                 "django.contrib.messages.context_processors.messages",
@@ -122,7 +122,7 @@ if PUBLIC_URL.startswith("https://"):
     SECURE_HSTS_SECONDS, SECURE_HSTS_INCLUDE_SUBDOMAINS, SECURE_HSTS_PRELOAD = 365 * 86400, True, True
 # Cookies are shared among the ports of a host, so the usual names would clash with other Django sites on localhost.
 SESSION_COOKIE_NAME, CSRF_COOKIE_NAME = "holacache_session", "holacache_csrf"
-CSRF_FAILURE_VIEW = "tenants.pages.errors.csrf_failure"
+CSRF_FAILURE_VIEW = "tenants.web.errors.csrf_failure"
 LOGIN_URL, LOGIN_REDIRECT_URL, LOGOUT_REDIRECT_URL = "sign-in", "home", "sign-in"
 PASSWORD_RESET_TIMEOUT = 3600
 AUTH_PASSWORD_VALIDATORS: list[dict[str, Any]] = [

@@ -4,7 +4,7 @@ from drf_spectacular.views import SpectacularJSONAPIView, SpectacularSwaggerView
 from diagnostics.monitoring.api import OperatorMetrics
 from diagnostics.otlp import api as otlp
 from tenants.api import health, problems
-from tenants.pages import errors
+from tenants.web import errors
 
 urlpatterns = [
     path("", include("tenants.members.urls")),

@@ -1,6 +1,6 @@
 """Why an operation was refused. The API, the command and the pages each show these in their own way."""
 
-from holacache_client.rules.faults import Fault
+from holacache_client.rules.errors import Fault
 
 
 class Refused(Exception):

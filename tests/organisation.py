@@ -14,9 +14,9 @@ from django.test import Client
 from django.utils.html import strip_tags
 from django_scopes import scope, scopes_disabled
 
-from diagnostics.events.store import EventStore
+from diagnostics.pipeline.job import settle_batch
 from diagnostics.retention.purge import purge_tenant
-from diagnostics.rollups.job import settle_batch
+from diagnostics.storage.store import EventStore
 from tenants.members import services as members
 from tenants.models import Tenant, Workspace
 from tenants.workspaces.enrolment import enrol

@@ -5,8 +5,10 @@ from contextlib import AbstractContextManager, suppress
 from functools import partial
 from typing import Any, NamedTuple, Self, TypeVar
 
-from holacache_client import deciding, sdks
-from holacache_client.calls import Plan, Subject
+from holacache_client import sdks
+from holacache_client.calls import deciding
+from holacache_client.calls.plan import Plan, Subject
+from holacache_client.calls.scopes import Scopes
 from holacache_client.config import load_cache_config
 from holacache_client.planning.dialects import DIALECTS, Api, usual_api
 from holacache_client.planning.dialects.base import as_object
@@ -16,11 +18,10 @@ from holacache_client.rules.bundle import Bundle
 from holacache_client.rules.decision import Decision
 from holacache_client.rules.events import Status
 from holacache_client.rules.labels import ID_LENGTH, as_label
-from holacache_client.runs import RunSummary, summarise
 from holacache_client.runtime import WAIT_SECONDS, Runtime
-from holacache_client.scopes import Scopes
+from holacache_client.state.call_log import DEFAULT_OUTBOX_LIMIT
 from holacache_client.state.database import Unavailable
-from holacache_client.state.ledger import DEFAULT_OUTBOX_LIMIT
+from holacache_client.state.runs import RunSummary, summarise
 
 Client = TypeVar("Client")
 FilePath = str | os.PathLike[str]
@@ -126,7 +127,7 @@ class Holacache:
 
     def litellm_callback(self, *, seat: str | None = None) -> Any:
         """For `litellm.callbacks`. It reports calls, and changes none."""
-        from holacache_client.sdks.litellm import Callback
+        from holacache_client.integrations.litellm import Callback
 
         names = _named(agent=self._config.agent, seat=seat)
         return Callback(names, self._scopes, self._runtime.ledger, self._runtime.notices)

@@ -7,16 +7,16 @@ from contextlib import suppress
 from typing import Any
 from weakref import WeakSet
 
-from holacache_client.calls import Plan
+from holacache_client.calls.plan import Plan
 from holacache_client.link.loop import Loop
 from holacache_client.link.poller import Poller
 from holacache_client.link.sender import Sender
 from holacache_client.link.server import Server, Unreachable
 from holacache_client.notices import Notices
 from holacache_client.rules.bundle import Bundle
+from holacache_client.state.call_log import Ledger
 from holacache_client.state.database import Database, Unavailable, state_folder
 from holacache_client.state.leases import Leases
-from holacache_client.state.ledger import Ledger
 
 # The longest that the constructor or the exit waits, less a margin for the work around the wait.
 WAIT_SECONDS = 1.8

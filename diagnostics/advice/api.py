@@ -3,7 +3,7 @@ from diagnostics.advice.models import Advice
 from diagnostics.advice.services import apply_advice, find_advice, is_refreshing, request_refresh, undo_advice
 from diagnostics.reports.api import LabelFilters, Range
 from tenants.api.fields import Flag, Input, WorkspaceSlug
-from tenants.api.pages import Page
+from tenants.api.pagination import Page
 from tenants.api.views import TenantView, endpoint
 from tenants.keys.roles import READERS, WRITERS
 

@@ -2,7 +2,7 @@
 
 from typing import Any
 
-from diagnostics.events.calls import Labels
+from diagnostics.storage.calls import Labels
 from holacache_client.rules.documents import Document
 from tenants.policy.edits import Place, with_settings
 

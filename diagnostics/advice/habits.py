@@ -4,9 +4,9 @@ from bisect import bisect_left
 from collections import Counter
 
 from diagnostics.advice.items import Bar
-from diagnostics.events.calls import Call
 from diagnostics.replay.observer import Rules, Sight
 from diagnostics.replay.prefixes import readable
+from diagnostics.storage.calls import Call
 from holacache_client.rules.durations import spell_duration
 
 

@@ -13,16 +13,16 @@ from diagnostics.advice.entries import edited, place_of
 from diagnostics.advice.items import Change, Evidence, Realised
 from diagnostics.advice.models import Advice
 from diagnostics.advice.review import Proposal, Review
-from diagnostics.events.calls import END_OF_TIME, SECOND, Labels, from_micros, to_micros
 from diagnostics.pricing.book import stored_tariffs
 from diagnostics.replay.comparison import Steps, compare, settled
 from diagnostics.replay.engine import Seat, run, seats_in
+from diagnostics.replay.jobs import KEPT_FOR, queue_study, selection_of
 from diagnostics.replay.models import Study
 from diagnostics.replay.prediction import LOOK_BACK, effect_of
 from diagnostics.replay.simulator import Settings
-from diagnostics.replay.studies import KEPT_FOR, queue_study, selection_of
-from diagnostics.reports.selection import Selection
-from diagnostics.rollups.models import DAY, Rollup
+from diagnostics.storage.calls import END_OF_TIME, SECOND, Labels, from_micros, to_micros
+from diagnostics.storage.models.rollups import DAY, Rollup
+from diagnostics.storage.selection import Selection
 from holacache.catalog.prices import plain_decimal
 from holacache_client.rules.documents import SWITCHED_OFF
 from tenants.ledger.changes import Actor, changing

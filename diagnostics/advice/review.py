@@ -7,13 +7,13 @@ from typing import Any, NamedTuple
 
 from diagnostics.advice.habits import Habits
 from diagnostics.advice.items import Bar, Change, Kind
-from diagnostics.events.calls import Call
 from diagnostics.pricing.book import Tariff
 from diagnostics.replay.bills import Bill
 from diagnostics.replay.engine import Seat
 from diagnostics.replay.observer import Rules, Sight
 from diagnostics.replay.prediction import chosen_in
 from diagnostics.replay.simulator import Settings
+from diagnostics.storage.calls import Call
 from holacache.catalog.prices import EXACT
 from holacache_client.rules.documents import SWITCHED_OFF
 from holacache_client.rules.durations import spell_duration

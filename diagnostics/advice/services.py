@@ -9,13 +9,13 @@ from diagnostics.advice.entries import edited, place_of, restored
 from diagnostics.advice.items import Change, Item
 from diagnostics.advice.models import Advice
 from diagnostics.advice.refresh import recent, refresh, revisions
-from diagnostics.events.calls import Labels
 from diagnostics.replay.comparison import finished
+from diagnostics.replay.jobs import queue_study
 from diagnostics.replay.models import Study
-from diagnostics.replay.studies import queue_study
 from diagnostics.reports.summary import summarise
+from diagnostics.storage.calls import Labels
 from holacache_client.rules.decision import resolve
-from holacache_client.rules.faults import Fault
+from holacache_client.rules.errors import Fault
 from tenants.bundle.services import build_bundle
 from tenants.errors import Conflict, Missing
 from tenants.ledger.changes import Actor, changing

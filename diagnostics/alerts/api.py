@@ -8,7 +8,7 @@ from diagnostics.alerts.deliveries import queue_test
 from diagnostics.alerts.models import Channel, Delivery
 from diagnostics.alerts.services import AlertInfo, alerts_for
 from tenants.api.fields import Choice, Input, Text
-from tenants.api.pages import Page, PageQuery, paginate
+from tenants.api.pagination import Page, PageQuery, paginate
 from tenants.api.views import TenantView, endpoint
 from tenants.keys.roles import AUDITORS, READERS, WRITERS
 

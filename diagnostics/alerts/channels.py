@@ -13,7 +13,7 @@ from msgspec.structs import asdict
 
 from diagnostics.alerts import webhooks
 from diagnostics.alerts.models import Channel
-from holacache_client.rules.faults import Fault
+from holacache_client.rules.errors import Fault
 from tenants.errors import Conflict, Missing, Refused
 from tenants.ledger.changes import Actor, changing
 

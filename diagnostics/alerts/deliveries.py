@@ -14,7 +14,7 @@ from django_scopes import scope, scopes_disabled
 
 from diagnostics.alerts import webhooks
 from diagnostics.alerts.models import Alert, Channel, Delivery
-from holacache_client.rules.faults import Fault
+from holacache_client.rules.errors import Fault
 
 _PAUSES = [timedelta(seconds=seconds) for seconds in (5, 60, 300, 1800, 7200, 28800)]
 # Longer than an attempt takes. If the worker dies in one, the delivery is due again after this.

@@ -12,19 +12,19 @@ from django.utils import timezone
 
 from diagnostics.alerts.models import Alert
 from diagnostics.compliance.report import findings_in
-from diagnostics.dashboard.formats import dollars, duration
-from diagnostics.dashboard.words import BYPASSES, LOSSES
-from diagnostics.events.calls import END_OF_TIME, SECOND, from_micros, to_micros
-from diagnostics.events.models import Series
 from diagnostics.pricing.book import stored_tariffs
 from diagnostics.reports.figures import Figures, Tally
-from diagnostics.reports.selection import Selection
 from diagnostics.reports.summary import summarise, tallies_by_series
-from diagnostics.rollups.models import DAY, HOUR, Rollup
+from diagnostics.storage.calls import END_OF_TIME, SECOND, from_micros, to_micros
+from diagnostics.storage.models.events import Series
+from diagnostics.storage.models.rollups import DAY, HOUR, Rollup
+from diagnostics.storage.selection import Selection
 from holacache.catalog.prices import plain_decimal
 from holacache_client.rules.decision import accepts_retention
+from holacache_client.rules.reasons import BYPASSES, LOSSES
 from tenants.consent.models import Consent
 from tenants.consent.services import has_lapsed, unrevoked_consents
+from tenants.web.formats import dollars, duration
 from tenants.workspaces.models import Workspace
 
 Kind = Literal["share_drop", "negative_savings", "consent_violation", "consent_lapsing", "agent_silent", "unpriced"]

@@ -9,9 +9,9 @@ from msgspec import Struct
 from diagnostics.alerts.deliveries import queue_deliveries
 from diagnostics.alerts.models import Alert, Channel, Delivery
 from diagnostics.alerts.rules import Kind, conditions
-from diagnostics.dashboard.formats import dollars
 from tenants.keys.roles import AUDITORS
 from tenants.ledger.changes import Actor, changing
+from tenants.web.formats import dollars
 from tenants.workspaces.models import Tenant, Workspace
 
 _KEPT_FOR = timedelta(days=90)

@@ -8,7 +8,7 @@ from ipaddress import IPv4Address, IPv6Address, ip_address, ip_network
 import httpx2
 from django.conf import settings
 
-from holacache_client.rules.faults import Fault
+from holacache_client.rules.errors import Fault
 
 _TIMEOUT_SECONDS = 10
 # Each of these holds an IPv4 address in its last bytes: mapped, compatible and NAT64.

@@ -3,7 +3,7 @@ from dataclasses import replace
 from diagnostics.compliance.evidence import evidence
 from diagnostics.compliance.report import Compliance, compliance
 from diagnostics.reports.api import Filters
-from diagnostics.reports.selection import Selection
+from diagnostics.storage.selection import Selection
 from tenants.api.downloads import Archive
 from tenants.api.fields import Text
 from tenants.api.views import TenantView, endpoint

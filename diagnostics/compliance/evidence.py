@@ -11,15 +11,15 @@ from django.utils import timezone
 
 from diagnostics.compliance import tables
 from diagnostics.compliance.report import FindingInfo, compliance, findings_in
-from diagnostics.dashboard import formats
-from diagnostics.dashboard.tables import Cell, Table
-from diagnostics.events.calls import END_OF_TIME, from_micros
-from diagnostics.reports.selection import Selection
+from diagnostics.storage.calls import END_OF_TIME, from_micros
+from diagnostics.storage.selection import Selection
 from tenants.api.downloads import Archive
 from tenants.consent.services import ConsentRecord, record_of, was_in_force
 from tenants.database import snapshot
 from tenants.ledger.changes import Actor
 from tenants.ledger.exports import export_ledger
+from tenants.web import formats
+from tenants.web.tables import Cell, Table
 from tenants.workspaces.models import Tenant
 
 
@@ -57,7 +57,7 @@ def _files(tenant: Tenant, selection: Selection, start: datetime | None, end: da
         ],
     }
     return {
-        "report.html": render_to_string("evidence.html", context).encode(),
+        "report.html": render_to_string("diagnostics/compliance/evidence.html", context).encode(),
         "consents.csv": _as_csv(ConsentRecord, map(record_of, consents)),
         "findings.csv": _as_csv(FindingInfo, findings_in(selection)),
     }

@@ -9,11 +9,11 @@ from django.db.models import Count, Max, Min, Q, QuerySet, Sum, Value
 from django.db.models.functions import Coalesce
 from msgspec import Struct, field
 
-from diagnostics.compliance.models import UNKNOWN_RETENTION, Finding, Verdict
-from diagnostics.events.calls import SECOND, Labels, from_micros
-from diagnostics.reports.selection import Selection
 from diagnostics.reports.summary import pending_calls
-from diagnostics.rollups.models import HOUR
+from diagnostics.storage.calls import SECOND, Labels, from_micros
+from diagnostics.storage.models.findings import UNKNOWN_RETENTION, Finding, Verdict
+from diagnostics.storage.models.rollups import HOUR
+from diagnostics.storage.selection import Selection
 from tenants.database import snapshot
 
 _KEY = ("workspace_id", *Labels._fields, "verdict", "retention")

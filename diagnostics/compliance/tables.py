@@ -6,16 +6,16 @@ from datetime import datetime, timedelta
 from django.db.models import Max, Q
 from django.utils import timezone
 
-from diagnostics.compliance.models import UNKNOWN_RETENTION, Finding, Verdict
 from diagnostics.compliance.report import Compliance, FindingInfo
-from diagnostics.dashboard import formats
-from diagnostics.dashboard.tables import Cell, Table, count, when
-from diagnostics.events.calls import to_micros
-from diagnostics.reports.selection import Selection
+from diagnostics.storage.calls import to_micros
+from diagnostics.storage.models.findings import UNKNOWN_RETENTION, Finding, Verdict
+from diagnostics.storage.selection import Selection
 from holacache_client.rules.decision import accepts_retention
 from tenants.capabilities.services import tenant_catalog
 from tenants.consent.models import Consent
 from tenants.consent.services import covers_model, end_of, record_of, was_in_force
+from tenants.web import formats
+from tenants.web.tables import Cell, Table, count, when
 from tenants.workspaces.models import Workspace
 
 LAPSING_WITHIN = timedelta(days=30)

@@ -1,1 +1,1 @@
-"""The pages of a tenant."""
+"""The pages that span features, and the URLs of all of a tenant's pages."""

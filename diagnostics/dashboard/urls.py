@@ -1,21 +1,17 @@
 from django.urls import path
 
-from diagnostics.dashboard import (
-    access_forms,
-    advice,
-    alerts,
-    catalog_forms,
-    compliance,
-    data_forms,
-    fleet,
-    model_cards,
-    overview,
-    policy,
-    policy_edits,
-    runs,
-    settings,
-    what_if,
-)
+from diagnostics.advice import pages as advice
+from diagnostics.alerts import pages as alerts
+from diagnostics.catalog.pages import capabilities, cards, prices
+from diagnostics.compliance import pages as compliance
+from diagnostics.dashboard.pages import overview, policy, policy_edits
+from diagnostics.replay import pages as replay
+from diagnostics.reports.pages import fleet, runs
+from diagnostics.retention import pages as retention
+from tenants.consent import pages as consent
+from tenants.keys import pages as keys
+from tenants.members.pages import settings as members
+from tenants.workspaces import pages as workspaces
 
 # Models and runs are named in the query, because their ids may hold slashes and dots.
 urlpatterns = [
@@ -23,13 +19,13 @@ urlpatterns = [
     for route, view, name in (
         ("", overview.Overview, "overview"),
         ("advice", advice.AdvicePage, "advice"),
-        ("advice/what-if", what_if.WhatIf, "what-if"),
+        ("advice/what-if", replay.WhatIf, "what-if"),
         ("advice/refresh", advice.Refresh, "refresh-advice"),
         ("advice/<uuid:id>/apply", advice.Apply, "apply-advice"),
         ("advice/<uuid:id>/undo", advice.Undo, "undo-advice"),
-        ("models", model_cards.Models, "models"),
+        ("models", cards.Models, "models"),
         ("models/edit", policy_edits.EditModel, "edit-model"),
-        ("models/delete", model_cards.DeleteModel, "delete-model"),
+        ("models/delete", cards.DeleteModel, "delete-model"),
         ("runs", runs.Runs, "runs"),
         ("runs/timeline", runs.Run, "run"),
         ("policy", policy.Policy, "policy"),
@@ -43,33 +39,33 @@ urlpatterns = [
         ("compliance/evidence", compliance.Evidence, "evidence"),
         ("compliance/ledger", compliance.Ledger, "ledger"),
         ("compliance/ledger/export", compliance.LedgerExport, "ledger-export"),
-        ("settings", settings.Workspaces, "settings"),
-        ("settings/workspaces/new", access_forms.NewWorkspace, "new-workspace"),
-        ("settings/workspaces/end-reuse", access_forms.EndReuse, "end-reuse"),
-        ("settings/workspaces/delete", data_forms.DeleteWorkspace, "delete-workspace"),
-        ("settings/keys", settings.Keys, "settings-keys"),
-        ("settings/keys/new", access_forms.NewKey, "new-key"),
-        ("settings/keys/<uuid:id>/revoke", access_forms.RevokeKey, "revoke-key"),
-        ("settings/keys/<uuid:id>/rotate", access_forms.RotateKey, "rotate-key"),
-        ("settings/members", settings.Members, "settings-members"),
-        ("settings/members/<int:id>", access_forms.EditMember, "edit-member"),
-        ("settings/invitations/new", access_forms.Invite, "invite"),
-        ("settings/invitations/<int:id>/withdraw", access_forms.Withdraw, "withdraw"),
-        ("settings/consents", settings.Consents, "settings-consents"),
-        ("settings/consents/new", catalog_forms.NewConsent, "new-consent"),
-        ("settings/consents/<uuid:id>/revoke", catalog_forms.RevokeConsent, "revoke-consent"),
-        ("settings/capabilities", settings.Capabilities, "settings-capabilities"),
-        ("settings/capabilities/new", catalog_forms.NewCapability, "new-capability"),
-        ("settings/capabilities/remove", catalog_forms.RemoveCapability, "remove-capability"),
-        ("settings/prices", settings.Prices, "settings-prices"),
-        ("settings/prices/new", catalog_forms.NewPrice, "new-price"),
+        ("settings", workspaces.Workspaces, "settings"),
+        ("settings/workspaces/new", workspaces.NewWorkspace, "new-workspace"),
+        ("settings/workspaces/end-reuse", workspaces.EndReuse, "end-reuse"),
+        ("settings/workspaces/delete", retention.DeleteWorkspace, "delete-workspace"),
+        ("settings/keys", keys.Keys, "settings-keys"),
+        ("settings/keys/new", keys.NewKey, "new-key"),
+        ("settings/keys/<uuid:id>/revoke", keys.RevokeKey, "revoke-key"),
+        ("settings/keys/<uuid:id>/rotate", keys.RotateKey, "rotate-key"),
+        ("settings/members", members.Members, "settings-members"),
+        ("settings/members/<int:id>", members.EditMember, "edit-member"),
+        ("settings/invitations/new", members.Invite, "invite"),
+        ("settings/invitations/<int:id>/withdraw", members.Withdraw, "withdraw"),
+        ("settings/consents", consent.Consents, "settings-consents"),
+        ("settings/consents/new", consent.NewConsent, "new-consent"),
+        ("settings/consents/<uuid:id>/revoke", consent.RevokeConsent, "revoke-consent"),
+        ("settings/capabilities", capabilities.Capabilities, "settings-capabilities"),
+        ("settings/capabilities/new", capabilities.NewCapability, "new-capability"),
+        ("settings/capabilities/remove", capabilities.RemoveCapability, "remove-capability"),
+        ("settings/prices", prices.Prices, "settings-prices"),
+        ("settings/prices/new", prices.NewPrice, "new-price"),
         ("settings/alerts", alerts.Alerts, "settings-alerts"),
         ("settings/alerts/new", alerts.NewChannel, "new-channel"),
         ("settings/alerts/<uuid:id>/test", alerts.TestChannel, "test-channel"),
         ("settings/alerts/<uuid:id>/remove", alerts.RemoveChannel, "remove-channel"),
-        ("settings/data", settings.Data, "settings-data"),
-        ("settings/data/retention", data_forms.EditRetention, "edit-retention"),
-        ("settings/data/export", data_forms.ExportTenant, "export-tenant"),
-        ("settings/data/delete", data_forms.DeleteTenant, "delete-tenant"),
+        ("settings/data", retention.Data, "settings-data"),
+        ("settings/data/retention", retention.EditRetention, "edit-retention"),
+        ("settings/data/export", retention.ExportTenant, "export-tenant"),
+        ("settings/data/delete", retention.DeleteTenant, "delete-tenant"),
     )
 ]

@@ -13,9 +13,9 @@ from django_scopes import scope, scopes_disabled
 from diagnostics.advice.services import request_refresh
 from diagnostics.alerts.services import check_alerts
 from diagnostics.demo.fleet import SEATS, calls_of_day
-from diagnostics.events.store import EventStore
 from diagnostics.ingest.services import ingest
-from diagnostics.rollups.job import settle_batch
+from diagnostics.pipeline.job import settle_batch
+from diagnostics.storage.store import EventStore
 from holacache.catalog.shipped_prices import load_price_library
 from tenants.bundle.services import build_bundle
 from tenants.consent.services import grant_consent, revoke_consent

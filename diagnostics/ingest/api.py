@@ -3,8 +3,8 @@ from typing import Annotated
 import msgspec
 
 from diagnostics.ingest.services import Ingested, ingest
+from holacache_client.rules.errors import Fault
 from holacache_client.rules.events import MAX_BATCH_BYTES, MAX_BATCH_EVENTS, SentEvent
-from holacache_client.rules.faults import Fault
 from tenants.api.bodies import decode_json, read_body, without_lone_surrogates
 from tenants.api.schema import schema_of
 from tenants.api.views import AgentView, endpoint

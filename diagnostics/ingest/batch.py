@@ -4,12 +4,12 @@ from collections.abc import Sequence
 from hashlib import blake2b
 from operator import attrgetter
 
-from diagnostics.compliance.changes import FindingChanges
-from diagnostics.events.calls import Call, Labels, new_columns
-from diagnostics.events.series import series_ids
-from diagnostics.events.store import EventStore
-from diagnostics.rollups.changes import RollupChanges
-from diagnostics.rollups.set_aside import try_again
+from diagnostics.pipeline.finding_changes import FindingChanges
+from diagnostics.pipeline.rollup_changes import RollupChanges
+from diagnostics.pipeline.set_aside import try_again
+from diagnostics.storage.calls import Call, Labels, new_columns
+from diagnostics.storage.series import series_ids
+from diagnostics.storage.store import EventStore
 from holacache_client.rules.events import Event
 from holacache_client.rules.merging import Merged, merge
 from tenants.errors import Missing

@@ -5,11 +5,11 @@ from django.db import transaction
 from django.utils import timezone
 from msgspec import Raw, Struct
 
-from diagnostics.events.store import EventStore
 from diagnostics.ingest.batch import Batch
-from diagnostics.monitoring.counters import count_ingest
+from diagnostics.storage.store import EventStore
+from holacache.counters import count_ingest
+from holacache_client.rules.errors import Fault
 from holacache_client.rules.events import Event, EventReader
-from holacache_client.rules.faults import Fault
 from tenants.workspaces.models import Workspace
 
 # SQLite's other writers wait for it.

@@ -14,7 +14,7 @@ from prometheus_client.multiprocess import MultiProcessCollector
 from rest_framework.request import Request
 
 from diagnostics.monitoring.figures import job_metrics, tenant_metrics
-from holacache_client.rules.faults import Fault
+from holacache_client.rules.errors import Fault
 from tenants.api.problems import DATABASE_AWAY
 from tenants.api.views import ApiView, TenantView, endpoint
 from tenants.errors import Unauthenticated

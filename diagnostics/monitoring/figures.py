@@ -8,12 +8,12 @@ from django.utils import timezone
 from django_scopes import scopes_disabled
 from prometheus_client.core import GaugeMetricFamily, Metric
 
-from diagnostics.events.models import NEW, EventRow, Series, Stream
 from diagnostics.pricing.book import stored_tariffs
 from diagnostics.reports.figures import Tally
-from diagnostics.reports.selection import Selection
 from diagnostics.reports.summary import tallies_by_series
-from diagnostics.rollups.models import SetAside
+from diagnostics.storage.models.events import NEW, EventRow, Series, Stream
+from diagnostics.storage.models.rollups import SetAside
+from diagnostics.storage.selection import Selection
 from tenants.database import snapshot
 
 MAX_SERIES = 500

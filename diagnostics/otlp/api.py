@@ -16,8 +16,8 @@ from diagnostics.otlp import json, protobuf
 from diagnostics.otlp.calls import call_in_log, call_in_span
 from diagnostics.otlp.records import MAX_EXPORT_BYTES, Record
 from diagnostics.otlp.services import receive
+from holacache_client.rules.errors import Fault
 from holacache_client.rules.events import Event
-from holacache_client.rules.faults import Fault
 from tenants.api.bodies import decode_json, read_body
 from tenants.api.views import AgentView, Handler
 from tenants.errors import Unsupported

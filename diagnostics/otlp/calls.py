@@ -5,12 +5,12 @@ import re
 from functools import lru_cache
 from typing import Any
 
-from diagnostics.events.calls import from_micros
 from diagnostics.otlp.conventions import FRAMEWORKS, MODEL_OPERATIONS
 from diagnostics.otlp.records import Attributes, Record
+from diagnostics.storage.calls import from_micros
 from holacache.catalog.capabilities import SHIPPED_CATALOG
+from holacache_client.rules.errors import Fault
 from holacache_client.rules.events import Event
-from holacache_client.rules.faults import Fault
 from holacache_client.rules.labels import ID_LENGTH, MODEL_LENGTH, NAME_LENGTH, as_label, name_as_label
 from holacache_client.rules.providers import provider_id
 from holacache_client.rules.usage import COUNT_LIMIT, Usage, from_exclusive, from_inclusive

@@ -8,7 +8,7 @@ from msgspec import Meta, Struct
 
 from diagnostics.otlp.conventions import FIELDS, allowed_among
 from diagnostics.otlp.records import MAX_RECORDS, STATUS_ERROR, Attributes, Record, too_many_records
-from holacache_client.rules.faults import Fault, fault_from
+from holacache_client.rules.errors import Fault, fault_from
 from tenants.api.bodies import decode_json, without_lone_surrogates
 from tenants.errors import Refused
 

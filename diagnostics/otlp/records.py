@@ -4,7 +4,7 @@ from typing import Any
 
 from msgspec import Struct
 
-from holacache_client.rules.faults import Fault
+from holacache_client.rules.errors import Fault
 from tenants.errors import TooLarge
 
 # The Collector's batches hold 8,192, and the SDKs' 512.

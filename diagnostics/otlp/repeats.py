@@ -2,9 +2,9 @@
 
 from collections import defaultdict
 
-from diagnostics.events.calls import SECOND, to_micros
-from diagnostics.events.models import EventRow
 from diagnostics.otlp.calls import has_real_id
+from diagnostics.storage.calls import SECOND, to_micros
+from diagnostics.storage.models.events import EventRow
 from holacache_client.rules.events import Event
 from tenants.workspaces.models import Workspace
 

@@ -4,11 +4,11 @@ from collections.abc import Callable, Iterable
 from django.utils import timezone
 
 from diagnostics.ingest.services import store_events
-from diagnostics.monitoring.counters import count_ingest
 from diagnostics.otlp.records import Record
 from diagnostics.otlp.repeats import Place, match_twins, without_wrappers
+from holacache.counters import count_ingest
+from holacache_client.rules.errors import Fault
 from holacache_client.rules.events import Event, EventReader
-from holacache_client.rules.faults import Fault
 from tenants.workspaces.models import Workspace
 
 

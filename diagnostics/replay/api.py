@@ -5,10 +5,10 @@ import msgspec
 from msgspec import Struct
 
 from diagnostics.replay.comparison import Side
+from diagnostics.replay.jobs import queue_study
 from diagnostics.replay.models import Study
-from diagnostics.replay.studies import queue_study
 from diagnostics.reports.api import Filters
-from diagnostics.reports.selection import Selection
+from diagnostics.storage.selection import Selection
 from holacache_client.rules.documents import SETTINGS, SHARING
 from tenants.api.fields import OPTIONAL, Choice, Flag, Input, WholeNumber
 from tenants.api.views import TenantView, endpoint

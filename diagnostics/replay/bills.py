@@ -2,10 +2,10 @@ from collections import Counter, defaultdict
 from collections.abc import Iterable, Mapping
 from decimal import Decimal, localcontext
 
-from diagnostics.events.calls import Call
+from diagnostics.pipeline.lines import summed
 from diagnostics.pricing.book import Tariff
 from diagnostics.replay.simulator import Tokens, Verdict
-from diagnostics.rollups.lines import summed
+from diagnostics.storage.calls import Call
 from holacache.catalog.prices import EXACT, UNSTATED_TTL, cost_and_savings
 
 KEEPS_THE_CALL = ("unchanged", "unjudged")

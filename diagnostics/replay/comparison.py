@@ -9,15 +9,15 @@ from typing import Any, TypeVar
 from msgspec import Struct
 
 from diagnostics.database import let_other_writers_in
-from diagnostics.events.models import EventRow
-from diagnostics.events.store import EventStore
+from diagnostics.pipeline.job import BATCH_SIZE, settle_batch
 from diagnostics.pricing.book import stored_tariffs
 from diagnostics.replay.bills import KEEPS_THE_CALL, Bill
 from diagnostics.replay.engine import Seat, run, seats_in
 from diagnostics.replay.simulator import Settings
 from diagnostics.reports.figures import Tokens
-from diagnostics.reports.selection import Selection
-from diagnostics.rollups.job import BATCH_SIZE, settle_batch
+from diagnostics.storage.models.events import EventRow
+from diagnostics.storage.selection import Selection
+from diagnostics.storage.store import EventStore
 from holacache.catalog.prices import EXACT, plain_decimal
 
 Result = TypeVar("Result")

@@ -7,13 +7,13 @@ from dataclasses import replace
 from django.utils import timezone
 
 from diagnostics.database import in_index_order
-from diagnostics.events.calls import SECOND, Call, Labels
-from diagnostics.events.models import NEW, Series
+from diagnostics.pipeline.lines import has_a_cost
 from diagnostics.replay.bills import Bill
 from diagnostics.replay.observer import Memory, Observer, Rules, Sight
 from diagnostics.replay.simulator import Settings, simulate
-from diagnostics.reports.selection import Selection
-from diagnostics.rollups.lines import has_a_cost
+from diagnostics.storage.calls import SECOND, Call, Labels
+from diagnostics.storage.models.events import NEW, Series
+from diagnostics.storage.selection import Selection
 from holacache_client.rules.bundle import Bundle
 from holacache_client.rules.decision import Decision, accepts_retention, consents_for, resolve
 from tenants.bundle.services import build_bundle

@@ -6,9 +6,9 @@ from typing import Literal, NamedTuple
 
 from msgspec import Struct
 
-from diagnostics.events.calls import SECOND, Call
+from diagnostics.pipeline.losses import reason_for_change
 from diagnostics.replay.prefixes import Prefixes, Recent, Warm, readable
-from diagnostics.rollups.losses import reason_for_change
+from diagnostics.storage.calls import SECOND, Call
 from holacache_client.rules.capabilities import Capability
 from holacache_client.rules.events import Segment
 

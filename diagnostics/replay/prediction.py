@@ -7,11 +7,11 @@ from typing import Any
 import msgspec
 from django.utils import timezone
 
-from diagnostics.events.calls import to_micros
 from diagnostics.replay.comparison import Comparison, compare, finished
 from diagnostics.replay.engine import Seat, latest, run, seats_in
 from diagnostics.replay.simulator import Settings
-from diagnostics.reports.selection import Selection
+from diagnostics.storage.calls import to_micros
+from diagnostics.storage.selection import Selection
 from holacache_client.rules.decision import Decision
 from holacache_client.rules.documents import Document
 from holacache_client.rules.layers import DEFAULT_SOURCE

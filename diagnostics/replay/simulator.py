@@ -2,9 +2,9 @@
 
 from typing import Literal, NamedTuple
 
-from diagnostics.events.calls import Call
 from diagnostics.replay.observer import Rules, Sight
 from diagnostics.replay.prefixes import readable
+from diagnostics.storage.calls import Call
 
 # The uncached, read and written tokens, and the TTL of the write.
 Tokens = tuple[int, int, int, int]

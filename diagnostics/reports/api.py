@@ -4,12 +4,12 @@ from rest_framework.exceptions import ValidationError
 from rest_framework.serializers import RegexField
 
 from diagnostics.reports.lists import Cursor, EventInfo, RunSummary, list_events, list_runs, summarise_run
-from diagnostics.reports.selection import Selection
 from diagnostics.reports.summary import GROUP_LABELS, INTERVALS, Period, Summary, summarise, timeseries
+from diagnostics.storage.selection import Selection
 from holacache_client.rules.events import OUTCOMES
 from holacache_client.rules.labels import ID_LENGTH
 from tenants.api.fields import Choice, Input, Label, ModelId, Time, WorkspaceSlug, validated
-from tenants.api.pages import LimitQuery, Page, next_url
+from tenants.api.pagination import LimitQuery, Page, next_url
 from tenants.api.views import AgentView, TenantView, endpoint
 from tenants.errors import Missing
 from tenants.keys.roles import AGENTS, READERS

@@ -7,8 +7,8 @@ from typing import Any
 
 from msgspec import Struct
 
+from diagnostics.pipeline.lines import Amounts, Kind, summed
 from diagnostics.pricing.book import Tariff
-from diagnostics.rollups.lines import Amounts, Kind, summed
 from holacache.catalog.prices import EXACT, cost_and_savings, plain_decimal
 from holacache_client.rules.events import OUTCOMES, RATED_OUTCOMES, Outcome
 

@@ -11,15 +11,15 @@ from django.db.models import Case, Min, OuterRef, Q, QuerySet, Subquery, When
 from msgspec.structs import asdict
 
 from diagnostics.database import in_index_order
-from diagnostics.events.calls import COLUMNS, END_OF_TIME, Call, Labels, from_micros
-from diagnostics.events.models import EventRow
-from diagnostics.events.store import EventStore
+from diagnostics.pipeline.analyser import Examiner
+from diagnostics.pipeline.lines import lines_of
 from diagnostics.pricing.book import stored_tariffs
 from diagnostics.reports.figures import Figures, Tally
-from diagnostics.reports.selection import Selection, calls_in
-from diagnostics.rollups.findings import Examiner
-from diagnostics.rollups.lines import lines_of
-from diagnostics.rollups.models import Rework
+from diagnostics.storage.calls import COLUMNS, END_OF_TIME, Call, Labels, from_micros
+from diagnostics.storage.models.events import EventRow
+from diagnostics.storage.models.rollups import Rework
+from diagnostics.storage.selection import Selection, calls_in
+from diagnostics.storage.store import EventStore
 from holacache_client.rules.events import Event, Outcome
 from tenants.database import snapshot
 from tenants.workspaces.models import Workspace

@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 from typing import NamedTuple
 
-from diagnostics.events.calls import SECOND
+from diagnostics.storage.calls import SECOND
 
 
 class Piece(NamedTuple):

@@ -10,15 +10,15 @@ from django.db.models import Count, F, Sum, Value
 from msgspec import UNSET, UnsetType
 
 from diagnostics.database import sums_over
-from diagnostics.events.calls import COLUMNS, SECOND, Call, Labels, from_micros
-from diagnostics.events.models import NEW
+from diagnostics.pipeline.lines import Amounts, Kind, lines_of
+from diagnostics.pipeline.reprocessing import awaiting
 from diagnostics.pricing.book import stored_tariffs
 from diagnostics.reports.figures import Figures, Tally
 from diagnostics.reports.pieces import pieces_of
-from diagnostics.reports.selection import Selection
-from diagnostics.rollups.lines import Amounts, Kind, lines_of
-from diagnostics.rollups.models import DAY, HOUR, SPANS, Rework, Rollup
-from diagnostics.rollups.rework import awaiting
+from diagnostics.storage.calls import COLUMNS, SECOND, Call, Labels, from_micros
+from diagnostics.storage.models.events import NEW
+from diagnostics.storage.models.rollups import DAY, HOUR, SPANS, Rework, Rollup
+from diagnostics.storage.selection import Selection
 from tenants.database import snapshot
 
 GROUP_LABELS = ("workspace", *Labels._fields)

@@ -5,13 +5,13 @@ from collections.abc import Iterator
 
 from diagnostics.advice.models import Advice
 from diagnostics.alerts.models import Alert
-from diagnostics.compliance.models import Finding
 from diagnostics.database import let_other_writers_in
-from diagnostics.events.models import EventRow, Receipt, Series, Stream, WorkspaceOwned
-from diagnostics.events.store import EventStore
+from diagnostics.pipeline.job import settle_batch
 from diagnostics.replay.models import Study
-from diagnostics.rollups.job import settle_batch
-from diagnostics.rollups.models import Rework, Rollup, SetAside
+from diagnostics.storage.models.events import EventRow, Receipt, Series, Stream, WorkspaceOwned
+from diagnostics.storage.models.findings import Finding
+from diagnostics.storage.models.rollups import Rework, Rollup, SetAside
+from diagnostics.storage.store import EventStore
 from tenants.ledger.changes import Actor, changing
 from tenants.workspaces.closing import close_tenant, close_workspace, erase_tenant
 from tenants.workspaces.models import Tenant, Workspace

@@ -8,11 +8,11 @@ import msgspec
 from django.apps import apps
 from django.db.models import Model, QuerySet
 
-from diagnostics.events.models import EventRow, Receipt, Stream
-from diagnostics.events.store import EventStore
 from diagnostics.replay.models import Study
-from diagnostics.reports.selection import first_calls
-from diagnostics.rollups.models import Rework
+from diagnostics.storage.models.events import EventRow, Receipt, Stream
+from diagnostics.storage.models.rollups import Rework
+from diagnostics.storage.selection import first_calls
+from diagnostics.storage.store import EventStore
 from tenants.api.downloads import Archive
 from tenants.ledger.changes import Actor
 from tenants.ledger.exports import export_ledger

@@ -11,11 +11,11 @@ from django.db.models.functions import Coalesce, Greatest
 from django.utils import timezone
 
 from diagnostics.database import in_index_order, let_other_writers_in
-from diagnostics.events.calls import SECOND, to_micros
-from diagnostics.events.models import EventRow, Series, Stream
-from diagnostics.events.store import EventStore
 from diagnostics.retention.deletion import finish_deletions
-from diagnostics.rollups.models import EVERY_SPAN, WEEK, Rework, Rollup, SetAside
+from diagnostics.storage.calls import SECOND, to_micros
+from diagnostics.storage.models.events import EventRow, Series, Stream
+from diagnostics.storage.models.rollups import EVERY_SPAN, WEEK, Rework, Rollup, SetAside
+from diagnostics.storage.store import EventStore
 from tenants.ledger.changes import Actor, changing
 from tenants.workspaces.models import Tenant, Workspace
 

@@ -101,8 +101,8 @@ def _jobs() -> Iterator[str]:
     from django.db.models import Count
     from django_scopes import scopes_disabled
 
-    from diagnostics.events.models import Series
     from diagnostics.monitoring.figures import job_metrics
+    from diagnostics.storage.models.events import Series
 
     figures = {metric.name.removeprefix("holacache_"): int(metric.samples[0].value) for metric in job_metrics()}
     if (lag := figures["job_lag_seconds"]) > _LONGEST_LAG_SECONDS:

@@ -14,10 +14,10 @@ from rich.progress import Progress
 from holacache.cli.options import AsJson
 from holacache.cli.server import Server
 from holacache.cli.tables import console, counted, dollars, percent, print_json, print_table
+from holacache.cli.totals import Totals, totals_by_model
 from holacache.errors import ServerAway, SetupError
-from holacache.importers import claude_code, codex, event_files
-from holacache.importers.harvest import Harvest
-from holacache.importers.totals import Totals, totals_by_model
+from holacache_client.importers import claude_code, codex, event_files
+from holacache_client.importers.imported_calls import Harvest
 from holacache_client.rules.events import Event
 
 _BATCH_SIZE = 500

@@ -30,7 +30,7 @@ def _workspaces() -> Iterator[tuple[str, "Workspace"]]:
 def verify(as_json: AsJson = False) -> None:
     """Compare the rollups with a recount of the raw events. The exit status is 1 if they differ."""
     open_database()
-    from diagnostics.rollups.recount import corrections
+    from diagnostics.pipeline.recount import corrections
 
     wrong = {name: sum(map(len, corrections(workspace))) for name, workspace in _workspaces()}
     if as_json:
@@ -48,7 +48,7 @@ def _verdict(rows: int) -> str:
 def rebuild() -> None:
     """Make the rollups equal a recount. Hours whose raw events were purged stay as they are."""
     open_database()
-    from diagnostics.rollups import recount
+    from diagnostics.pipeline import recount
 
     for name, workspace in _workspaces():
         typer.echo(f"{name}: corrected {counted(recount.rebuild(workspace), 'row')}")
@@ -58,8 +58,8 @@ def rebuild() -> None:
 def retry() -> None:
     """Hand the events that were set aside back to the job, as after an upgrade."""
     open_database()
-    from diagnostics.events.store import EventStore
-    from diagnostics.rollups.set_aside import try_again
+    from diagnostics.pipeline.set_aside import try_again
+    from diagnostics.storage.store import EventStore
 
     typer.echo(
         f"The job will try {counted(sum(try_again(EventStore(each)) for _, each in _workspaces()), 'event')} again."

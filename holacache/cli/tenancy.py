@@ -8,7 +8,7 @@ from holacache import home
 from holacache.cli.options import AsJson
 from holacache.cli.project import migrate_database
 from holacache.errors import SetupError
-from holacache_client.rules.faults import Fault
+from holacache_client.rules.errors import Fault
 
 if TYPE_CHECKING:
     from tenants.workspaces.enrolment import FirstKeys

@@ -10,7 +10,7 @@ from typing import Any
 import msgspec
 from django.http import HttpRequest
 
-from holacache_client.rules.faults import Fault
+from holacache_client.rules.errors import Fault
 from tenants.errors import Refused, TooLarge, Unsupported
 
 MAX_BODY_BYTES = 256 * 1024

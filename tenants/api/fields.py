@@ -10,7 +10,7 @@ from rest_framework import serializers
 from rest_framework.exceptions import ErrorDetail, ValidationError
 from rest_framework.settings import api_settings
 
-from holacache_client.rules.faults import Fault, join_path, unknown_field
+from holacache_client.rules.errors import Fault, join_path, unknown_field
 from holacache_client.rules.labels import MODEL_LENGTH, NAME_LENGTH, check_label, check_model
 from holacache_client.rules.usage import COUNT_LIMIT
 from tenants.errors import Refused

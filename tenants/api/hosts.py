@@ -7,7 +7,7 @@ from django.conf import settings
 from django.core.exceptions import DisallowedHost, MiddlewareNotUsed
 from django.http import HttpRequest
 
-from holacache_client.rules.faults import Fault
+from holacache_client.rules.errors import Fault
 from tenants.api.problems import problem_for
 from tenants.errors import Refused
 

@@ -7,7 +7,7 @@ import msgspec
 from django.db import InterfaceError, OperationalError
 from django.http import HttpRequest, HttpResponse
 
-from holacache_client.rules.faults import Fault
+from holacache_client.rules.errors import Fault
 from tenants.errors import Refused, TooMany
 
 DATABASE_AWAY = (OperationalError, InterfaceError)

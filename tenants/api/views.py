@@ -17,7 +17,7 @@ from rest_framework.renderers import JSONRenderer
 from rest_framework.request import Request
 from rest_framework.views import APIView
 
-from holacache_client.rules.faults import Fault
+from holacache_client.rules.errors import Fault
 from tenants.api.bodies import MAX_BODY_BYTES, decode_json, discard_body, read_body
 from tenants.api.fields import Input, validated
 from tenants.api.problems import DATABASE_AWAY, PROBLEM_TYPE, Problem, problem, problem_for

@@ -6,9 +6,9 @@ from django.utils import timezone
 from holacache_client.rules.bundle import Bundle, LiveConsent
 from holacache_client.rules.capabilities import Capability
 from holacache_client.rules.decision import Decision, resolve
-from holacache_client.rules.faults import Fault
+from holacache_client.rules.errors import Fault
 from tenants.api.fields import Input, Label, ModelId, WholeNumber
-from tenants.api.pages import Page
+from tenants.api.pagination import Page
 from tenants.api.problems import DATABASE_AWAY, problem_for
 from tenants.api.schema import header
 from tenants.api.views import AgentView, TenantView, endpoint, entity_tags

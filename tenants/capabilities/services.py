@@ -5,7 +5,7 @@ from msgspec.structs import replace
 
 from holacache.catalog.capabilities import SHIPPED, SHIPPED_CATALOG
 from holacache_client.rules.capabilities import Capabilities, Capability, no_laxer_than
-from holacache_client.rules.faults import Fault
+from holacache_client.rules.errors import Fault
 from tenants.capabilities.models import CapabilityRow
 from tenants.errors import Conflict, Missing, Refused
 from tenants.ledger.changes import Change

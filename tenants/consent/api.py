@@ -1,7 +1,7 @@
 from rest_framework.serializers import RegexField
 
 from tenants.api.fields import OPTIONAL, Input, Label, ModelId, Text, Time, WebAddress, WholeNumber, WorkspaceSlug
-from tenants.api.pages import Page, PageQuery, paginate
+from tenants.api.pagination import Page, PageQuery, paginate
 from tenants.api.views import TenantView, endpoint
 from tenants.consent.models import TEXT_LENGTH, URL_LENGTH, Consent
 from tenants.consent.services import ConsentRecord, find_consent, grant_consent, record_of, revoke_consent

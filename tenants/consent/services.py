@@ -8,7 +8,7 @@ from django.utils import timezone
 
 from holacache_client.rules.bundle import LiveConsent
 from holacache_client.rules.capabilities import Capabilities
-from holacache_client.rules.faults import Fault
+from holacache_client.rules.errors import Fault
 from tenants.consent.models import Consent
 from tenants.errors import Missing, Refused
 from tenants.ledger.changes import Actor, changing

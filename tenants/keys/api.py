@@ -1,7 +1,7 @@
 from msgspec import Struct
 
 from tenants.api.fields import OPTIONAL, Choice, Input, Label, Text, Time, WholeNumber, WorkspaceSlug
-from tenants.api.pages import Page, PageQuery, paginate
+from tenants.api.pagination import Page, PageQuery, paginate
 from tenants.api.views import ApiView, TenantView, endpoint
 from tenants.keys.models import KEY_NAME_LENGTH, Key
 from tenants.keys.roles import AUDITORS, ROLES, WRITERS

@@ -8,7 +8,7 @@ from uuid import UUID
 from django.db import OperationalError, connection
 from django.utils import timezone
 
-from holacache_client.rules.faults import Fault
+from holacache_client.rules.errors import Fault
 from tenants.database import fetch_one_prepared
 from tenants.errors import Unauthenticated
 from tenants.keys.services import digest_of

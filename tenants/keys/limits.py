@@ -6,7 +6,7 @@ import time
 
 from django.conf import settings
 
-from holacache_client.rules.faults import Fault
+from holacache_client.rules.errors import Fault
 from tenants.errors import TooMany
 
 _MOST_KEYS = 10_000

@@ -15,3 +15,13 @@ SENDERS = WORKSPACE_ROLES
 
 def outranks(role: str, other: str) -> bool:
     return role in TENANT_ROLES and TENANT_ROLES.index(role) > TENANT_ROLES.index(other)
+
+
+ROLE_DESCRIPTIONS = {
+    "agent": "Agent: fetches policy and reports events",
+    "reporter": "Reporter: only reports events",
+    "viewer": "Viewer: reads reports and policy",
+    "auditor": "Auditor: also reads the ledger",
+    "admin": "Admin: also changes things",
+    "owner": "Owner: also manages members",
+}

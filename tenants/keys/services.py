@@ -6,7 +6,7 @@ from uuid import UUID
 from msgspec import Struct
 from msgspec.structs import asdict
 
-from holacache_client.rules.faults import Fault
+from holacache_client.rules.errors import Fault
 from tenants.errors import Forbidden, Missing, Refused
 from tenants.keys.models import Key
 from tenants.keys.roles import WORKSPACE_ROLES, outranks

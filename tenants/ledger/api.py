@@ -10,7 +10,7 @@ from rest_framework.request import Request
 
 from holacache.audit.keyring import load_keyring
 from tenants.api.downloads import JsonLines
-from tenants.api.pages import Page, PageQuery, paginate
+from tenants.api.pagination import Page, PageQuery, paginate
 from tenants.api.schema import schema_of
 from tenants.api.views import ApiView, TenantView, endpoint, json_response
 from tenants.keys.roles import AUDITORS

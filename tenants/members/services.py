@@ -12,7 +12,7 @@ from django.utils import timezone
 from django.utils.http import urlsafe_base64_encode
 from django_scopes import scope, scopes_disabled
 
-from holacache_client.rules.faults import Fault
+from holacache_client.rules.errors import Fault
 from tenants.errors import Conflict, Forbidden, Missing
 from tenants.keys.services import digest_of
 from tenants.ledger.changes import Actor, changing

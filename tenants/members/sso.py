@@ -13,7 +13,7 @@ from django.shortcuts import redirect
 from django.urls import path
 
 from tenants.members.services import sign_in, user_for_identity
-from tenants.pages.errors import error_page
+from tenants.web.errors import error_page
 
 logger = logging.getLogger(__name__)
 _LONGEST_EMAIL = User._meta.get_field("username").max_length or 0

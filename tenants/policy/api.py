@@ -7,7 +7,7 @@ from msgspec import Struct
 from rest_framework.request import Request
 
 from holacache_client.rules.documents import Document
-from tenants.api.pages import Page, PageQuery, paginate
+from tenants.api.pagination import Page, PageQuery, paginate
 from tenants.api.problems import Complaint
 from tenants.api.schema import header, named_schema
 from tenants.api.views import ApiView, TenantView, endpoint, entity_tags, json_response

@@ -3,7 +3,7 @@ from collections.abc import Container
 from typing import NamedTuple
 
 from holacache_client.rules.documents import Document, check_document
-from holacache_client.rules.faults import Fault
+from holacache_client.rules.errors import Fault
 from tenants.errors import Refused, Stale
 from tenants.ledger.changes import Actor, changing
 from tenants.policy.models import PolicyRevision

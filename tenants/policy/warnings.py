@@ -7,7 +7,7 @@ from django.utils import timezone
 from holacache_client.rules.bundle import LiveConsent
 from holacache_client.rules.capabilities import Capabilities, Capability
 from holacache_client.rules.documents import Block, Document, blocks
-from holacache_client.rules.faults import Fault
+from holacache_client.rules.errors import Fault
 from tenants.capabilities.services import tenant_catalog
 from tenants.consent.services import has_lapsed, terms_of, unrevoked_consents
 from tenants.policy.services import current_policy

@@ -7,7 +7,7 @@ import yaml
 
 from holacache_client.rules.documents import Document, check_document
 from holacache_client.rules.durations import parse_duration
-from holacache_client.rules.faults import join_path
+from holacache_client.rules.errors import join_path
 
 MAX_CHARACTERS = 256 * 1024
 _DEEPEST = 12

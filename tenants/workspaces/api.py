@@ -1,5 +1,5 @@
 from tenants.api.fields import Checked, Input
-from tenants.api.pages import Page, PageQuery, paginate
+from tenants.api.pagination import Page, PageQuery, paginate
 from tenants.api.views import TenantView, endpoint
 from tenants.keys.roles import READERS, WRITERS
 from tenants.workspaces.models import SLUG_LENGTH, Workspace

@@ -4,7 +4,7 @@ from datetime import datetime
 from django_scopes import scopes_disabled
 from msgspec import Struct
 
-from holacache_client.rules.faults import Fault
+from holacache_client.rules.errors import Fault
 from tenants.errors import Conflict, Missing
 from tenants.ledger.changes import Actor, changing
 from tenants.workspaces.models import SLUG_LENGTH, Tenant, Workspace

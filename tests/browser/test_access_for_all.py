@@ -8,7 +8,7 @@ from axe_playwright_python.sync_playwright import Axe
 from playwright.sync_api import expect
 
 from tests.browser.steps import enter
-from tests.dashboard.pages import SHOWN
+from tests.diagnostics.dashboard.pages import SHOWN
 from tests.installation import Installation
 from tests.organisation import SONNET
 

@@ -3,7 +3,7 @@ from datetime import UTC, datetime
 from playwright.sync_api import expect
 
 from tests.browser.steps import click, enter, invited, submit
-from tests.dashboard.pages import PAGES
+from tests.diagnostics.dashboard.pages import PAGES
 from tests.organisation import SONNET, event, unzipped
 
 

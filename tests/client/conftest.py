@@ -2,7 +2,8 @@ from contextlib import ExitStack
 
 import pytest
 
-from holacache_client import Holacache, sensitive
+from holacache_client import Holacache
+from holacache_client.planning import sensitive
 from tests.client.fakes.control import Control
 from tests.client.fakes.provider import Provider
 

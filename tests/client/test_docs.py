@@ -4,7 +4,6 @@ import re
 import shutil
 import subprocess
 import sys
-from pathlib import Path
 from typing import get_args
 
 import pytest
@@ -15,8 +14,9 @@ from holacache_client.rules.events import BypassReason
 from tests.client.conversations import LONG, tags
 from tests.client.fakes.provider import Provider
 from tests.installation import Installation
+from tests.paths import REPOSITORY
 
-DOCS = Path(__file__).parents[2] / "docs"
+DOCS = REPOSITORY / "docs"
 
 
 def examples(page, language):

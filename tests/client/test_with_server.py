@@ -70,7 +70,7 @@ def test_a_clock_in_the_system_prompt_is_named_and_costs_money(installation, age
     for seconds in (-140, -70, 0):
         with agent.scope(session="s", run="r-17"), monkeypatch.context() as patch:
             # Only the call's own time goes back. The lease keeps the real clock.
-            patch.setattr("holacache_client.calls.time", Clock(now + seconds))
+            patch.setattr("holacache_client.calls.plan.time", Clock(now + seconds))
             ROUTE.send(ROUTE.connect(agent, provider.url), Conversation(f"It is {seconds}. {LONG}"))
     local, served = agent.run_summary("r-17", timeout=30), installation.settled_summary()
     assert local.invalidation_reasons == served["invalidation_reasons"] == {"instructions": 2}

@@ -5,7 +5,6 @@ import json
 import tracemalloc
 from concurrent.futures import ThreadPoolExecutor
 from datetime import UTC, datetime
-from pathlib import Path
 
 import pytest
 import rfc8785
@@ -20,6 +19,7 @@ from holacache.audit.verify import Broken, verify_export
 from holacache.cli import app
 from tests.installation import free_port
 from tests.organisation import Api
+from tests.paths import REPOSITORY
 
 
 @pytest.fixture
@@ -163,7 +163,7 @@ def test_a_rewritten_history_needs_the_key_or_an_earlier_checkpoint_to_be_caught
 
 
 def test_the_verifier_in_the_docs_works(lines, tmp_path):
-    code = (Path(__file__).parents[2] / "docs/ledger.md").read_text().split("```python")[1].split("```")[0]
+    code = (REPOSITORY / "docs/ledger.md").read_text().split("```python")[1].split("```")[0]
     exec(code, names := {})
     key = json.loads(lines[-1])["public_key"]
     names["verify"](lines, key)

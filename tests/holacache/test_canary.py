@@ -8,7 +8,7 @@ import psycopg
 
 from holacache_client.rules.events import Segment, SentEvent
 from holacache_client.rules.usage import Usage
-from tests.holacache.test_import import line
+from tests.client.importers.test_import import line
 from tests.installation import DATABASE_URL, REDIS_URL
 from tests.organisation import event
 

@@ -14,9 +14,9 @@ from django.test import Client
 from holacache.logs import JsonFormatter
 from tests.installation import COMMAND, Installation, descendants, eventually, free_port, is_running
 from tests.organisation import SONNET, event
+from tests.paths import REPOSITORY
 from tests.servers import Daemon, on_postgresql, on_sqlite, postgres_server, program, redis_server
 
-ROOT = Path(__file__).parents[2]
 SECRETS = {"HOLACACHE_SECRET_KEY": "0123456789abcdef" * 4, "POSTGRES_PASSWORD": "fedcba9876543210"}
 
 
@@ -25,7 +25,7 @@ def compose_config(folder, **variables):
         shutil.which("docker") and not subprocess.run(["docker", "compose", "version"], capture_output=True).returncode
     )
     command = ["docker", "compose"] if is_plugin else [program("docker-compose")]
-    shutil.copy(ROOT / "docker-compose.yml", folder)
+    shutil.copy(REPOSITORY / "docker-compose.yml", folder)
     (folder / ".env").write_text("".join(f"{name}={value}\n" for name, value in variables.items()))
     options = {"cwd": folder, "env": {"PATH": os.environ["PATH"]}, "capture_output": True, "text": True}
     return subprocess.run([*command, "config", "--format", "json"], **options)
@@ -89,7 +89,7 @@ def test_behind_nginx_with_tls_as_the_docs_have_it(installation):
     certify = "req -x509 -newkey rsa:2048 -nodes -subj /CN=test"
     certify += " -addext subjectAltName=IP:127.0.0.1 -keyout key.pem -out cert.pem"
     subprocess.run([program("openssl"), *certify.split()], cwd=folder, check=True, capture_output=True)
-    site = re.search(r"```nginx\n(.*?)```", (ROOT / "docs/deploying.md").read_text(), re.DOTALL)[1]
+    site = re.search(r"```nginx\n(.*?)```", (REPOSITORY / "docs/deploying.md").read_text(), re.DOTALL)[1]
     site = (
         site.replace("443", f"127.0.0.1:{port}")
         .replace("8000", str(installation.port))

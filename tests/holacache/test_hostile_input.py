@@ -23,13 +23,13 @@ from diagnostics.otlp import json as otlp_json
 from diagnostics.otlp import protobuf
 from diagnostics.otlp.calls import call_in_log, call_in_span
 from diagnostics.otlp.conventions import FIELDS
-from holacache.importers import claude_code, codex, event_files
-from holacache.importers.harvest import Harvest
 from holacache_client import normalise_usage
-from holacache_client.rules.faults import Fault
+from holacache_client.importers import claude_code, codex, event_files
+from holacache_client.importers.imported_calls import Harvest
+from holacache_client.rules.errors import Fault
 from holacache_client.rules.usage import UsageFormat
 from tenants.errors import Refused
-from tests.holacache.test_import import codex_log, line
+from tests.client.importers.test_import import codex_log, line
 from tests.holacache.test_openapi import OPERATIONS
 from tests.holacache.test_routes import furnish
 from tests.installation import descendants

@@ -9,7 +9,8 @@ from msgspec.structs import replace
 from typer.testing import CliRunner
 
 from holacache.cli import app
-from holacache_client import deciding, load_cache_config, resolve
+from holacache_client import load_cache_config, resolve
+from holacache_client.calls import deciding
 from tests.client.conversations import CLAUDE, GPT
 from tests.client.fakes.control import bundle_with
 

@@ -6,7 +6,7 @@ import pytest
 from django.db import transaction
 from django.urls import URLResolver, get_resolver
 
-from tests.dashboard.pages import page_routes
+from tests.diagnostics.dashboard.pages import page_routes
 from tests.furniture import furnish_loop
 from tests.organisation import M1_PRICE, Api, event
 

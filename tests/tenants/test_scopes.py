@@ -2,8 +2,8 @@ import pytest
 from django.apps import apps
 from django_scopes import ScopeError
 
-from diagnostics.events.store import EventStore
-from diagnostics.rollups.job import settle
+from diagnostics.pipeline.job import settle
+from diagnostics.storage.store import EventStore
 from diagnostics.tasks import settle_workspace
 from tenants.models import Attempt, Identity, Workspace
 from tests.holacache.test_routes import furnish

@@ -10,8 +10,8 @@ import msgspec
 
 from holacache_client.link.server import Server, Unreachable
 from holacache_client.notices import Notices
+from holacache_client.state.call_log import Ledger
 from holacache_client.state.database import Database, Unavailable
-from holacache_client.state.ledger import Ledger
 
 if TYPE_CHECKING:
     import httpx2

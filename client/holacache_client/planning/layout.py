@@ -7,7 +7,7 @@ from typing import Any
 from holacache_client.planning.dialects.base import Dialect
 from holacache_client.planning.keys import canonical_json
 from holacache_client.planning.prompt import TAG_BLOCK, Json, Position, Prompt
-from holacache_client.sensitive import SensitiveText, dump_model
+from holacache_client.planning.sensitive import SensitiveText, dump_model
 
 _BYTES_PER_TOKEN = 4
 # An image costs about this much, however many bytes it has.

@@ -3,8 +3,8 @@
 from collections.abc import Callable, Iterator, Mapping
 from typing import Any, NamedTuple
 
+from holacache_client.rules.errors import Fault, join_path, unknown_field
 from holacache_client.rules.events import MAX_SEGMENTS, SEGMENT_ID
-from holacache_client.rules.faults import Fault, join_path, unknown_field
 from holacache_client.rules.labels import check_label, check_model
 from holacache_client.rules.usage import COUNT_LIMIT
 

@@ -9,7 +9,7 @@ import msgspec
 from msgspec import Meta, Struct
 from msgspec.structs import astuple
 
-from holacache_client.rules.faults import Fault, fault_from
+from holacache_client.rules.errors import Fault, fault_from
 from holacache_client.rules.labels import ID_LENGTH, check_label, check_model
 from holacache_client.rules.usage import COUNT_LIMIT, Count, Usage, UsageFormat, decode_usage
 

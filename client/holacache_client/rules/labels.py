@@ -5,7 +5,7 @@ import re
 import unicodedata
 from functools import lru_cache
 
-from holacache_client.rules.faults import Fault
+from holacache_client.rules.errors import Fault
 
 NAME_LENGTH = 64
 ID_LENGTH = 128

@@ -6,7 +6,7 @@ from typing import Any, NamedTuple
 
 from holacache_client.rules.capabilities import Capabilities
 from holacache_client.rules.documents import FLAG, SETTINGS, SHARING, SWITCHED_OFF, UNLISTED_SEATS, Document
-from holacache_client.rules.faults import join_path
+from holacache_client.rules.errors import join_path
 
 DEFAULT_SOURCE = "default"
 

@@ -6,7 +6,7 @@ from typing import Annotated, Any, Literal
 import msgspec
 from msgspec import Meta, Struct
 
-from holacache_client.rules.faults import Fault, fault_from
+from holacache_client.rules.errors import Fault, fault_from
 
 COUNT_LIMIT = 2**31
 Count = Annotated[int, Meta(ge=0, lt=COUNT_LIMIT)]

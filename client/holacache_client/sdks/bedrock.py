@@ -5,12 +5,12 @@ import json
 from collections.abc import Callable, Iterator
 from typing import Any
 
-from holacache_client.calls import Plan
+from holacache_client.calls.plan import Plan
 from holacache_client.planning.prompt import Json
+from holacache_client.planning.sensitive import with_marks_restored
 from holacache_client.sdks import thinking
 from holacache_client.sdks.hooks import Hooks
-from holacache_client.sdks.taps import finish_with, take_json
-from holacache_client.sensitive import with_marks_restored
+from holacache_client.sdks.watchers import finish_with, take_json
 
 _EXTRA_FIELDS = "additionalModelRequestFields"
 

@@ -8,12 +8,12 @@ from collections.abc import AsyncGenerator, AsyncIterator, Generator, Iterator
 from contextlib import aclosing, closing
 from typing import Any
 
-from holacache_client.calls import Plan
+from holacache_client.calls.plan import Plan
+from holacache_client.calls.scopes import Names, Scopes
 from holacache_client.planning.prompt import Json
-from holacache_client.scopes import Names, Scopes
+from holacache_client.planning.sensitive import with_marks_restored
 from holacache_client.sdks.hooks import Hooks
-from holacache_client.sdks.taps import finish_with, take_json
-from holacache_client.sensitive import with_marks_restored
+from holacache_client.sdks.watchers import finish_with, take_json
 
 _GENERATION = re.compile(r"(?:.*/)?([^/]+):(?:streamG|g)enerateContent(?:\?.*)?")
 

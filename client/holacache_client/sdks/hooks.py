@@ -1,11 +1,11 @@
 from collections.abc import Callable
 from typing import NamedTuple
 
-from holacache_client.calls import Plan
+from holacache_client.calls.plan import Plan
+from holacache_client.calls.scopes import Scopes
 from holacache_client.notices import Notices
 from holacache_client.planning.dialects import Api
 from holacache_client.planning.prompt import Json
-from holacache_client.scopes import Scopes
 
 
 class Hooks(NamedTuple):

@@ -6,8 +6,8 @@ from contextlib import contextmanager
 from contextvars import ContextVar
 from typing import Any
 
-from holacache_client.sdks.exchange import Exchange
 from holacache_client.sdks.hooks import Hooks
+from holacache_client.sdks.sdk_call import Exchange
 
 # Of the call under way: anthropic's exchanges that a retry may still complete, and openai's successful response.
 _unanswered: ContextVar[list[Exchange] | None] = ContextVar("holacache_unanswered", default=None)

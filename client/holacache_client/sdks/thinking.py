@@ -4,7 +4,7 @@ A tag that comes, goes or changes in mid-conversation therefore gets a 400. Anth
 that no longer match dropped, so such a call is sent once more with that option.
 """
 
-from holacache_client.calls import Plan
+from holacache_client.calls.plan import Plan
 from holacache_client.planning.prompt import Json
 
 BETA = "thinking-binding-controls-2026-08-01"

@@ -5,10 +5,10 @@ from collections.abc import Iterator, Mapping
 from typing import Any
 
 from holacache_client.planning.prompt import TAG_BLOCK, WHOLE_REQUEST, Edits, Json, Kind, Piece, Position, Prompt
+from holacache_client.planning.sensitive import dump_model
 from holacache_client.rules.capabilities import Capability
 from holacache_client.rules.durations import parse_duration, spell_duration
 from holacache_client.rules.usage import COUNT_LIMIT
-from holacache_client.sensitive import dump_model
 
 FIVE_MINUTES = 300
 

@@ -1,0 +1,1 @@
+"""One model call: its decision, its plan, its reply and its event."""

@@ -1,0 +1,196 @@
+"""One model call, from its plan to its event."""
+
+import hashlib
+import time
+import uuid
+from collections.abc import Callable
+from datetime import UTC, datetime
+from typing import NamedTuple
+
+from msgspec.structs import replace
+
+from holacache_client.calls.invalidation import footprint_of, note_usage, reason_for
+from holacache_client.calls.replies import Reply
+from holacache_client.notices import Notices
+from holacache_client.planning.dialects import Api
+from holacache_client.planning.keys import Hasher, Scope
+from holacache_client.planning.planner import Hints, Shaped, plan_request, without_caching
+from holacache_client.planning.prompt import Json, Position
+from holacache_client.rules.bundle import Bundle
+from holacache_client.rules.decision import Decision
+from holacache_client.rules.events import BypassReason, Event, InvalidationReason, Segment, Status
+from holacache_client.rules.labels import ID_LENGTH, MODEL_LENGTH, SHORTEST_UNIQUE_ID, as_label
+from holacache_client.rules.usage import COUNT_LIMIT, Usage, normalise_usage
+from holacache_client.state.call_log import Entry, Ledger
+from holacache_client.state.snapshots import Footprint
+
+
+class Subject(NamedTuple):
+    api: Api
+    provider: str
+    model: str
+    agent: str | None
+    seat: str | None
+    scope: Scope
+
+
+class Plan:
+    """Send `request`, then give this plan and the reply to `Holacache.report`."""
+
+    is_streaming = False
+
+    def __init__(
+        self,
+        subject: Subject,
+        request: Json,
+        decide: Callable[[], tuple[Decision, Bundle | None]],
+        ledger: Ledger,
+        notices: Notices,
+    ) -> None:
+        self._subject, self._ledger, self._notices = subject, ledger, notices
+        self._time, self._started = time.time(), time.monotonic()
+        self._unreported = [True]
+        self._decision: Decision | None = None
+        self._bundle: Bundle | None = None
+        self._previous: Footprint | None = None
+        self._resent = False
+        # Not keyed by the workspace, so that a change of workspace shows.
+        scope = subject.scope
+        chain = (subject.agent, subject.seat, scope.session, None if scope.session else scope.principal)
+        self._chain = hashlib.sha256(ascii(chain).encode()).hexdigest()[:32]
+        self.reply = Reply(subject.api)
+        failure = Shaped(request=request, bypass_reason="policy_unavailable", explanation="holacache itself failed.")
+        self._shaped = failure
+        with notices.contained("plan a request"):
+            self._decision, self._bundle = decide()
+            previous = self._previous = ledger.previous(self._chain)
+            hints = Hints(previous.written and Position(*previous.written), previous.sensitive) if previous else None
+            self._shaped = plan_request(subject.api, request, self._decision, self._bundle, scope, hints)
+            if self._shaped.bypass_reason:
+                notices.bypass(self._shaped.bypass_reason, self._shaped.explanation)
+        if self._shaped is failure and self._decision and self._decision.suppress_caching:
+            with notices.contained("remove a request's markers"):
+                failure.bypass_reason = self._decision.bypass_reason
+                failure.request = without_caching(subject.api, request, self._decision, self._bundle)
+
+    @property
+    def provider(self) -> str:
+        return self._subject.provider
+
+    @property
+    def request(self) -> Json:
+        return self._shaped.request
+
+    @property
+    def bypass_reason(self) -> BypassReason | None:
+        return self._shaped.bypass_reason
+
+    @property
+    def explanation(self) -> str:
+        return self._shaped.explanation
+
+    @property
+    def reuse_key(self) -> str | None:
+        return self._shaped.reuse_key
+
+    @property
+    def prefix_tokens(self) -> int | None:
+        return self._shaped.prefix_tokens
+
+    @property
+    def segments(self) -> list[Segment]:
+        return self._shaped.segments
+
+    def __repr__(self) -> str:
+        return f"<Plan {self._subject.provider}/{self._subject.model}: {self.bypass_reason or 'cached'}>"
+
+    def __del__(self) -> None:
+        # A stream that was dropped without being closed.
+        if self.is_streaming:
+            self.finish("cancelled")
+
+    def owns_prefix_change(self) -> bool:
+        """Whether a tag of ours may have changed the conversation's start. If so, the session remembers it."""
+        previous = self._previous
+        # With no previous call here, another machine may have made it.
+        self._resent = previous is None or previous.retagged or previous.reuse_key != self.reuse_key
+        return self._resent
+
+    def take(self, data: Json) -> None:
+        with self._notices.contained("read a reply"):
+            self.reply.take(data)
+
+    def fail(self, error: BaseException) -> None:
+        # Cancellation, Ctrl-C and a closed generator are the exceptions that are no `Exception`.
+        self.finish("failed" if isinstance(error, Exception) else "cancelled")
+
+    def disown(self) -> None:
+        """In a child process: the call is the parent's to report."""
+        self._unreported.clear()
+
+    def finish(self, status: Status) -> None:
+        """Only the first ending counts."""
+        try:
+            self._unreported.pop()
+        except IndexError:
+            return
+        with self._notices.contained("record a call"):
+            event, footprint, reason = self._event(status), None, None
+            with self._notices.contained("compare a call with the one before"):
+                footprint, reason = self._compare(event)
+            # The server may have seen calls of this session that this machine has not.
+            event.invalidation_reason = None if reason == "unexplained" else reason
+            self._ledger.record(Entry(event, reason, self._chain, footprint))
+
+    def _event(self, status: Status) -> Event:
+        subject, shaped, reply, bundle = self._subject, self._shaped, self.reply, self._bundle
+        usage = None
+        with self._notices.contained("read a call's usage"):
+            usage = normalise_usage(subject.api, reply.usage)
+        is_known = subject.api != "openai-chat" or bool(self._decision and self._decision.marker)
+        has_own_id = isinstance(reply.id, str) and (is_known or len(reply.id) >= SHORTEST_UNIQUE_ID)
+        principal = subject.scope.principal
+        return Event(
+            id=as_label(reply.id if has_own_id else None, ID_LENGTH) or uuid.uuid4().hex,
+            time=datetime.fromtimestamp(self._time, UTC),
+            provider=as_label(subject.provider) or "",
+            model=as_label(subject.model, MODEL_LENGTH) or "",
+            agent=as_label(subject.agent),
+            seat=as_label(subject.seat),
+            run=as_label(subject.scope.run, ID_LENGTH),
+            session=as_label(subject.scope.session, ID_LENGTH),
+            status=status,
+            provider_request_id=as_label(reply.request_id, ID_LENGTH),
+            service_tier=as_label(reply.service_tier),
+            requested=shaped.requested,
+            ttl_seconds=shaped.ttl_seconds,
+            prefix_tokens=shaped.prefix_tokens,
+            latency_ms=min(round((time.monotonic() - self._started) * 1000), COUNT_LIMIT - 1),
+            policy_revision=bundle.revision if bundle else None,
+            bypass_reason=shaped.bypass_reason,
+            principal=Hasher(bundle.hashing_key).digest({"principal": principal}) if bundle and principal else None,
+            reuse_key=shaped.reuse_key,
+            segments=shaped.segments or None,
+            usage=None if usage == Usage() else usage,
+        )
+
+    def _compare(self, event: Event) -> tuple[Footprint | None, InvalidationReason | None]:
+        bundle, decision, previous, scope = self._bundle, self._decision, self._previous, self._subject.scope
+        if bundle is None or decision is None:
+            return None, None
+        # The provider may have stored even a call that did not end well.
+        if event.status != "ok" and not self._shaped.hints.sensitive:
+            return None, None
+        call = footprint_of(self._shaped, bundle, decision, scope, self._time)
+        call.retagged = self._resent or bool(previous and (previous.retagged or previous.reuse_key != call.reuse_key))
+        if event.usage is None or event.outcome not in ("hit", "miss"):
+            # It cached nothing, so the next call is compared with the last one that did.
+            if previous and previous.held_tokens:
+                return replace(previous, retagged=call.retagged, sensitive=call.sensitive), None
+            return call, None
+        note_usage(
+            call, previous, event.usage, event.ttl_seconds, bundle.catalog.find(decision.provider, decision.model)
+        )
+        if previous is None:
+            return call, None
+        return call, reason_for(previous, call, self._shaped, event.usage, scope.session is not None)

@@ -1,0 +1,1 @@
+"""Reads agents' own logs into events. It runs where the logs are, and takes only metadata."""

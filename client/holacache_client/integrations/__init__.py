@@ -1,0 +1,1 @@
+"""Hooks into frameworks that make the model call themselves."""

@@ -1,0 +1,97 @@
+"""Reports the calls that LiteLLM makes. It changes no request."""
+
+import uuid
+from collections.abc import Mapping
+from datetime import UTC, datetime
+from typing import Any
+
+from litellm.integrations.custom_logger import CustomLogger
+
+from holacache_client.calls.scopes import Scopes
+from holacache_client.notices import Notices
+from holacache_client.rules.events import Event, Status
+from holacache_client.rules.labels import ID_LENGTH, MODEL_LENGTH, NAME_LENGTH, SHORTEST_UNIQUE_ID, as_label
+from holacache_client.rules.providers import provider_id
+from holacache_client.rules.usage import COUNT_LIMIT, Usage, normalise_usage
+from holacache_client.state.call_log import Entry, Ledger
+
+_MODEL_CALLS = ("completion", "responses", "anthropic_messages", "generate_content", "generate_content_stream")
+_REQUEST_IDS = ("llm_provider-request-id", "llm_provider-x-request-id", "llm_provider-x-amzn-requestid")
+# The only sign that LiteLLM gives of `mock_response`.
+_MOCKED_REPLY = "my-original-response"
+
+
+class Callback(CustomLogger):  # type: ignore[misc]
+    def __init__(self, names: dict[str, str], scopes: Scopes, ledger: Ledger, notices: Notices) -> None:
+        super().__init__()
+        self._names, self._scopes, self._ledger, self._notices = names, scopes, ledger, notices
+
+    def __deepcopy__(self, memo: object) -> "Callback":
+        # LiteLLM copies a call's arguments, callbacks included.
+        return self
+
+    def log_pre_api_call(self, model: str, messages: Any, kwargs: dict[str, Any]) -> None:
+        # The other hooks run on other threads, outside the caller's scope.
+        kwargs.setdefault("holacache_scope", self._scopes.current())
+
+    def log_success_event(self, kwargs: dict[str, Any], response_obj: Any, start_time: Any, end_time: Any) -> None:
+        self._report(kwargs, response_obj, "ok", start_time, end_time)
+
+    def log_failure_event(self, kwargs: dict[str, Any], response_obj: Any, start_time: Any, end_time: Any) -> None:
+        self._report(kwargs, None, "failed", start_time, end_time)
+
+    async def async_log_success_event(self, *arguments: Any, **named: Any) -> None:
+        self.log_success_event(*arguments, **named)
+
+    async def async_log_failure_event(self, *arguments: Any, **named: Any) -> None:
+        self.log_failure_event(*arguments, **named)
+
+    def _report(self, call: dict[str, Any], reply: Any, status: Status, start: datetime, end: datetime) -> None:
+        with self._notices.contained("record a call of LiteLLM's"):
+            logged = call.get("standard_logging_object") or {}
+            # No provider sees a call that LiteLLM's own cache answers, or that its proxy refuses.
+            is_mocked = call.get("original_response") == _MOCKED_REPLY
+            was_sent = call.get("api_call_start_time") and not (logged.get("cache_hit") or is_mocked)
+            if was_sent and str(logged.get("call_type")).endswith(_MODEL_CALLS):
+                event = self._event(call, logged, status, start, end)
+                tier = getattr(reply, "service_tier", None) or getattr(
+                    getattr(reply, "usage", None), "service_tier", None
+                )
+                event.service_tier = as_label(tier) if isinstance(tier, str) else None
+                self._ledger.record(Entry(event, None, "", None))
+
+    def _event(
+        self, call: dict[str, Any], logged: Mapping[str, Any], status: Status, start: datetime, end: datetime
+    ) -> Event:
+        parameters = call.get("litellm_params") or {}
+        # The scope wins over the callback's own names, and a call's metadata over both.
+        names = self._names | call.get("holacache_scope", {})
+        for metadata in (parameters.get("metadata"), parameters.get("litellm_metadata")):
+            given = (metadata or {}).get("holacache")
+            names |= given if isinstance(given, dict) else {}
+
+        def label(name: str, limit: int) -> str | None:
+            return as_label(str(names[name]), limit) if names.get(name) else None
+
+        usage = normalise_usage("litellm", logged["metadata"].get("usage_object") or {}) if status == "ok" else Usage()
+        headers = logged["hidden_params"].get("additional_headers") or {}
+        request_id = next(filter(None, map(headers.get, _REQUEST_IDS)), None)
+        host, reply_id = str(logged.get("custom_llm_provider") or "unknown"), str(logged.get("id"))
+        if status != "ok":
+            # Attempts share the call's id.
+            reply_id = f"{reply_id}-{call['api_call_start_time'].timestamp()}"
+        return Event(
+            id=as_label(reply_id, ID_LENGTH) or "" if len(reply_id) >= SHORTEST_UNIQUE_ID else uuid.uuid4().hex,
+            time=start.astimezone(UTC),
+            provider=as_label(provider_id(host)) or "",
+            model=as_label(str(call.get("model") or logged["model"]).removeprefix(f"{host}/"), MODEL_LENGTH) or "",
+            agent=label("agent", NAME_LENGTH),
+            seat=label("seat", NAME_LENGTH),
+            run=label("run", ID_LENGTH),
+            session=label("session", ID_LENGTH),
+            status=status,
+            provider_request_id=as_label(request_id, ID_LENGTH),
+            latency_ms=min(max(round((end - start).total_seconds() * 1000), 0), COUNT_LIMIT - 1),
+            # LiteLLM writes zeros for a usage that it did not get.
+            usage=usage if usage.total_input else None,
+        )

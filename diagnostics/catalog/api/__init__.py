@@ -1,0 +1,1 @@
+"""The routes for capabilities, prices and a model's deletion."""

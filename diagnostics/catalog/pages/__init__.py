@@ -1,0 +1,1 @@
+"""The model cards, and the settings pages for capabilities and prices."""

@@ -1,0 +1,16 @@
+"""Reads the lists and durations that people type into the catalog's forms."""
+
+import re
+
+from holacache_client.rules.durations import parse_duration
+from holacache_client.rules.errors import Fault
+
+
+def seconds_in(field: str, text: str) -> int:
+    if (seconds := parse_duration(text)) is None:
+        raise Fault(field, "takes durations such as 5m, 1h or 300")
+    return seconds
+
+
+def items_in(text: str) -> list[str]:
+    return [word.strip() for word in re.split(r"[,;\n]", text) if word.strip()]

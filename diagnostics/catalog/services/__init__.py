@@ -1,0 +1,1 @@
+"""Changes to capabilities and prices, and a model's deletion."""

@@ -1,1 +1,0 @@
-"""Raw events, as they are stored."""

@@ -1,0 +1,88 @@
+"""Brings a workspace's figures up to date. Safe to run twice at once: each batch holds the workspace's lock."""
+
+import time
+from collections.abc import Callable
+
+from django.db import transaction
+
+from diagnostics.database import let_other_writers_in
+from diagnostics.pipeline.analyser import Examiner
+from diagnostics.pipeline.finding_changes import FindingChanges
+from diagnostics.pipeline.reprocessing import advance_rework
+from diagnostics.pipeline.rollup_changes import RollupChanges
+from diagnostics.pipeline.set_aside import set_aside
+from diagnostics.storage.calls import Call
+from diagnostics.storage.store import EventStore
+from tenants.api.problems import DATABASE_AWAY
+from tenants.workspaces.models import Workspace
+
+BATCH_SIZE = 2000
+# A late write changes the TTL that every later read of its session is judged by. Marking only the next call
+# would take a batch for each of them.
+_CASCADE = 200
+
+
+def settle(workspace: Workspace, seconds: float = float("inf")) -> None:
+    """Work until nothing is pending, or the time is up."""
+    store, deadline = EventStore(workspace), time.monotonic() + seconds
+    while settle_batch(store) and time.monotonic() < deadline:
+        let_other_writers_in()
+
+
+def settle_batch(store: EventStore, size: int = BATCH_SIZE) -> bool:
+    """True if there may be more to do."""
+    try:
+        return _batch(store, size, _count)
+    except DATABASE_AWAY:
+        raise
+    except Exception:
+        return _batch(store, size, _count_what_can_be)
+
+
+@transaction.atomic
+def _batch(store: EventStore, size: int, count: Callable[[EventStore, list[Call]], bool]) -> bool:
+    store.lock()
+    calls = store.pending(size)
+    has_outdated_others = bool(calls) and count(store, calls)
+    # Rework comes last, so that it never holds up fresh events.
+    more = len(calls) == size or has_outdated_others or advance_rework(store, size)
+    if not more:
+        store.set_idle()
+    return more
+
+
+def _count(store: EventStore, calls: list[Call]) -> bool:
+    """True if that outdates other events."""
+    stale: set[int] = set()
+    changes, findings = RollupChanges(), FindingChanges(calls)
+    changes.retract(calls)
+    for call, reaches_further in Examiner(store.workspace.tenant_id, stores_prices=True).examine(store, calls):
+        stale.update([call.seq, *(store.seqs_from(call, _CASCADE) if reaches_further else ())])
+    changes.count(calls)
+    changes.save(store)
+    store.mark_stale(stale)
+    store.save_findings(calls)
+    findings.save(store, calls)
+    store.note_latest(calls)
+    return bool(stale)
+
+
+def _count_what_can_be(store: EventStore, calls: list[Call]) -> bool:
+    """Halves the calls until those that raise stand alone."""
+    # A fault that needs no event is none of theirs.
+    _count(store, [])
+    # The earliest first, so that a bad event is gone before the next call is compared with it.
+    groups = [[call.seq for call in calls]]
+    while groups:
+        seqs = groups.pop()
+        try:
+            with transaction.atomic():
+                _count(store, store.calls(seqs))
+        except DATABASE_AWAY:
+            raise
+        except Exception as error:
+            if len(seqs) == 1:
+                set_aside(store, store.calls(seqs)[0], error)
+            else:
+                groups += [seqs[len(seqs) // 2 :], seqs[: len(seqs) // 2]]
+    return True

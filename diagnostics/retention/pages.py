@@ -1,0 +1,93 @@
+"""Settings: retention, the tenant's export, and deletions."""
+
+from typing import Any
+
+from django import forms
+from django.contrib import messages
+from django.http import HttpResponse
+from django.shortcuts import redirect
+
+from diagnostics.retention.deletion import delete_tenant, delete_workspace
+from diagnostics.retention.export import export_tenant
+from holacache_client.rules.errors import Fault
+from tenants.api.fields import validated
+from tenants.keys.roles import OWNERS
+from tenants.retention.api import NewRetention
+from tenants.retention.services import set_retention
+from tenants.web.forms import Form
+from tenants.web.settings import InSettings, Tab
+from tenants.web.tables import Table
+
+
+class RetentionForm(Form):
+    raw_event_days = forms.IntegerField(label="Days to keep raw events", help_text="Runs and replays need them.")
+    rollup_months = forms.IntegerField(label="Months to keep rollups", help_text="Every figure comes from them.")
+
+
+class EditRetention(InSettings):
+    title, intro = "Retention", "What is past a shorter period is purged within minutes, for good."
+
+    def form(self, data: Any) -> forms.Form:
+        return RetentionForm(data, initial={name: getattr(self.tenant, name) for name in RetentionForm.base_fields})
+
+    def act(self, data: dict[str, Any]) -> HttpResponse:
+        set_retention(self.actor, **validated(NewRetention, data))
+        return self.done("The retention is saved.")
+
+
+class ExportTenant(InSettings):
+    roles, title, submit = OWNERS, "Export all data", "Download"
+    intro = "One zip file with the events, rollups, findings, policies, consents, members and the signed ledger."
+
+    def act(self, data: dict[str, Any]) -> Any:
+        return export_tenant(self.actor, self.tenant.slug)
+
+
+class _Deletion(InSettings):
+    roles, submit, is_dangerous = OWNERS, "Delete for good", True
+
+    class form_class(Form):
+        name = forms.CharField(label="Type its name to confirm")
+
+    def confirm(self, data: dict[str, Any], slug: str) -> None:
+        if data["name"] != slug:
+            raise Fault("", f"That is not {slug}")
+
+
+class DeleteWorkspace(_Deletion):
+    intro = "Its keys, policy, events and figures go, and its consents are revoked. Its compliance findings stay."
+
+    def prepare(self) -> None:
+        self.title = f"Delete the workspace {self.workspace.slug}"
+
+    def act(self, data: dict[str, Any]) -> HttpResponse:
+        self.confirm(data, self.workspace.slug)
+        delete_workspace(self.actor, self.workspace.slug)
+        return self.done("The workspace is deleted.")
+
+
+class DeleteTenant(_Deletion):
+    intro = "Everything goes: workspaces, keys, members, events, consents, findings and the ledger. Export it first."
+
+    def prepare(self) -> None:
+        self.title = f"Delete the tenant {self.tenant.slug}"
+
+    def act(self, data: dict[str, Any]) -> HttpResponse:
+        self.confirm(data, self.tenant.slug)
+        delete_tenant(self.actor)
+        messages.success(self.request, "The tenant is deleted.")
+        return redirect("home")
+
+
+class Data(Tab):
+    title, adds = "Data", ("Change the retention", "edit-retention")
+    intro = "holacache stores counts, ids and labels, and never a prompt or a reply."
+
+    def tables(self) -> dict[str, Table]:
+        table = Table("How long it is kept", ["What", "For"])
+        table.add("Raw events", f"{self.tenant.raw_event_days:,} days from arrival")
+        table.add("Rollups", f"{self.tenant.rollup_months} months")
+        whole = {"Export": self.action("export-tenant"), "Delete": self.action("delete-tenant")}
+        table.add("Consents, findings and the ledger", "As long as the tenant")
+        table.add("The tenant", "Until an owner deletes it", actions=whole if self.role in OWNERS else {})
+        return {"retention": table}

@@ -1,0 +1,1 @@
+"""The large tables (events, rollups and findings) and their queries."""

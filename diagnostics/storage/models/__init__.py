@@ -1,0 +1,1 @@
+"""The tables, one module for each kind of row."""

@@ -1,1 +1,0 @@
-"""Reads agents' own logs into events. It runs where the logs are, and takes metadata alone."""

@@ -1,0 +1,223 @@
+"""The pages that come before any tenant."""
+
+import logging
+from typing import Any, cast
+
+from django import forms
+from django.conf import settings
+from django.contrib import messages
+from django.contrib.auth import authenticate, password_validation
+from django.contrib.auth import views as auth_views
+from django.contrib.auth.mixins import LoginRequiredMixin
+from django.contrib.auth.models import User
+from django.core.mail import send_mail
+from django.db import transaction
+from django.http import HttpRequest, HttpResponse, HttpResponseBase
+from django.shortcuts import redirect
+from django.urls import reverse, reverse_lazy
+from django.utils.http import urlencode
+from django.views import View
+from django_scopes import scopes_disabled
+
+from holacache_client.rules.errors import Fault
+from tenants.errors import Conflict, Forbidden, Refused
+from tenants.members import services
+from tenants.members.throttle import WINDOW, Throttle, network_address_of
+from tenants.web.errors import error_page
+from tenants.web.forms import Form, FormMixin
+from tenants.workspaces.enrolment import establish
+from tenants.workspaces.models import SLUG_LENGTH, Tenant
+
+logger = logging.getLogger(__name__)
+
+
+class Throttled(Refused):
+    status = 429
+
+    def __init__(self) -> None:
+        super().__init__(Fault("", f"Too many attempts. Try again in {WINDOW.seconds // 60} minutes"))
+
+
+class EmailForm(Form):
+    email = forms.EmailField(max_length=150, widget=forms.EmailInput({"autocomplete": "username", "autofocus": True}))
+
+
+class SignInForm(EmailForm):
+    password = forms.CharField(strip=False, widget=forms.PasswordInput({"autocomplete": "current-password"}))
+
+
+class AccountForm(EmailForm):
+    password = forms.CharField(
+        strip=False,
+        help_text="At least 10 characters.",
+        validators=[password_validation.validate_password],
+        widget=forms.PasswordInput({"autocomplete": "new-password"}),
+    )
+
+
+class TenantForm(Form):
+    tenant = forms.CharField(max_length=SLUG_LENGTH, help_text="Your organisation, such as acme.")
+    workspace = forms.CharField(max_length=SLUG_LENGTH, initial="prod", help_text="An environment or a team in it.")
+
+
+class Doorway(FormMixin, View):
+    template = "tenants/web/account.html"
+    sso_url = ""
+
+    def offer_ways_in(self, form_class: type[Form], then: str) -> None:
+        if settings.OIDC_ISSUER:
+            self.sso_url = reverse("openid_connect_login", query={"next": then})
+        if settings.PASSWORDS:
+            self.form_class = form_class
+        else:
+            self.submit = ""
+
+    def account(self, data: dict[str, Any]) -> User:
+        """The person who is signed in, or else the one whom the form describes."""
+        if self.request.user.is_authenticated:
+            return self.request.user
+        _need_passwords()
+        return services.create_user(data["email"], data["password"])
+
+    def throttle(self, purpose: str, email: str) -> Throttle:
+        throttle = Throttle(purpose, services.normal_email(email), network_address_of(self.request))
+        if not throttle.admits():
+            raise Throttled
+        return throttle
+
+
+def _need_passwords() -> None:
+    if not settings.PASSWORDS:
+        raise Forbidden(Fault("", "Passwords are turned off here. Use single sign-on"))
+
+
+class Home(LoginRequiredMixin, View):
+    def get(self, request: HttpRequest) -> HttpResponse:
+        user = cast(User, request.user)
+        if slugs := {member.tenant_id: member.tenant.slug for member in services.memberships(user)}:
+            return redirect("overview", slugs.get(request.session.get("tenant", 0), min(slugs.values())))
+        if user.is_superuser:
+            return redirect("new-tenant")
+        return error_page(request, 403, "You belong to no tenant. Ask an owner for an invitation.")
+
+
+class SignIn(Doorway):
+    title = submit = "Sign in"
+
+    def prepare(self) -> None:
+        self.offer_ways_in(SignInForm, self.return_url())
+        self.links = {"Forgot your password?": reverse("forgot-password")} if settings.PASSWORDS else {}
+        if services.operator() is None:
+            self.intro = "Nobody has an account yet. Open the one-time link that holacache serve printed."
+
+    def act(self, data: dict[str, Any]) -> HttpResponse:
+        _need_passwords()
+        throttle = self.throttle("sign-in", data["email"])
+        user = authenticate(self.request, username=services.normal_email(data["email"]), password=data["password"])
+        if user is None:
+            raise Refused(Fault("", "The email or the password is wrong"))
+        throttle.forgive()
+        services.sign_in(self.request, user, "password")
+        return redirect(self.return_url())
+
+
+class SetUp(Doorway):
+    title, submit = "Welcome to holacache", "Create the owner"
+    intro = "This account will own the tenants that are here already, and can create more."
+
+    def dispatch(self, request: HttpRequest, *args: Any, **kwargs: Any) -> HttpResponseBase:
+        if not services.may_set_up(kwargs["token"]):
+            fix = "Until there is an owner, each start of the server prints a new one."
+            return error_page(request, 404, f"This link has been used or has expired. {fix}")
+        if not request.user.is_authenticated:
+            self.offer_ways_in(AccountForm, request.path)
+        return super().dispatch(request, *args, **kwargs)
+
+    def act(self, data: dict[str, Any]) -> HttpResponse:
+        with transaction.atomic():
+            services.make_operator(user := self.account(data))
+        services.sign_in(self.request, user, "set-up link")
+        return redirect("home")
+
+
+class Join(Doorway):
+    def dispatch(self, request: HttpRequest, *args: Any, **kwargs: Any) -> HttpResponseBase:
+        if (invitation := services.open_invitation(kwargs["token"])) is None:
+            return error_page(request, 404, "This invitation has been used or has expired. Ask an owner for a new one.")
+        self.invitation, self.title, self.submit = invitation, f"Join {invitation.tenant.slug}", "Join"
+        self.intro = f"You are invited with the role {invitation.role}."
+        if not request.user.is_authenticated:
+            self.offer_ways_in(AccountForm, request.path)
+        if settings.PASSWORDS and not request.user.is_authenticated:
+            self.links = {"I have an account already": f"{reverse('sign-in')}?{urlencode({'next': request.path})}"}
+        return super().dispatch(request, *args, **kwargs)
+
+    def act(self, data: dict[str, Any]) -> HttpResponse:
+        with transaction.atomic():
+            services.accept_invitation(self.invitation, user := self.account(data))
+        services.sign_in(self.request, user, "invitation")
+        return redirect("overview", self.invitation.tenant.slug)
+
+
+class NewTenant(LoginRequiredMixin, Doorway):
+    title, submit, form_class = "Create a tenant", "Create", TenantForm
+
+    def prepare(self) -> None:
+        if not cast(User, self.request.user).is_superuser:
+            raise Forbidden(Fault("", "Only the installation's first owner creates tenants"))
+
+    def act(self, data: dict[str, Any]) -> HttpResponse:
+        slug = data["tenant"].lower()
+        with scopes_disabled():
+            if Tenant.objects.filter(slug=slug).exists():
+                raise Conflict(Fault("tenant", "is taken"))
+        establish(slug, data["workspace"].lower(), f"user:{self.request.user.get_username()}")
+        return redirect("overview", slug)
+
+
+class ForgotPassword(Doorway):
+    title = "Reset your password"
+
+    def prepare(self) -> None:
+        _need_passwords()
+        self.links = {"Back to sign-in": reverse("sign-in")}
+        if settings.SENDS_EMAIL:
+            self.submit, self.form_class = "Email me a link", EmailForm
+        else:
+            self.submit = ""
+            self.intro = (
+                "This server sends no email. Ask whoever runs it for a link from: holacache reset-password EMAIL"
+            )
+
+    def act(self, data: dict[str, Any]) -> HttpResponse:
+        if data:
+            self.throttle("reset", data["email"])
+            if user := services.find_user(data["email"]):
+                link = settings.PUBLIC_URL + services.password_reset_path(user)
+                text = f"Choose a new password within an hour:\n\n{link}\n\nIf you did not ask for this, ignore it.\n"
+                try:
+                    send_mail("Your holacache password", text, None, [user.email])
+                except OSError as error:
+                    # The page must not show whether the address has an account.
+                    logger.error("No password email was sent (%s). Check HOLACACHE_EMAIL_URL.", type(error).__name__)
+            messages.success(self.request, "If that address has an account, a link is on its way.")
+        return redirect("sign-in")
+
+
+class NewPassword(auth_views.PasswordResetConfirmView):
+    template_name, post_reset_login, success_url = "tenants/web/account.html", True, reverse_lazy("home")
+
+    def dispatch(self, request: HttpRequest, *args: Any, **kwargs: Any) -> HttpResponseBase:
+        _need_passwords()
+        return super().dispatch(request, *args, **kwargs)
+
+    def form_valid(self, form: Any) -> HttpResponse:
+        services.record_sign_in(form.user, "password reset")
+        return super().form_valid(form)
+
+    def render_to_response(self, context: dict[str, Any], **options: Any) -> HttpResponse:
+        if not context["validlink"]:
+            return error_page(self.request, 404, "This link has been used or has expired. Ask for a new one.")
+        context["form"].label_suffix = ""
+        context["form"].fields["new_password1"].help_text = AccountForm.base_fields["password"].help_text
+        return super().render_to_response(context | {"page": {"title": "Choose a new password", "submit": "Save"}})

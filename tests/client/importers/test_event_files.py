@@ -1,0 +1,56 @@
+import json
+
+import pytest
+
+from holacache_client.importers import event_files
+from holacache_client.importers.imported_calls import Harvest
+
+EVENT = {"id": "007", "time": "2026-12-01T10:00:00Z", "provider": "acme", "model": "m1", "requested": True}
+USAGE = {"uncached": 12, "cache_read": 9000}
+HEAD, ROW = "id,time,provider,model,requested", "007,2026-12-01T10:00:00Z,acme,m1,true"
+
+
+def read(folder, name, content):
+    (folder / name).write_bytes(content if isinstance(content, bytes) else content.encode())
+    harvest = Harvest(event_files.open_file)
+    harvest.read_file(folder / name)
+    return harvest.events(), [text.partition(", ")[2] for text in harvest.skipped]
+
+
+@pytest.mark.parametrize(
+    "table",
+    [
+        *(f"{HEAD},uncached,cache_read\n{ROW},12,9E+03".replace("Z", zone) for zone in ("Z", "+00", " UTC")),
+        f'\ufeff{HEAD},usage.uncached,usage.cache_read,\r\n\r\n{ROW},12.0,"9,000",\r\n,,,,,,,\r\n',
+        "sep=;\nID;Time;Provider;Model;Requested;Uncached;Cache Read\n"
+        "007;2026-12-01 11:00:00+01:00;acme;m1;TRUE;12;9 000\n",
+        f"{HEAD},uncached,cache_read,seat\r{ROW},12,9000,\r".replace(",", "\t"),
+        f"{HEAD},uncached,cache_read\n{ROW},12,9000\n".replace(",", " , "),
+        f'{HEAD},usage\n{ROW},"{{""uncached"": 12, ""cache_read"": 9000}}"\n',
+        f"{HEAD},usage_format,usage.inputTokens,usage.cacheReadInputTokens\n{ROW},bedrock-converse,12,9000\n",
+    ],
+)
+def test_a_table_reads_as_json_does_however_it_was_saved(tmp_path, table):
+    events, _ = read(tmp_path, "events.jsonl", json.dumps(EVENT | {"usage": USAGE}))
+    assert (events[0].usage.cache_read, events[0].source) == (9000, "import")
+    assert read(tmp_path, "events.CSV", table) == (events, [])
+
+
+@pytest.mark.parametrize(
+    ("table", "cause"),
+    [
+        (f"{HEAD},cache_read\n{ROW},9.000", "line 2: usage has a mark that may be for thousands"),
+        (f"{HEAD},cache_read\n{ROW},9,000", "line 2: a cell is in a column with no name"),
+        (f"{HEAD},cache_read\n{ROW},many", "line 2: usage.cache_read expected int"),
+        (f"{HEAD}\n{ROW.replace('Z', '')}", "line 2: time must be an RFC 3339 time with its offset"),
+        (f"{HEAD},prompt\n{ROW},hello", "line 1: the column prompt is no field"),
+        (f"{HEAD},model\n{ROW},m2", "line 1: the column model is given twice"),
+        (f"{HEAD},output,usage\n{ROW},1,{{}}", "line 2: usage is given both whole and in parts"),
+        (f'{HEAD},seat\n{ROW},"open', "line 2: not CSV"),
+        (f"{HEAD},seat\n{ROW},café".encode("cp1252"), "line 2: not UTF-8"),
+    ],
+)
+def test_what_is_wrong_or_ambiguous_is_named(tmp_path, table, cause):
+    events, (skipped,) = read(tmp_path, "events.csv", table)
+    assert events == []
+    assert skipped.startswith(cause)
