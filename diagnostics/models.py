@@ -3,10 +3,10 @@
 from diagnostics.advice.models import Advice
 from diagnostics.alerts.models import Alert, Channel, Delivery
 from diagnostics.pricing.models import PriceSnapshot
-from diagnostics.replay.models import Study
-from diagnostics.storage.models.events import EventRow, Receipt, Series, Stream
+from diagnostics.replay.models import ReplayJob
+from diagnostics.storage.models.events import EventRow, Receipt, Series, WorkspaceCursor
 from diagnostics.storage.models.findings import Finding
-from diagnostics.storage.models.rollups import Rework, Rollup, SetAside
+from diagnostics.storage.models.rollups import ReprocessRequest, Rollup, SetAside
 
 __all__ = [
     "Advice",
@@ -17,10 +17,10 @@ __all__ = [
     "Finding",
     "PriceSnapshot",
     "Receipt",
-    "Rework",
+    "ReplayJob",
+    "ReprocessRequest",
     "Rollup",
     "Series",
     "SetAside",
-    "Stream",
-    "Study",
+    "WorkspaceCursor",
 ]

@@ -18,11 +18,11 @@ from diagnostics.advice.refresh import advice_steps, queue_daily_refresh
 from diagnostics.alerts.deliveries import claim_due, deliver
 from diagnostics.alerts.models import Delivery
 from diagnostics.alerts.services import check_alerts
-from diagnostics.pipeline.job import settle
-from diagnostics.replay.jobs import replay_steps, run_studies
-from diagnostics.replay.models import Study
+from diagnostics.pipeline.job import process_pending
+from diagnostics.replay.jobs import replay_steps, run_jobs
+from diagnostics.replay.models import ReplayJob
 from diagnostics.retention.purge import purge_tenant
-from diagnostics.storage.models.events import Stream
+from diagnostics.storage.models.events import WorkspaceCursor
 from holacache import heartbeat
 from holacache.catalog.shipped_prices import load_price_library
 from tenants.errors import TooMany
@@ -45,14 +45,14 @@ def sweep() -> None:
         settle_workspace.apply_async(ids, expires=_EXPIRY_SECONDS)
     _start_deliveries()
     with scopes_disabled():
-        if Study.objects.filter(claimed_until__lte=timezone.now()).exists():
+        if ReplayJob.objects.filter(claimed_until__lte=timezone.now()).exists():
             study.apply_async(expires=_CHORE_EXPIRY_SECONDS)
 
 
 def _workspaces_with_work() -> list[tuple[int, int]]:
     with scopes_disabled():
-        streams = Stream.objects.filter(has_work=True, workspace__deleted_at=None)
-        waiting = list(streams.values_list("workspace__tenant_id", "workspace_id"))
+        cursors = WorkspaceCursor.objects.filter(has_work=True, workspace__deleted_at=None)
+        waiting = list(cursors.values_list("workspace__tenant_id", "workspace_id"))
     # Otherwise the same workspaces would always be the ones whose tasks expire.
     random.shuffle(waiting)
     # Each tenant has a turn before any has a second.
@@ -87,7 +87,7 @@ def study() -> None:
         _start_deliveries()
 
     load_price_library()
-    run_studies(_STUDIES, between_turns)
+    run_jobs(_STUDIES, between_turns)
 
 
 @shared_task
@@ -96,7 +96,7 @@ def settle_workspace(tenant_id: int, workspace_id: int) -> None:
     load_price_library()
     with scope(tenant=tenant_id):
         for workspace in Workspace.objects.filter(id=workspace_id):
-            settle(workspace, _TURN_SECONDS)
+            process_pending(workspace, _TURN_SECONDS)
 
 
 @shared_task

@@ -1,14 +1,14 @@
 """Why an operation was refused. The API, the command and the pages each show these in their own way."""
 
-from holacache_client.rules.errors import Fault
+from holacache_client.rules.errors import FieldError
 
 
 class Refused(Exception):
     status = 400
 
-    def __init__(self, *faults: Fault) -> None:
-        super().__init__("; ".join(map(str, faults)))
-        self.faults = faults
+    def __init__(self, *field_errors: FieldError) -> None:
+        super().__init__("; ".join(map(str, field_errors)))
+        self.field_errors = field_errors
 
 
 class Unauthenticated(Refused):
@@ -25,7 +25,7 @@ class Missing(Refused):
     status = 404
 
     def __init__(self, field: str) -> None:
-        super().__init__(Fault(field, "does not exist"))
+        super().__init__(FieldError(field, "does not exist"))
 
 
 class Conflict(Refused):
@@ -47,6 +47,6 @@ class Unsupported(Refused):
 class TooMany(Refused):
     status = 429
 
-    def __init__(self, fault: Fault, retry_after: int = 5) -> None:
-        super().__init__(fault)
+    def __init__(self, field_error: FieldError, retry_after: int = 5) -> None:
+        super().__init__(field_error)
         self.retry_after = retry_after

@@ -21,7 +21,7 @@ def furnish_loop(organisation, number=1):
     organisation.report(conversation(1, 1, model="unpriced", agent="a1")[0])
     organisation.run_job()
     organisation.report(conversation(1, 1, agent="a1")[0])
-    with mock.patch("diagnostics.pipeline.classifier.Judge.judge", side_effect=ValueError):
+    with mock.patch("diagnostics.pipeline.classifier.ConsentClassifier.classify", side_effect=ValueError):
         organisation.run_job()
     with organisation.scope():
         check_alerts(organisation.id)

@@ -14,7 +14,7 @@ from django.test import Client
 from django.utils.html import strip_tags
 from django_scopes import scope, scopes_disabled
 
-from diagnostics.pipeline.job import settle_batch
+from diagnostics.pipeline.job import process_batch
 from diagnostics.retention.purge import purge_tenant
 from diagnostics.storage.store import EventStore
 from tenants.members import services as members
@@ -171,7 +171,7 @@ class Organisation:
         with self.scope():
             for workspace in Workspace.objects.all():
                 for _ in range(batches):
-                    if not settle_batch(EventStore(workspace), batch_size):
+                    if not process_batch(EventStore(workspace), batch_size):
                         break
 
     def purge(self):

@@ -130,7 +130,7 @@ class Holacache:
         from holacache_client.integrations.litellm import Callback
 
         names = _named(agent=self._config.agent, seat=seat)
-        return Callback(names, self._scopes, self._runtime.ledger, self._runtime.notices)
+        return Callback(names, self._scopes, self._runtime.call_log, self._runtime.notices)
 
     def run_summary(self, run: object, *, timeout: float = 2) -> RunSummary:
         """Waits for at most `timeout` seconds to get the money from the server."""
@@ -139,12 +139,12 @@ class Holacache:
         served = self._runtime.served_run(label, deadline) if self.flush(timeout) else {}
         while True:
             with suppress(Unavailable):
-                return summarise(str(run), self._runtime.ledger.calls_of(label), served)
+                return summarise(str(run), self._runtime.call_log.calls_of(label), served)
             if time.monotonic() > deadline + 1:
                 raise TimeoutError("Another process keeps prompt-cache.sqlite3 locked.")
 
     def outbox(self) -> Outbox:
-        return Outbox(*self._runtime.ledger.counts())
+        return Outbox(*self._runtime.call_log.counts())
 
     def ready(self, timeout: float = 2) -> bool:
         """Whether there is a policy within its lease. If not, it asks the server first."""
@@ -168,7 +168,7 @@ class Holacache:
         self, api: Api, provider: str, model: str, request: Json, seat: str | None, names: dict[str, str]
     ) -> Plan:
         subject = Subject(api, provider, model, self._config.agent, _name(seat), Scope(**names))
-        return Plan(subject, request, partial(self._decide, subject), self._runtime.ledger, self._runtime.notices)
+        return Plan(subject, request, partial(self._decide, subject), self._runtime.call_log, self._runtime.notices)
 
     def _decide(self, subject: Subject) -> tuple[Decision, Bundle | None]:
         bundle, is_leased = self._runtime.current()

@@ -45,5 +45,5 @@ class Notices:
             yield
         except Exception as error:
             place = traceback.extract_tb(error.__traceback__)[-1]
-            fault = f"{type(error).__name__} in {place.name}, line {place.lineno}"
-            self.once(f"{doing} {fault}", f"could not {doing} ({fault}). Model calls go on.")
+            failure = f"{type(error).__name__} in {place.name}, line {place.lineno}"
+            self.once(f"{doing} {failure}", f"could not {doing} ({failure}). Model calls go on.")

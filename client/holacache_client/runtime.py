@@ -14,7 +14,7 @@ from holacache_client.link.sender import Sender
 from holacache_client.link.server import Server, Unreachable
 from holacache_client.notices import Notices
 from holacache_client.rules.bundle import Bundle
-from holacache_client.state.call_log import Ledger
+from holacache_client.state.call_log import CallLog
 from holacache_client.state.database import Database, Unavailable, state_folder
 from holacache_client.state.leases import Leases
 
@@ -35,9 +35,9 @@ class Runtime:
         self._server = self._server_at(url, key)
         self._database = Database(state_folder(state_dir), self.notices)
         credential = self._server.credential if self._server else ""
-        self.ledger = Ledger(self._database, self.notices, credential, agent, limit)
+        self.call_log = CallLog(self._database, self.notices, credential, agent, limit)
         self._poller = self._server and Poller(self._server, Leases(self._database, credential), self.notices)
-        sender = Sender(self._server, self._database, self.ledger, self.notices)
+        sender = Sender(self._server, self._database, self.call_log, self.notices)
         # Two threads, so that a slow upload never delays a revocation.
         self._sending = Loop("send events", sender.work, self.notices, threads)
         self._polling = self._poller and Loop("fetch the policy", self._poller.poll, self.notices, threads)
@@ -68,7 +68,7 @@ class Runtime:
         if self._polling and not self._polling.threaded and self._polling.due <= time.monotonic() < deadline:
             self._polling.run_now(deadline - time.monotonic())
         with suppress(Unavailable):
-            return self.ledger.counts()[0] == 0
+            return self.call_log.counts()[0] == 0
         return False
 
     def served_run(self, run: str, deadline: float) -> dict[str, Any]:
@@ -89,7 +89,7 @@ class Runtime:
         for loop in self._loops:
             loop.stop()
         with suppress(Unavailable):
-            self.ledger.write_out()
+            self.call_log.write_out()
         self._database.release_file()
         if self._server:
             self._server.close()
@@ -105,7 +105,7 @@ class Runtime:
         return None
 
     def _resume_in_child(self) -> None:
-        self.ledger.forget_unwritten()
+        self.call_log.forget_unwritten()
         for plan in list(self.open_plans):
             plan.disown()
         if self._server:

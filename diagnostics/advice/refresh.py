@@ -13,19 +13,19 @@ from diagnostics.advice.entries import edited, place_of
 from diagnostics.advice.items import Change, Evidence, Realised
 from diagnostics.advice.models import Advice
 from diagnostics.advice.review import Proposal, Review
-from diagnostics.pricing.book import stored_tariffs
+from diagnostics.pricing.book import stored_prices
 from diagnostics.replay.comparison import Steps, compare, settled
-from diagnostics.replay.engine import Seat, run, seats_in
-from diagnostics.replay.jobs import KEPT_FOR, queue_study, selection_of
-from diagnostics.replay.models import Study
+from diagnostics.replay.engine import SeatReplay, run, seats_in
+from diagnostics.replay.jobs import KEPT_FOR, queue_job, selection_of
+from diagnostics.replay.models import ReplayJob
 from diagnostics.replay.prediction import LOOK_BACK, effect_of
-from diagnostics.replay.simulator import Settings
+from diagnostics.replay.simulator import Scenario
 from diagnostics.storage.calls import END_OF_TIME, SECOND, Labels, from_micros, to_micros
 from diagnostics.storage.models.rollups import DAY, Rollup
 from diagnostics.storage.selection import Selection
 from holacache.catalog.prices import plain_decimal
 from holacache_client.rules.documents import SWITCHED_OFF
-from tenants.ledger.changes import Actor, changing
+from tenants.ledger.changes import Actor, audited_change
 from tenants.policy.services import current_policy
 from tenants.workspaces.models import Workspace
 
@@ -49,17 +49,17 @@ def recent(filters: dict[str, Any]) -> Selection:
 
 def queue_daily_refresh(tenant_id: int) -> None:
     now = timezone.now()
-    if (old := Study.objects.filter(created_at__lt=now - KEPT_FOR)).exists():
+    if (old := ReplayJob.objects.filter(created_at__lt=now - KEPT_FOR)).exists():
         old.delete()
     is_recent = Q(created_at__gt=now - timedelta(days=1)) | Q(claimed_until__isnull=False)
     selection = recent({})
     has_calls = selection.narrow(Rollup.objects.filter(span=DAY)).exists
-    if not Study.objects.filter(is_recent, kind="advice").exists() and (has_calls() or Advice.objects.exists()):
-        queue_study("advice", tenant_id, selection)
+    if not ReplayJob.objects.filter(is_recent, kind="advice").exists() and (has_calls() or Advice.objects.exists()):
+        queue_job("advice", tenant_id, selection)
 
 
-def advice_steps(study: Study) -> Steps[None]:
-    yield from refresh(selection_of(study))
+def advice_steps(job: ReplayJob) -> Steps[None]:
+    yield from refresh(selection_of(job))
 
 
 def refresh(selection: Selection) -> Steps[None]:
@@ -73,11 +73,11 @@ def refresh(selection: Selection) -> Steps[None]:
             if seat.rules
         ]
         yield from run(own, [review.seat for review in reviews])
-        tariffs = stored_tariffs()
+        prices = stored_prices()
         found = [
             _row(review, proposal, seats, own) | {"based_on": based_on}
             for review in reviews
-            for proposal in review.proposals(tariffs)
+            for proposal in review.proposals(prices)
         ]
         # Imported history is mostly older than the 30 days that the daily job looks at.
         idle = {seat.labels for seat in seats if not seat.calls and seat.latest.last_policy_revision is None}
@@ -99,7 +99,7 @@ def _latest_ttls(selection: Selection) -> dict[int, int]:
     return {series_id: facts[-1] for series_id, facts in latest.items()}
 
 
-def _row(review: Review, proposal: Proposal, seats: list[Seat], selection: Selection) -> dict[str, Any]:
+def _row(review: Review, proposal: Proposal, seats: list[SeatReplay], selection: Selection) -> dict[str, Any]:
     seat, change = review.seat, proposal.change
     if change.settings and proposal.kind != "missing_consent":
         if obstacle := _obstacle(review, change, seats):
@@ -129,7 +129,7 @@ def _row(review: Review, proposal: Proposal, seats: list[Seat], selection: Selec
     }
 
 
-def _obstacle(review: Review, change: Change, seats: list[Seat]) -> str | None:
+def _obstacle(review: Review, change: Change, seats: list[SeatReplay]) -> str | None:
     """Why an edit of the policy cannot do it."""
     seat, place = review.seat, place_of(review.seat.labels)
     if not review.is_governed:
@@ -151,7 +151,7 @@ def _obstacle(review: Review, change: Change, seats: list[Seat]) -> str | None:
 
 def _replace_open(workspace: Workspace, found: list[dict[str, Any]], kept: set[Labels]) -> None:
     """An item that still holds keeps its id."""
-    with changing(Actor(workspace.tenant_id, "job:advice")):
+    with audited_change(Actor(workspace.tenant_id, "job:advice")):
         if not Workspace.objects.filter(id=workspace.id).exists():
             return
         open_items = Advice.objects.filter(workspace=workspace, state="open")
@@ -178,7 +178,7 @@ def _check_result(advice: Advice) -> Steps[None]:
     old |= {"share_instructions": False} if advice.kind == "share_instructions" else {}
     for seat in seats:
         seat.from_revision = advice.revision
-        seat.try_out("old", Settings(**old))
+        seat.try_out("old", Scenario(**old))
     yield from run(Selection([advice.workspace], labels, to_micros(advice.applied_at)), seats)
     result = compare(seats, "old", None)
     if result.saving_usd is not None:

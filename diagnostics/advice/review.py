@@ -7,12 +7,12 @@ from typing import Any, NamedTuple
 
 from diagnostics.advice.habits import Habits
 from diagnostics.advice.items import Bar, Change, Kind
-from diagnostics.pricing.book import Tariff
+from diagnostics.pricing.book import StoredPrice
 from diagnostics.replay.bills import Bill
-from diagnostics.replay.engine import Seat
-from diagnostics.replay.observer import Rules, Sight
+from diagnostics.replay.engine import SeatReplay
+from diagnostics.replay.observer import CacheBehaviour, CacheObservation
 from diagnostics.replay.prediction import chosen_in
-from diagnostics.replay.simulator import Settings
+from diagnostics.replay.simulator import Scenario
 from diagnostics.storage.calls import Call
 from holacache.catalog.prices import EXACT
 from holacache_client.rules.documents import SWITCHED_OFF
@@ -46,7 +46,7 @@ class Proposal(NamedTuple):
 
 
 class Review:
-    def __init__(self, seat: Seat, rules: Rules, last_ttl: int | None) -> None:
+    def __init__(self, seat: SeatReplay, rules: CacheBehaviour, last_ttl: int | None) -> None:
         """`last_ttl` is that of the seat's latest writes: 0 where they did not say, and None if it cached nothing."""
         self.seat, self._rules, self._habits = seat, rules, Habits(rules)
         decision, latest = seat.decision(), seat.latest
@@ -67,7 +67,7 @@ class Review:
         self._earlier: deque[dict[str, Bill]] = deque(maxlen=2)
         self._next_point = FEWEST_CALLS
         seat.watch = self._watch
-        standing = Settings(**self.settings, consented=self._consented)
+        standing = Scenario(**self.settings, consented=self._consented)
         on = standing._replace(mode="automatic" if self._is_off else mode, consented=None)
         seat.try_out("standing", standing)
         for ttl in {*rules.ttls, self._ttl}:
@@ -82,21 +82,19 @@ class Review:
             if not (self._is_off or is_shared or "share_instructions" in self._locked):
                 seat.try_out("share_instructions", standing._replace(share_instructions=True))
 
-    def _watch(self, call: Call, sight: Sight) -> None:
-        self._habits.note(call, sight)
+    def _watch(self, call: Call, observation: CacheObservation) -> None:
+        self._habits.note(call, observation)
         if self.seat.calls > self._next_point:
             self._next_point += max(FEWEST_CALLS, self._next_point // 10)
             self._earlier.append({name: Bill([bill]) for name, (_, bill) in self.seat.trials.items()})
 
-    def proposals(self, tariffs: Mapping[int, Tariff]) -> list[Proposal]:
-        bills = {name: bill.money(tariffs) for name, (_, bill) in self.seat.trials.items()}
+    def proposals(self, prices: Mapping[int, StoredPrice]) -> list[Proposal]:
+        bills = {name: bill.money(prices) for name, (_, bill) in self.seat.trials.items()}
         self._costs = {name: money[0] for name, money in bills.items() if money}
         if self.seat.evidence.total() < FEWEST_CALLS or "standing" not in self._costs:
             return []
         self.cost = self._costs["standing"]
-        before = (
-            {name: bill.money(tariffs) for name, bill in self._earlier[0].items()} if len(self._earlier) > 1 else {}
-        )
+        before = {name: bill.money(prices) for name, bill in self._earlier[0].items()} if len(self._earlier) > 1 else {}
         lately = {name: cost - (before.get(name) or [0])[0] for name, cost in self._costs.items()}
         # A fault in the agent's code may have been put right since.
         for name, rival in {"turn_off": "standing", **dict.fromkeys(_CODE_FIXES, f"ttl {self._ttl}")}.items():

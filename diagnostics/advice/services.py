@@ -10,15 +10,15 @@ from diagnostics.advice.items import Change, Item
 from diagnostics.advice.models import Advice
 from diagnostics.advice.refresh import recent, refresh, revisions
 from diagnostics.replay.comparison import finished
-from diagnostics.replay.jobs import queue_study
-from diagnostics.replay.models import Study
+from diagnostics.replay.jobs import queue_job
+from diagnostics.replay.models import ReplayJob
 from diagnostics.reports.summary import summarise
 from diagnostics.storage.calls import Labels
 from holacache_client.rules.decision import resolve
-from holacache_client.rules.errors import Fault
+from holacache_client.rules.errors import FieldError
 from tenants.bundle.services import build_bundle
 from tenants.errors import Conflict, Missing
-from tenants.ledger.changes import Actor, changing
+from tenants.ledger.changes import Actor, audited_change
 from tenants.policy.edits import settings_at
 from tenants.policy.services import current_policy, put_policy
 
@@ -30,16 +30,14 @@ def request_refresh(tenant_id: int, filters: dict[str, Any]) -> None:
     """At once for a small fleet, and otherwise as a job."""
     selection = recent(filters)
     total = summarise(selection)
-    study = queue_study(
-        "advice", tenant_id, selection, is_claimed=total.calls + total.pending <= _MOST_CALLS_IN_A_REQUEST
-    )
-    if study.state == "running":
+    job = queue_job("advice", tenant_id, selection, is_claimed=total.calls + total.pending <= _MOST_CALLS_IN_A_REQUEST)
+    if job.state == "running":
         finished(refresh(selection))
-        Study.objects.filter(id=study.id).update(state="done", claimed_until=None)
+        ReplayJob.objects.filter(id=job.id).update(state="done", claimed_until=None)
 
 
 def is_refreshing() -> bool:
-    return Study.objects.filter(kind="advice", claimed_until__isnull=False).exists()
+    return ReplayJob.objects.filter(kind="advice", claimed_until__isnull=False).exists()
 
 
 def find_advice(uid: UUID) -> Advice:
@@ -49,22 +47,22 @@ def find_advice(uid: UUID) -> Advice:
 
 
 def apply_advice(actor: Actor, uid: UUID, widen_sharing: bool = False) -> Item:
-    with changing(actor) as ledger:
+    with audited_change(actor) as ledger:
         advice = find_advice(uid)
         change, workspace, labels = msgspec.convert(advice.change, Change), advice.workspace, _labels(advice)
         if advice.state != "open":
-            raise Conflict(Fault("id", f"names advice that was {advice.state} already"))
+            raise Conflict(FieldError("id", f"names advice that was {advice.state} already"))
         if change.path is None:
-            raise Conflict(Fault("id", "names advice that no edit of the policy can carry out"))
+            raise Conflict(FieldError("id", "names advice that no edit of the policy can carry out"))
         if change.share_instructions and not widen_sharing:
-            raise Conflict(Fault("widen_sharing", "must be true, since sessions will read each other's entries"))
+            raise Conflict(FieldError("widen_sharing", "must be true, since sessions will read each other's entries"))
         if advice.based_on != revisions(workspace):
-            raise Conflict(Fault("policy", "has changed since this advice was worked out; refresh the advice"))
+            raise Conflict(FieldError("policy", "has changed since this advice was worked out; refresh the advice"))
         before, place = current_policy(workspace).document, place_of(labels)
         after = edited(before, place, change.settings)
         bundle = msgspec.structs.replace(build_bundle(workspace.id).bundle, workspace_policy=after)
         if change.mode != "disabled" and not resolve(bundle, now=timezone.now(), **labels._asdict()).consent_ids:
-            raise Conflict(Fault("consent", "no longer covers this change; refresh the advice"))
+            raise Conflict(FieldError("consent", "no longer covers this change; refresh the advice"))
         advice.revision = _save(actor, advice, after)
         advice.replaced = json.dumps(before)
         advice.state, advice.applied_at = "applied", ledger.time
@@ -75,14 +73,14 @@ def apply_advice(actor: Actor, uid: UUID, widen_sharing: bool = False) -> Item:
 
 
 def undo_advice(actor: Actor, uid: UUID) -> Item:
-    with changing(actor):
+    with audited_change(actor):
         advice = find_advice(uid)
         if advice.state != "applied" or advice.replaced is None:
-            raise Conflict(Fault("id", "names advice that is not applied"))
+            raise Conflict(FieldError("id", "names advice that is not applied"))
         policy, place = current_policy(advice.workspace), place_of(_labels(advice))
         settings = msgspec.convert(advice.change, Change).settings
         if not settings.items() <= settings_at(policy.document, place).items():
-            raise Conflict(Fault("policy", "has been edited at this entry since; change it there"))
+            raise Conflict(FieldError("policy", "has been edited at this entry since; change it there"))
         then = json.loads(advice.replaced)
         earlier = {name: settings_at(then, place).get(name) for name in settings}
         was_listed = place.seat in then.get("agents", {}).get(place.agent, {}).get("seats", {})

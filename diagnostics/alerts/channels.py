@@ -13,9 +13,9 @@ from msgspec.structs import asdict
 
 from diagnostics.alerts import webhooks
 from diagnostics.alerts.models import Channel
-from holacache_client.rules.errors import Fault
+from holacache_client.rules.errors import FieldError
 from tenants.errors import Conflict, Missing, Refused
-from tenants.ledger.changes import Actor, changing
+from tenants.ledger.changes import Actor, audited_change
 
 KINDS = ("email", "webhook", "slack")
 MOST_CHANNELS = 20
@@ -44,11 +44,11 @@ class NewChannelInfo(ChannelInfo):
 def add_channel(actor: Actor, kind: str, address: str) -> NewChannelInfo:
     try:
         _check_email(address) if kind == "email" else _check_url(address)
-    except Fault as fault:
-        raise Refused(fault) from None
-    with changing(actor) as change:
+    except FieldError as field_error:
+        raise Refused(field_error) from None
+    with audited_change(actor) as change:
         if Channel.objects.count() >= MOST_CHANNELS:
-            raise Conflict(Fault("address", f"would pass the limit of {MOST_CHANNELS} destinations for a tenant"))
+            raise Conflict(FieldError("address", f"would pass the limit of {MOST_CHANNELS} destinations for a tenant"))
         info = ChannelInfo.of(
             Channel.objects.create(tenant=change.tenant, kind=kind, address=address, created_at=change.time)
         )
@@ -64,7 +64,7 @@ def find_channel(uid: UUID) -> Channel:
 
 
 def remove_channel(actor: Actor, uid: UUID) -> None:
-    with changing(actor) as change:
+    with audited_change(actor) as change:
         channel = find_channel(uid)
         change.record("alert_channel.removed", f"alert_channel:{uid}", before=ChannelInfo.of(channel))
         channel.delete()
@@ -72,11 +72,11 @@ def remove_channel(actor: Actor, uid: UUID) -> None:
 
 def _check_email(address: str) -> None:
     if not settings.SENDS_EMAIL:
-        raise Fault("kind", "cannot be email until the operator sets HOLACACHE_EMAIL_URL")
+        raise FieldError("kind", "cannot be email until the operator sets HOLACACHE_EMAIL_URL")
     try:
         validate_email(address)
     except ValidationError:
-        raise Fault("address", "must be an email address") from None
+        raise FieldError("address", "must be an email address") from None
 
 
 def _check_url(address: str) -> None:
@@ -86,7 +86,7 @@ def _check_url(address: str) -> None:
     except (httpx2.InvalidURL, UnicodeError):
         is_valid = False
     if not is_valid:
-        raise Fault("address", "must be an http or https URL")
+        raise FieldError("address", "must be an http or https URL")
     # A name may come to resolve later. Each delivery checks it again.
     with suppress(OSError, UnicodeError):
         webhooks.addresses_of(url)

@@ -14,7 +14,7 @@ from django_scopes import scope, scopes_disabled
 
 from diagnostics.alerts import webhooks
 from diagnostics.alerts.models import Alert, Channel, Delivery
-from holacache_client.rules.errors import Fault
+from holacache_client.rules.errors import FieldError
 
 _PAUSES = [timedelta(seconds=seconds) for seconds in (5, 60, 300, 1800, 7200, 28800)]
 # Longer than an attempt takes. If the worker dies in one, the delivery is due again after this.
@@ -65,8 +65,8 @@ def _attempt(delivery: Delivery) -> tuple[bool, str]:
         status = webhooks.post(
             channel.address, body, webhooks.signed_headers(secret, f"msg_{delivery.uid.hex}", sent_at, body)
         )
-    except Fault as fault:
-        return False, f"refused: it {fault.detail}"
+    except FieldError as field_error:
+        return False, f"refused: it {field_error.detail}"
     except (OSError, UnicodeError, httpx2.HTTPError) as error:
         return False, f"not reached ({type(error).__name__})"
     return 200 <= status < 300, f"HTTP {status}"

@@ -12,7 +12,7 @@ from django.utils import timezone
 
 from diagnostics.alerts.models import Alert
 from diagnostics.compliance.report import findings_in
-from diagnostics.pricing.book import stored_tariffs
+from diagnostics.pricing.book import stored_prices
 from diagnostics.reports.figures import Figures, Tally
 from diagnostics.reports.summary import summarise, tallies_by_series
 from diagnostics.storage.calls import END_OF_TIME, SECOND, from_micros, to_micros
@@ -81,8 +81,8 @@ class _Watch:
         for series_id, tally in tallies_by_series(self._hours(back, until)).items():
             if series := self._series.get(series_id):
                 tallies[series.agent, series.seat].append(tally)
-        tariffs = stored_tariffs()
-        return {seat: Figures(**Tally.of(parts).figures(tariffs)) for seat, parts in tallies.items()}
+        prices = stored_prices()
+        return {seat: Figures(**Tally.of(parts).figures(prices)) for seat, parts in tallies.items()}
 
     def share_drops(self) -> Iterator[Condition]:
         dropped = {alert.subject: alert for (kind, _), alert in self._firing.items() if kind == "share_drop"}

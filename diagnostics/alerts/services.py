@@ -10,7 +10,7 @@ from diagnostics.alerts.deliveries import queue_deliveries
 from diagnostics.alerts.models import Alert, Channel, Delivery
 from diagnostics.alerts.rules import Kind, conditions
 from tenants.keys.roles import AUDITORS
-from tenants.ledger.changes import Actor, changing
+from tenants.ledger.changes import Actor, audited_change
 from tenants.web.formats import dollars
 from tenants.workspaces.models import Tenant, Workspace
 
@@ -58,7 +58,7 @@ def check_alerts(tenant_id: int) -> None:
     expired = [Alert.objects.filter(resolved_at__lt=old), Delivery.objects.filter(created_at__lt=old)]
     if holding.keys() == known.keys() and not any(rows.exists() for rows in expired):
         return
-    with changing(Actor(tenant_id, "job:alerts")) as change:
+    with audited_change(Actor(tenant_id, "job:alerts")) as change:
         for alert in firing.all():
             if holding.pop((alert.kind, alert.subject), None) is None and (alert.kind, alert.subject) in known:
                 alert.resolved_at = change.time

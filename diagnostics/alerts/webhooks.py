@@ -8,7 +8,7 @@ from ipaddress import IPv4Address, IPv6Address, ip_address, ip_network
 import httpx2
 from django.conf import settings
 
-from holacache_client.rules.errors import Fault
+from holacache_client.rules.errors import FieldError
 
 _TIMEOUT_SECONDS = 10
 # Each of these holds an IPv4 address in its last bytes: mapped, compatible and NAT64.
@@ -48,7 +48,7 @@ def addresses_of(url: httpx2.URL) -> list[str]:
     """Raises OSError for a name that does not resolve."""
     addresses = resolve(url.raw_host.decode())
     if not all(is_allowed(ip_address(address)) for address in addresses):
-        raise Fault(
+        raise FieldError(
             "address", "leads to a private network, which the operator's HOLACACHE_WEBHOOK_NETWORKS does not list"
         )
     return addresses

@@ -96,12 +96,12 @@ class Ledger(FilteredPage):
             rows = rows.annotate(time=Cast(KT("entry__time"), TextField())).filter(time__gte=start, time__lt=end)
         found = list(rows.order_by("-seq").values_list("seq", "canonical")[: _ENTRIES_ON_A_PAGE + 1])
         entries = [entry for _, text in found[:_ENTRIES_ON_A_PAGE] if (entry := _readable(text))]
-        length, fault = check_chain()
+        length, damage = check_chain()
         texts = [(name, name.capitalize(), "text") for name in ("actor", "action", "object")]
         fields = [*texts, ("first", "First day", "date"), ("last", "Last day", "date")]
         return {
             "length": length,
-            "fault": fault,
+            "damage": damage,
             "fields": [(*field, self.request.GET.get(field[0], "")) for field in fields],
             "entries": [(entry, difference(entry.before or {}, entry.after or {})) for entry in entries],
             "older": len(found) > _ENTRIES_ON_A_PAGE and self.here(before=found[-2][0]),

@@ -14,7 +14,7 @@ from diagnostics.advice.services import request_refresh
 from diagnostics.alerts.services import check_alerts
 from diagnostics.demo.fleet import SEATS, calls_of_day
 from diagnostics.ingest.services import ingest
-from diagnostics.pipeline.job import settle_batch
+from diagnostics.pipeline.job import process_batch
 from diagnostics.storage.store import EventStore
 from holacache.catalog.shipped_prices import load_price_library
 from tenants.bundle.services import build_bundle
@@ -73,7 +73,7 @@ def _play(prod: Workspace, start: datetime, now: datetime) -> None:
             answer = ingest(workspace, [msgspec.json.encode(call) for call in calls if call["time"] < end], now=end)
             assert not answer.rejected, answer.rejected
     for workspace in workspaces:
-        while settle_batch(EventStore(workspace)):
+        while process_batch(EventStore(workspace)):
             pass
     request_refresh(prod.tenant_id, {})
     check_alerts(prod.tenant_id)

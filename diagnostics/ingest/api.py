@@ -3,7 +3,7 @@ from typing import Annotated
 import msgspec
 
 from diagnostics.ingest.services import Ingested, ingest
-from holacache_client.rules.errors import Fault
+from holacache_client.rules.errors import FieldError
 from holacache_client.rules.events import MAX_BATCH_BYTES, MAX_BATCH_EVENTS, SentEvent
 from tenants.api.bodies import decode_json, read_body, without_lone_surrogates
 from tenants.api.schema import schema_of
@@ -35,11 +35,11 @@ class Events(AgentView):
         """
         body = without_lone_surrogates(read_body(self.request._request, MAX_BATCH_BYTES))
         if len(body) > _MOST_VALUES and body.count(b",") > _MOST_VALUES:
-            raise TooLarge(Fault("events", f"holds far more values than {MAX_BATCH_EVENTS} events have"))
+            raise TooLarge(FieldError("events", f"holds far more values than {MAX_BATCH_EVENTS} events have"))
         try:
             texts = decode_json(body, _UnreadBatch).events
         except msgspec.ValidationError:
-            raise Refused(Fault("events", "must be a list, and the only field of the body")) from None
+            raise Refused(FieldError("events", "must be a list, and the only field of the body")) from None
         if len(texts) > MAX_BATCH_EVENTS:
-            raise TooLarge(Fault("events", f"may hold at most {MAX_BATCH_EVENTS} events"))
+            raise TooLarge(FieldError("events", f"may hold at most {MAX_BATCH_EVENTS} events"))
         return ingest(self.own_workspace(), texts, self.caller.agent)

@@ -8,7 +8,7 @@ from msgspec import Raw, Struct
 from diagnostics.ingest.batch import Batch
 from diagnostics.storage.store import EventStore
 from holacache.counters import count_ingest
-from holacache_client.rules.errors import Fault
+from holacache_client.rules.errors import FieldError
 from holacache_client.rules.events import Event, EventReader
 from tenants.workspaces.models import Workspace
 
@@ -41,11 +41,11 @@ def ingest(
             event = read(text)
             if bound_agent is not None:
                 if event.agent not in (None, bound_agent):
-                    raise Fault("agent", "is not the agent that this key is bound to")
+                    raise FieldError("agent", "is not the agent that this key is bound to")
                 event.agent = bound_agent
             events.append(event)
-        except Fault as fault:
-            rejected.append(Rejection(index, fault.field, fault.detail))
+        except FieldError as field_error:
+            rejected.append(Rejection(index, field_error.field, field_error.detail))
     accepted = store_events(workspace, events, bound_agent, now)
     count_ingest("events", accepted, len(events) - accepted, [each.field for each in rejected])
     return Ingested(accepted, len(events) - accepted, rejected)

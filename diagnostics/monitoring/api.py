@@ -14,7 +14,7 @@ from prometheus_client.multiprocess import MultiProcessCollector
 from rest_framework.request import Request
 
 from diagnostics.monitoring.figures import job_metrics, tenant_metrics
-from holacache_client.rules.errors import Fault
+from holacache_client.rules.errors import FieldError
 from tenants.api.problems import DATABASE_AWAY
 from tenants.api.views import ApiView, TenantView, endpoint
 from tenants.errors import Unauthenticated
@@ -40,7 +40,9 @@ class OperatorMetrics(ApiView):
             # Behind a proxy, everyone seems to be on this machine.
             is_welcome = not settings.PUBLIC_URL and request.META.get("REMOTE_ADDR") in ("127.0.0.1", "::1")
         if not is_welcome:
-            raise Unauthenticated(Fault("Authorization", "must be 'Bearer' and the server's HOLACACHE_METRICS_TOKEN"))
+            raise Unauthenticated(
+                FieldError("Authorization", "must be 'Bearer' and the server's HOLACACHE_METRICS_TOKEN")
+            )
         counters: Any = MultiProcessCollector(None) if "PROMETHEUS_MULTIPROC_DIR" in os.environ else REGISTRY  # type: ignore[no-untyped-call]
         stored: list[Metric] = []
         # The counters matter most when the database is away.

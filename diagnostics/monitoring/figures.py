@@ -8,10 +8,10 @@ from django.utils import timezone
 from django_scopes import scopes_disabled
 from prometheus_client.core import GaugeMetricFamily, Metric
 
-from diagnostics.pricing.book import stored_tariffs
+from diagnostics.pricing.book import stored_prices
 from diagnostics.reports.figures import Tally
 from diagnostics.reports.summary import tallies_by_series
-from diagnostics.storage.models.events import NEW, EventRow, Series, Stream
+from diagnostics.storage.models.events import NEW, EventRow, Series, WorkspaceCursor
 from diagnostics.storage.models.rollups import SetAside
 from diagnostics.storage.selection import Selection
 from tenants.database import snapshot
@@ -26,7 +26,7 @@ def job_metrics() -> Iterator[Metric]:
     pending, oldest = 0, (now := timezone.now().timestamp())
     with scopes_disabled():
         set_aside = SetAside.objects.count()
-        for workspace_id in Stream.objects.filter(has_work=True).values_list("workspace", flat=True):
+        for workspace_id in WorkspaceCursor.objects.filter(has_work=True).values_list("workspace", flat=True):
             waiting = EventRow.objects.filter(workspace=workspace_id, todo__isnull=False)
             found = waiting.aggregate(events=Count("seq"), oldest=Min("received", filter=Q(todo=NEW)))
             pending, oldest = pending + found["events"], min(oldest, found["oldest"] or now)
@@ -39,7 +39,7 @@ def tenant_metrics() -> list[Metric]:
     """Gauges, since a merge, a new price or a purge can lower them, and Prometheus would take that for a reset."""
     grouped: dict[tuple[str, ...], list[Tally]] = defaultdict(list)
     with snapshot():
-        tallies, tariffs = tallies_by_series(Selection.of({})), stored_tariffs()
+        tallies, prices = tallies_by_series(Selection.of({})), stored_prices()
         # The oldest keep their own series, so that none moves into the rest and back.
         for series_id, *names in Series.objects.order_by("id").values_list("id", "workspace__slug", *_LABELS[1:]):
             if series_id in tallies:
@@ -51,7 +51,7 @@ def tenant_metrics() -> list[Metric]:
     savings = GaugeMetricFamily("holacache_savings_usd", "Savings so far, net of write premiums.", labels=_LABELS)
     unpriced = GaugeMetricFamily("holacache_unpriced_calls", "Calls that have no price.", labels=_LABELS)
     for key, parts in grouped.items():
-        figures = Tally.of(parts).figures(tariffs)
+        figures = Tally.of(parts).figures(prices)
         for outcome, count in figures["outcomes"].items():
             calls.add_metric([*key, outcome], count)
         for kind in figures["tokens"].__struct_fields__:

@@ -16,7 +16,7 @@ from diagnostics.otlp import json, protobuf
 from diagnostics.otlp.calls import call_in_log, call_in_span
 from diagnostics.otlp.records import MAX_EXPORT_BYTES, Record
 from diagnostics.otlp.services import receive
-from holacache_client.rules.errors import Fault
+from holacache_client.rules.errors import FieldError
 from holacache_client.rules.events import Event
 from tenants.api.bodies import decode_json, read_body
 from tenants.api.views import AgentView, Handler
@@ -50,7 +50,7 @@ class _Receiver(AgentView):
         self.admit(SENDERS)
         body = read_body(self.request._request, MAX_EXPORT_BYTES)
         if self._media_type() not in readers:
-            raise Unsupported(Fault("Content-Type", f"must be {PROTOBUF} or {JSON}"))
+            raise Unsupported(FieldError("Content-Type", f"must be {PROTOBUF} or {JSON}"))
         with scope(tenant=self.caller.tenant_id):
             causes = receive(self.own_workspace(), readers[self._media_type()](body), call_in, self.caller.agent)
         return causes.total(), "; ".join(f"{cause} ({count})" for cause, count in causes.items())

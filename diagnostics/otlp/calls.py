@@ -9,7 +9,7 @@ from diagnostics.otlp.conventions import FRAMEWORKS, MODEL_OPERATIONS
 from diagnostics.otlp.records import Attributes, Record
 from diagnostics.storage.calls import from_micros
 from holacache.catalog.capabilities import SHIPPED_CATALOG
-from holacache_client.rules.errors import Fault
+from holacache_client.rules.errors import FieldError
 from holacache_client.rules.events import Event
 from holacache_client.rules.labels import ID_LENGTH, MODEL_LENGTH, NAME_LENGTH, as_label, name_as_label
 from holacache_client.rules.providers import provider_id
@@ -100,7 +100,7 @@ def _event(
 ) -> Event:
     get = (record.resource | record.attributes).get
     if not 0 < record.start < 2**64:
-        raise Fault("time", "is missing, or out of range")
+        raise FieldError("time", "is missing, or out of range")
     session, run = _session(get("session")), get("run")
     return Event(
         reply_id or request_id or _made_id(record),
@@ -140,7 +140,7 @@ def _provider(host: Any, vendor: Any) -> str:
 
 def _model(value: Any) -> str:
     if value is None:
-        raise Fault("model", "is missing")
+        raise FieldError("model", "is missing")
     return as_label(str(value), MODEL_LENGTH) or ""
 
 
@@ -166,7 +166,7 @@ def _count(fields: Attributes, name: str) -> int | None:
         return value
     number = _number(value)
     if not (0 <= number < COUNT_LIMIT and number.is_integer()):
-        raise Fault("usage", "has a count that is not a whole number from 0 to 2^31")
+        raise FieldError("usage", "has a count that is not a whole number from 0 to 2^31")
     return int(number)
 
 

@@ -8,7 +8,7 @@ from msgspec import Meta, Struct
 
 from diagnostics.otlp.conventions import FIELDS, allowed_among
 from diagnostics.otlp.records import MAX_RECORDS, STATUS_ERROR, Attributes, Record, too_many_records
-from holacache_client.rules.errors import Fault, fault_from
+from holacache_client.rules.errors import FieldError, field_error_from
 from tenants.api.bodies import decode_json, without_lone_surrogates
 from tenants.errors import Refused
 
@@ -106,8 +106,8 @@ def _records(body: bytes, groups: str, scopes: str, records: str) -> list[tuple[
     try:
         export = decode_json(without_lone_surrogates(body) or b"{}", _Export)
     except msgspec.ValidationError as error:
-        fault = fault_from(error, dict.fromkeys(("traceId", "spanId", "parentSpanId"), "hex digits"))
-        raise Refused(Fault(fault.field or "body", fault.detail)) from None
+        field_error = field_error_from(error, dict.fromkeys(("traceId", "spanId", "parentSpanId"), "hex digits"))
+        raise Refused(FieldError(field_error.field or "body", field_error.detail)) from None
     found = []
     for group in getattr(export, groups) or ():
         resource = _allowed(group.resource or _Described())

@@ -15,7 +15,7 @@ from opentelemetry.proto.trace.v1.trace_pb2 import Span, Status
 
 from diagnostics.otlp.conventions import FIELDS, allowed_among
 from diagnostics.otlp.records import MAX_RECORDS, STATUS_ERROR, Attributes, Record, too_many_records
-from holacache_client.rules.errors import Fault
+from holacache_client.rules.errors import FieldError
 from tenants.errors import Refused
 
 # A decoded message can take many times its size, so the library is never given more than this at once.
@@ -169,4 +169,4 @@ def _varint(data: memoryview, position: int) -> tuple[int, int]:
 
 
 def _damaged() -> Refused:
-    return Refused(Fault("body", "is not an OTLP export in protobuf, though Content-Type says so"))
+    return Refused(FieldError("body", "is not an OTLP export in protobuf, though Content-Type says so"))

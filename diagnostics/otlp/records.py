@@ -4,7 +4,7 @@ from typing import Any
 
 from msgspec import Struct
 
-from holacache_client.rules.errors import Fault
+from holacache_client.rules.errors import FieldError
 from tenants.errors import TooLarge
 
 # The Collector's batches hold 8,192, and the SDKs' 512.
@@ -31,4 +31,6 @@ class Record(Struct, gc=False):
 
 
 def too_many_records() -> TooLarge:
-    return TooLarge(Fault("body", f"has too many parts; send at most {MAX_RECORDS:,} spans or log records at once"))
+    return TooLarge(
+        FieldError("body", f"has too many parts; send at most {MAX_RECORDS:,} spans or log records at once")
+    )

@@ -7,7 +7,7 @@ from diagnostics.ingest.services import store_events
 from diagnostics.otlp.records import Record
 from diagnostics.otlp.repeats import Place, match_twins, without_wrappers
 from holacache.counters import count_ingest
-from holacache_client.rules.errors import Fault
+from holacache_client.rules.errors import FieldError
 from holacache_client.rules.events import Event, EventReader
 from tenants.workspaces.models import Workspace
 
@@ -17,7 +17,7 @@ def receive(
 ) -> Counter[str]:
     """Commit the model calls among the records. Returns how many were rejected for each cause."""
     now = timezone.now()
-    check, faults = EventReader(now).check_time_and_labels, []
+    check, field_errors = EventReader(now).check_time_and_labels, []
     calls: list[tuple[Place, Event]] = []
     parents: dict[Place, str] = {}
     of_openinference = []
@@ -33,10 +33,10 @@ def receive(
                 calls.append((place, event))
                 if record.attributes.get("operation") == "LLM":
                     of_openinference.append(event)
-        except Fault as fault:
-            faults.append(fault.with_traceback(None))
+        except FieldError as field_error:
+            field_errors.append(field_error.with_traceback(None))
     events = without_wrappers(calls, parents)
     match_twins(workspace, of_openinference, events)
     accepted = store_events(workspace, events, bound_agent, now)
-    count_ingest("otlp", accepted, len(events) - accepted, [fault.field for fault in faults])
-    return Counter(map(str, faults))
+    count_ingest("otlp", accepted, len(events) - accepted, [field_error.field for field_error in field_errors])
+    return Counter(map(str, field_errors))

@@ -4,7 +4,7 @@ from collections.abc import Iterator
 from itertools import groupby, pairwise
 from operator import attrgetter
 
-from diagnostics.pipeline.classifier import Judge
+from diagnostics.pipeline.classifier import ConsentClassifier
 from diagnostics.pipeline.lines import has_a_cost
 from diagnostics.pipeline.losses import Model, last_write_ttl, lost_tokens, reason_for_loss
 from diagnostics.pricing.book import PriceBook
@@ -15,12 +15,12 @@ from holacache.catalog.prices import Price
 from tenants.capabilities.services import tenant_catalog
 
 
-class Examiner:
+class CallAnalyser:
     def __init__(self, tenant_id: int, stores_prices: bool = False) -> None:
         self._catalog = tenant_catalog()
         self.book = PriceBook(tenant_id, self._catalog, stores_prices)
 
-    def examine(self, store: EventStore, calls: list[Call]) -> list[tuple[Call, bool]]:
+    def analyse(self, store: EventStore, calls: list[Call]) -> list[tuple[Call, bool]]:
         """Fill in the findings of `calls`.
 
         Returns the other calls whose findings this outdates, each with whether the change may reach further.
@@ -29,12 +29,12 @@ class Examiner:
         labels = store.labels(calls + neighbours)
         models = {series_id: Model.of(names, self._catalog) for series_id, names in labels.items()}
         earlier_ttls = {call.seq: call.last_write_ttl for call in calls}
-        judge, outdated = Judge(store.workspace, self._catalog), []
+        classifier, outdated = ConsentClassifier(store.workspace, self._catalog), []
         for previous, call in _with_predecessors(calls + neighbours):
             if call.seq in earlier_ttls:
                 price = self._price(call, labels[call.series_id])
                 _explain(previous, call, models, price)
-                judge.judge(call, labels[call.series_id])
+                classifier.classify(call, labels[call.series_id])
             elif previous is not None and previous.seq in earlier_ttls:
                 is_new = previous.todo == NEW
                 if is_new or previous.last_write_ttl != earlier_ttls[previous.seq]:
@@ -45,13 +45,13 @@ class Examiner:
         had, call.price_id, call.tier = call.price_id, None, None
         if not has_a_cost(call):
             return None
-        tariff = self.book.in_force(labels.provider, labels.model, from_micros(call.time), call.service_tier, had)
-        if tariff is None:
+        stored_price = self.book.in_force(labels.provider, labels.model, from_micros(call.time), call.service_tier, had)
+        if stored_price is None:
             return None
-        tier = tariff.price.tier_for(call.total_input)
-        if tariff.price.rates(tier).prices_writes(call.writes()):
-            call.price_id, call.tier = tariff.id, tier
-        return tariff.price
+        tier = stored_price.price.tier_for(call.total_input)
+        if stored_price.price.rates(tier).prices_writes(call.writes()):
+            call.price_id, call.tier = stored_price.id, tier
+        return stored_price.price
 
 
 def _with_predecessors(calls: list[Call]) -> Iterator[tuple[Call | None, Call]]:

@@ -52,13 +52,13 @@ class _Model:
         return self._retentions[facts]
 
 
-class Judge:
+class ConsentClassifier:
     def __init__(self, workspace: Workspace, catalog: Capabilities) -> None:
         self._catalog, self._enrolled = catalog, to_micros(workspace.created_at)
         self._consents = list(Consent.objects.filter(Q(workspace=None) | Q(workspace=workspace)))
         self._models: dict[tuple[str, str], _Model] = {}
 
-    def judge(self, call: Call, labels: Labels) -> None:
+    def classify(self, call: Call, labels: Labels) -> None:
         model = self._models.get(labels[2:]) or self._learn(labels.provider, labels.model)
         was_cached = bool(call.cache_read or call.cache_write)
         was_asked = bool(call.requested) or (was_cached and model.only_on_request)

@@ -6,9 +6,9 @@ from collections.abc import Callable
 from django.db import transaction
 
 from diagnostics.database import let_other_writers_in
-from diagnostics.pipeline.analyser import Examiner
+from diagnostics.pipeline.analyser import CallAnalyser
 from diagnostics.pipeline.finding_changes import FindingChanges
-from diagnostics.pipeline.reprocessing import advance_rework
+from diagnostics.pipeline.reprocessing import advance_reprocessing
 from diagnostics.pipeline.rollup_changes import RollupChanges
 from diagnostics.pipeline.set_aside import set_aside
 from diagnostics.storage.calls import Call
@@ -22,14 +22,14 @@ BATCH_SIZE = 2000
 _CASCADE = 200
 
 
-def settle(workspace: Workspace, seconds: float = float("inf")) -> None:
+def process_pending(workspace: Workspace, seconds: float = float("inf")) -> None:
     """Work until nothing is pending, or the time is up."""
     store, deadline = EventStore(workspace), time.monotonic() + seconds
-    while settle_batch(store) and time.monotonic() < deadline:
+    while process_batch(store) and time.monotonic() < deadline:
         let_other_writers_in()
 
 
-def settle_batch(store: EventStore, size: int = BATCH_SIZE) -> bool:
+def process_batch(store: EventStore, size: int = BATCH_SIZE) -> bool:
     """True if there may be more to do."""
     try:
         return _batch(store, size, _count)
@@ -45,7 +45,7 @@ def _batch(store: EventStore, size: int, count: Callable[[EventStore, list[Call]
     calls = store.pending(size)
     has_outdated_others = bool(calls) and count(store, calls)
     # Rework comes last, so that it never holds up fresh events.
-    more = len(calls) == size or has_outdated_others or advance_rework(store, size)
+    more = len(calls) == size or has_outdated_others or advance_reprocessing(store, size)
     if not more:
         store.set_idle()
     return more
@@ -56,7 +56,7 @@ def _count(store: EventStore, calls: list[Call]) -> bool:
     stale: set[int] = set()
     changes, findings = RollupChanges(), FindingChanges(calls)
     changes.retract(calls)
-    for call, reaches_further in Examiner(store.workspace.tenant_id, stores_prices=True).examine(store, calls):
+    for call, reaches_further in CallAnalyser(store.workspace.tenant_id, stores_prices=True).analyse(store, calls):
         stale.update([call.seq, *(store.seqs_from(call, _CASCADE) if reaches_further else ())])
     changes.count(calls)
     changes.save(store)

@@ -8,7 +8,7 @@ from holacache.catalog.prices import UNSTATED_TTL
 from holacache_client.rules.events import RATED_OUTCOMES
 
 
-class Kind(NamedTuple):
+class RollupKey(NamedTuple):
     price_id: int
     tier: int
     outcome: str
@@ -17,7 +17,7 @@ class Kind(NamedTuple):
     write_ttl: int
 
 
-class Amounts(NamedTuple):
+class RollupTotals(NamedTuple):
     calls: int = 0
     unpriced: int = 0
     uncached: int = 0
@@ -37,7 +37,7 @@ def has_a_cost(call: Call) -> bool:
     return call.outcome in RATED_OUTCOMES and call.reports_input
 
 
-def lines_of(call: Call) -> list[tuple[Kind, Amounts]]:
+def lines_of(call: Call) -> list[tuple[RollupKey, RollupTotals]]:
     """A line for each TTL that the call wrote at. The first also holds the call itself and its other tokens."""
     bypass_reason = call.bypass_reason if call.outcome == "bypassed" else ""
     kind = (call.price_id or 0, call.tier or 0, call.outcome, bypass_reason, call.reason or "")
@@ -45,14 +45,14 @@ def lines_of(call: Call) -> list[tuple[Kind, Amounts]]:
     lost, uncached = call.lost or 0, call.uncached or 0
     lost_uncached = min(max(lost - (call.cache_write or 0), 0), uncached)
     unpriced = int(call.price_id is None and has_a_cost(call))
-    lines: list[tuple[Kind, Amounts]] = []
+    lines: list[tuple[RollupKey, RollupTotals]] = []
     for ttl, written in sorted(call.writes().items(), reverse=True) or [(UNSTATED_TTL, 0)]:
         lost_written = min(lost, written)
         lost -= lost_written
         if lines:
-            amounts = Amounts(cache_write=written, lost_written=lost_written)
+            amounts = RollupTotals(cache_write=written, lost_written=lost_written)
         else:
             read, output = call.cache_read or 0, call.output or 0
-            amounts = Amounts(1, unpriced, uncached, read, written, output, lost_uncached, lost_written)
-        lines.append((Kind(*kind, ttl), amounts))
+            amounts = RollupTotals(1, unpriced, uncached, read, written, output, lost_uncached, lost_written)
+        lines.append((RollupKey(*kind, ttl), amounts))
     return lines

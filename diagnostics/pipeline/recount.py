@@ -8,10 +8,10 @@ from typing import Any
 from django.db import transaction
 from django.db.models import Min
 
-from diagnostics.pipeline.lines import Amounts, Kind, summed
+from diagnostics.pipeline.lines import RollupKey, RollupTotals, summed
 from diagnostics.pipeline.rollup_changes import KEY, RollupChanges, save_rows
 from diagnostics.storage.calls import SECOND
-from diagnostics.storage.models.events import NEW, EventRow, Stream
+from diagnostics.storage.models.events import NEW, EventRow, WorkspaceCursor
 from diagnostics.storage.models.rollups import DAY, EVERY_SPAN, HOUR, WEEK, Rollup
 from diagnostics.storage.selection import Selection
 from diagnostics.storage.store import EventStore
@@ -52,9 +52,9 @@ def rebuild(workspace: Workspace) -> int:
 
 
 def _of_week(workspace: Workspace, start: int) -> Rows:
-    purged = Stream.objects.filter(workspace=workspace).values_list("purged_until", flat=True).first()
+    purged = WorkspaceCursor.objects.filter(workspace=workspace).values_list("purged_until", flat=True).first()
     whole_from = 0 if purged is None else (purged // (HOUR * SECOND) + 1) * HOUR * SECOND
-    balance: Rows = defaultdict(Amounts)
+    balance: Rows = defaultdict(RollupTotals)
 
     def add(rows: Rows) -> None:
         for key, amounts in rows.items():
@@ -69,7 +69,7 @@ def _of_week(workspace: Workspace, start: int) -> Rows:
             add(changes.rows())
         stored = Selection([workspace], {}, day, day + DAY * SECOND).narrow(Rollup.objects.all())
         rows, trusted = (
-            stored.filter(span__in=EVERY_SPAN).values_list(*KEY[1:], *Amounts._fields),
+            stored.filter(span__in=EVERY_SPAN).values_list(*KEY[1:], *RollupTotals._fields),
             RollupChanges(),
         )
         for row in rows.iterator():
@@ -77,6 +77,6 @@ def _of_week(workspace: Workspace, start: int) -> Rows:
             add({key: [*map(neg, amounts)]})
             if key[0] == HOUR and key[1] < whole_from:
                 # The hours of purged events stand in for them, so the longer spans can still be checked.
-                trusted.take_out(key[1], key[2], Kind(*key[3:]), [*map(neg, amounts)])
+                trusted.take_out(key[1], key[2], RollupKey(*key[3:]), [*map(neg, amounts)])
         add(trusted.rows())
     return dict(balance)

@@ -3,13 +3,13 @@ from collections.abc import Iterable, Sequence
 from typing import Any
 
 from diagnostics.database import WorkspaceSql
-from diagnostics.pipeline.lines import Amounts, Kind, lines_of, summed
+from diagnostics.pipeline.lines import RollupKey, RollupTotals, lines_of, summed
 from diagnostics.storage.calls import SECOND, Call
 from diagnostics.storage.models.events import NEW
 from diagnostics.storage.models.rollups import HOUR, SPANS
 
-KEY = ("workspace_id", "span", "time", "series_id", *Kind._fields)
-_ADDITIONS = {name: f"r.{name} + excluded.{name}" for name in Amounts._fields}
+KEY = ("workspace_id", "span", "time", "series_id", *RollupKey._fields)
+_ADDITIONS = {name: f"r.{name} + excluded.{name}" for name in RollupTotals._fields}
 _HOUR = HOUR * SECOND
 
 
@@ -17,7 +17,7 @@ class RollupChanges:
     """Differences to apply to the rollups, so that no hour ever has to be summed again."""
 
     def __init__(self) -> None:
-        self._hours: dict[tuple[int, int, Kind], list[Sequence[int]]] = defaultdict(list)
+        self._hours: dict[tuple[int, int, RollupKey], list[Sequence[int]]] = defaultdict(list)
 
     def count(self, calls: Iterable[Call]) -> None:
         hours = self._hours
@@ -31,7 +31,7 @@ class RollupChanges:
             for kind, amounts in lines_of(call) if call.todo != NEW else ():
                 self.take_out(call.time - call.time % _HOUR, call.series_id, kind, amounts)
 
-    def take_out(self, hour: int, series_id: int, kind: Kind, amounts: Sequence[int]) -> None:
+    def take_out(self, hour: int, series_id: int, kind: RollupKey, amounts: Sequence[int]) -> None:
         self._hours[hour, series_id, kind].append([-amount for amount in amounts])
 
     def rows(self) -> dict[tuple[Any, ...], Sequence[int]]:

@@ -5,8 +5,8 @@ import msgspec
 from msgspec import Struct
 
 from diagnostics.replay.comparison import Side
-from diagnostics.replay.jobs import queue_study
-from diagnostics.replay.models import Study
+from diagnostics.replay.jobs import queue_job
+from diagnostics.replay.models import ReplayJob
 from diagnostics.reports.api import Filters
 from diagnostics.storage.selection import Selection
 from holacache_client.rules.documents import SETTINGS, SHARING
@@ -47,9 +47,9 @@ class Replay(Struct):
     bypassed: dict[str, int] | None = None
 
     @classmethod
-    def of(cls, study: Study) -> "Replay":
-        fields = {"id": str(study.uid), "state": study.state, "created_at": study.created_at}
-        return msgspec.convert(fields | {"settings": study.request["settings"]} | (study.result or {}), cls)
+    def of(cls, job: ReplayJob) -> "Replay":
+        fields = {"id": str(job.uid), "state": job.state, "created_at": job.created_at}
+        return msgspec.convert(fields | {"settings": job.request["settings"]} | (job.result or {}), cls)
 
 
 class Replays(TenantView):
@@ -60,13 +60,13 @@ class Replays(TenantView):
         It changes nothing, and runs as a job. Its result is kept for 7 days.
         """
         details = {"settings": dict(self.body["settings"]), "assume_consent": self.body["assume_consent"]}
-        return Replay.of(queue_study("replay", self.caller.tenant_id, Selection.of(self.body), **details))
+        return Replay.of(queue_job("replay", self.caller.tenant_id, Selection.of(self.body), **details))
 
 
 class OneReplay(TenantView):
     @endpoint(READERS)
     def get(self) -> Replay:
         """Read a replay."""
-        if (study := Study.objects.filter(kind="replay", uid=self.kwargs["id"]).first()) is None:
+        if (job := ReplayJob.objects.filter(kind="replay", uid=self.kwargs["id"]).first()) is None:
             raise Missing("id")
-        return Replay.of(study)
+        return Replay.of(job)

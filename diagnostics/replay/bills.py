@@ -3,7 +3,7 @@ from collections.abc import Iterable, Mapping
 from decimal import Decimal, localcontext
 
 from diagnostics.pipeline.lines import summed
-from diagnostics.pricing.book import Tariff
+from diagnostics.pricing.book import StoredPrice
 from diagnostics.replay.simulator import Tokens, Verdict
 from diagnostics.storage.calls import Call
 from holacache.catalog.prices import EXACT, UNSTATED_TTL, cost_and_savings
@@ -43,12 +43,12 @@ class Bill:
         """Uncached, read and written."""
         return [sum(line[kind] for line in self._lines.values()) for kind in range(3)]
 
-    def money(self, tariffs: Mapping[int, Tariff]) -> tuple[Decimal, Decimal] | None:
+    def money(self, prices: Mapping[int, StoredPrice]) -> tuple[Decimal, Decimal] | None:
         """Cost and savings. None if no call was priced, or if a price has no rate for a write's TTL."""
         amounts = []
         for (price_id, tier, ttl), (uncached, read, written) in self._lines.items():
             if price_id:
-                rates, writes = tariffs[price_id].price.rates(tier or 0), {ttl: written} if written else {}
+                rates, writes = prices[price_id].price.rates(tier or 0), {ttl: written} if written else {}
                 if not rates.prices_writes(writes):
                     return None
                 amounts.append(cost_and_savings(rates, uncached, read, writes))

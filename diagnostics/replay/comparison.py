@@ -9,11 +9,11 @@ from typing import Any, TypeVar
 from msgspec import Struct
 
 from diagnostics.database import let_other_writers_in
-from diagnostics.pipeline.job import BATCH_SIZE, settle_batch
-from diagnostics.pricing.book import stored_tariffs
+from diagnostics.pipeline.job import BATCH_SIZE, process_batch
+from diagnostics.pricing.book import stored_prices
 from diagnostics.replay.bills import KEEPS_THE_CALL, Bill
-from diagnostics.replay.engine import Seat, run, seats_in
-from diagnostics.replay.simulator import Settings
+from diagnostics.replay.engine import SeatReplay, run, seats_in
+from diagnostics.replay.simulator import Scenario
 from diagnostics.reports.figures import Tokens
 from diagnostics.storage.models.events import EventRow
 from diagnostics.storage.selection import Selection
@@ -45,11 +45,11 @@ class Comparison(Struct, kw_only=True):
 
 
 def replay(selection: Selection, settings: dict[str, Any], assume_consent: bool = False) -> Steps[Comparison]:
-    seats: list[Seat] = []
+    seats: list[SeatReplay] = []
     for workspace in selection.workspaces:
         own = seats_in(workspace, selection.labels)
         for seat in own:
-            seat.try_out("replayed", Settings(**settings, consented=None if assume_consent else seat.consented_ttls()))
+            seat.try_out("replayed", Scenario(**settings, consented=None if assume_consent else seat.consented_ttls()))
         yield from run(replace(selection, workspaces=[workspace]), own)
         seats += own
     return compare(seats, None, "replayed")
@@ -60,19 +60,19 @@ def settled(selection: Selection) -> Steps[None]:
     for workspace in selection.workspaces:
         events = EventRow.objects.filter(workspace=workspace)
         for _ in range(events.filter(todo__isnull=False).count() // BATCH_SIZE + 2):
-            if not settle_batch(EventStore(workspace)):
+            if not process_batch(EventStore(workspace)):
                 break
             let_other_writers_in()
             yield
 
 
-def compare(seats: list[Seat], before: str | None, after: str | None) -> Comparison:
+def compare(seats: list[SeatReplay], before: str | None, after: str | None) -> Comparison:
     """Between two of the seats' trials. None stands for what really happened."""
-    tariffs, output = stored_tariffs(), sum(seat.output for seat in seats)
+    prices, output = stored_prices(), sum(seat.output for seat in seats)
     bills = [Bill(seat.trials[name][1] if name else seat.actual for seat in seats) for name in (before, after)]
 
     def side(bill: Bill) -> Side:
-        (uncached, read, written), money = bill.tokens(), bill.money(tariffs)
+        (uncached, read, written), money = bill.tokens(), bill.money(prices)
         cost, savings = map(plain_decimal, money) if money else (None, None)
         total = uncached + read + written
         return Side(Tokens(uncached, read, written, output), read / total if total else None, cost, savings)

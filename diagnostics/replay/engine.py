@@ -9,8 +9,8 @@ from django.utils import timezone
 from diagnostics.database import in_index_order
 from diagnostics.pipeline.lines import has_a_cost
 from diagnostics.replay.bills import Bill
-from diagnostics.replay.observer import Memory, Observer, Rules, Sight
-from diagnostics.replay.simulator import Settings, simulate
+from diagnostics.replay.observer import CacheBehaviour, CacheObservation, Memory, Observer
+from diagnostics.replay.simulator import Scenario, simulate
 from diagnostics.storage.calls import SECOND, Call, Labels
 from diagnostics.storage.models.events import NEW, Series
 from diagnostics.storage.selection import Selection
@@ -20,7 +20,7 @@ from tenants.bundle.services import build_bundle
 from tenants.workspaces.models import Workspace
 
 
-class Seat:
+class SeatReplay:
     """One agent's seat on one model, under any of that model's names."""
 
     def __init__(self, bundle: Bundle, series: Series) -> None:
@@ -28,15 +28,15 @@ class Seat:
         self.labels = Labels(series.agent, series.seat, series.provider, series.model)
         self.latest = series
         self.capability = bundle.catalog.find(series.provider, series.model)
-        self.rules = Rules.of(self.capability) if self.capability and self.capability.can_cache else None
+        self.rules = CacheBehaviour.of(self.capability) if self.capability and self.capability.can_cache else None
         self.actual, self.calls, self.output = Bill(), 0, 0
         self.evidence: Counter[str | None] = Counter()
-        self.trials: dict[str, tuple[Settings, Bill]] = {}
+        self.trials: dict[str, tuple[Scenario, Bill]] = {}
         # Calls that were made under an earlier revision of the policy do not count.
         self.from_revision: int | None = None
-        self.watch: Callable[[Call, Sight], None] | None = None
+        self.watch: Callable[[Call, CacheObservation], None] | None = None
 
-    def try_out(self, name: str, settings: Settings) -> None:
+    def try_out(self, name: str, settings: Scenario) -> None:
         self.trials[name] = (settings, Bill())
 
     def decision(self, bundle: Bundle | None = None) -> Decision:
@@ -51,36 +51,36 @@ class Seat:
         ttls = [*rules.ttls, rules.default_ttl]
         return frozenset(ttl for ttl in ttls if any(accepts_retention(each, row.retention(ttl)) for each in limits))
 
-    def take(self, call: Call, sight: Sight | None) -> None:
+    def take(self, call: Call, observation: CacheObservation | None) -> None:
         self.calls, self.output = self.calls + 1, self.output + (call.output or 0)
         self.actual.add(call, "unchanged")
-        if sight is None or self.rules is None:
+        if observation is None or self.rules is None:
             # No setting changes a call that failed.
             for _, bill in self.trials.values():
                 bill.add(call, "unchanged" if call.outcome in ("failed", "cancelled") else "unjudged")
             return
-        self.evidence[sight.evidence] += 1
+        self.evidence[observation.evidence] += 1
         if self.watch:
-            self.watch(call, sight)
+            self.watch(call, observation)
         for settings, bill in self.trials.values():
-            bill.add(call, simulate(call, sight, settings, self.rules))
+            bill.add(call, simulate(call, observation, settings, self.rules))
 
 
-def seats_in(workspace: Workspace, labels: dict[str, str]) -> list[Seat]:
-    bundle, seats = build_bundle(workspace.id).bundle, dict[tuple[str | None, ...], Seat]()
+def seats_in(workspace: Workspace, labels: dict[str, str]) -> list[SeatReplay]:
+    bundle, seats = build_bundle(workspace.id).bundle, dict[tuple[str | None, ...], SeatReplay]()
     # A seat is named as its latest call named it.
     for series in sorted(Series.objects.filter(workspace=workspace, **labels), key=lambda each: -(each.last_time or 0)):
         key = (series.agent, series.seat, series.provider, bundle.catalog.identity(series.provider, series.model))
         if key not in seats:
-            seats[key] = Seat(bundle, series)
+            seats[key] = SeatReplay(bundle, series)
         seats[key].series_ids.append(series.id)
     return list(seats.values())
 
 
-def run(selection: Selection, seats: list[Seat]) -> Generator[None, None, None]:
+def run(selection: Selection, seats: list[SeatReplay]) -> Generator[None, None, None]:
     """For one workspace. Yields after each page, and holds no transaction open."""
     memories: dict[int, Memory] = {}
-    by_series: dict[int, tuple[Seat, Observer | None]] = {}
+    by_series: dict[int, tuple[SeatReplay, Observer | None]] = {}
     for seat in seats:
         observer = None
         if rules := seat.rules:
@@ -95,9 +95,9 @@ def run(selection: Selection, seats: list[Seat]) -> Generator[None, None, None]:
             if call.todo == NEW or (found := by_series.get(call.series_id)) is None:
                 continue
             seat, observer = found
-            sight = observer.see(call) if observer and has_a_cost(call) else None
+            observation = observer.see(call) if observer and has_a_cost(call) else None
             if call.time >= selection.start and (call.policy_revision or 0) >= (seat.from_revision or 0):
-                seat.take(call, sight)
+                seat.take(call, observation)
         yield
 
 

@@ -12,10 +12,10 @@ from django.utils import timezone
 from django_scopes import scope, scopes_disabled
 
 from diagnostics.replay.comparison import Comparison, Steps, replay, settled
-from diagnostics.replay.models import Study
+from diagnostics.replay.models import ReplayJob
 from diagnostics.storage.calls import END_OF_TIME
 from diagnostics.storage.selection import Selection
-from holacache_client.rules.errors import Fault
+from holacache_client.rules.errors import FieldError
 from tenants.api.problems import DATABASE_AWAY
 from tenants.errors import TooMany
 from tenants.workspaces.models import Workspace
@@ -31,58 +31,58 @@ _TURN_SECONDS = 1
 logger = logging.getLogger(__name__)
 
 
-def queue_study(kind: str, tenant_id: int, selection: Selection, is_claimed: bool = False, **details: Any) -> Study:
+def queue_job(kind: str, tenant_id: int, selection: Selection, is_claimed: bool = False, **details: Any) -> ReplayJob:
     """One that `is_claimed` is the caller's to run."""
-    if Study.objects.filter(claimed_until__isnull=False).count() >= MOST_UNFINISHED:
-        raise TooMany(Fault("tenant", f"has {MOST_UNFINISHED} replays that are not done yet"))
+    if ReplayJob.objects.filter(claimed_until__isnull=False).count() >= MOST_UNFINISHED:
+        raise TooMany(FieldError("tenant", f"has {MOST_UNFINISHED} replays that are not done yet"))
     now, only = timezone.now(), selection.workspaces[0] if len(selection.workspaces) == 1 else None
     request = {"labels": selection.labels, "start": selection.start, "end": min(selection.end, END_OF_TIME), **details}
     claim = {"state": "running", "claimed_until": now + _CLAIM} if is_claimed else {"claimed_until": now}
-    return Study.objects.create(
+    return ReplayJob.objects.create(
         tenant_id=tenant_id, kind=kind, workspace=only, request=request, created_at=now, **claim
     )
 
 
-def selection_of(study: Study) -> Selection:
-    workspaces = Workspace.objects.filter(**{"id": study.workspace_id} if study.workspace_id else {}).order_by("id")
-    return Selection(list(workspaces), *(study.request[name] for name in ("labels", "start", "end")))
+def selection_of(job: ReplayJob) -> Selection:
+    workspaces = Workspace.objects.filter(**{"id": job.workspace_id} if job.workspace_id else {}).order_by("id")
+    return Selection(list(workspaces), *(job.request[name] for name in ("labels", "start", "end")))
 
 
-def replay_steps(study: Study) -> Steps[Comparison]:
-    yield from settled(selection := selection_of(study))
-    return (yield from replay(selection, study.request["settings"], study.request["assume_consent"]))
+def replay_steps(job: ReplayJob) -> Steps[Comparison]:
+    yield from settled(selection := selection_of(job))
+    return (yield from replay(selection, job.request["settings"], job.request["assume_consent"]))
 
 
-def run_studies(kinds: Mapping[str, Callable[[Study], Steps[Any]]], between_turns: Callable[[], None]) -> None:
+def run_jobs(kinds: Mapping[str, Callable[[ReplayJob], Steps[Any]]], between_turns: Callable[[], None]) -> None:
     """Until none is left, of any tenant. They take turns, so that a long one holds up no other."""
-    running: dict[Study, Steps[Any]] = {}
+    running: dict[ReplayJob, Steps[Any]] = {}
     while True:
-        if len(running) < _MOST_AT_ONCE and (study := _claim()):
-            running[study] = kinds[study.kind](study)
+        if len(running) < _MOST_AT_ONCE and (job := _claim()):
+            running[job] = kinds[job.kind](job)
         if not running:
             return
-        for study, steps in list(running.items()):
-            with scope(tenant=study.tenant_id):
-                if not _take_turn(study, steps, time.monotonic() + _TURN_SECONDS / len(running)):
-                    del running[study]
+        for job, steps in list(running.items()):
+            with scope(tenant=job.tenant_id):
+                if not _take_turn(job, steps, time.monotonic() + _TURN_SECONDS / len(running)):
+                    del running[job]
         if running:
             between_turns()
 
 
-def _claim() -> Study | None:
+def _claim() -> ReplayJob | None:
     with scopes_disabled():
-        free = Study.objects.filter(claimed_until__lte=(now := timezone.now()))
+        free = ReplayJob.objects.filter(claimed_until__lte=(now := timezone.now()))
         # Someone waits for a replay, and nobody for the daily advice.
-        study = free.order_by("-kind", "id").first()
+        job = free.order_by("-kind", "id").first()
         claim = {"state": "running", "claimed_until": now + _CLAIM, "attempts": F("attempts") + 1}
-        return study if study and free.filter(id=study.id).update(**claim) else None
+        return job if job and free.filter(id=job.id).update(**claim) else None
 
 
-def _take_turn(study: Study, steps: Steps[Any], deadline: float) -> bool:
+def _take_turn(job: ReplayJob, steps: Steps[Any], deadline: float) -> bool:
     """False once it has ended, or has been deleted."""
-    row = Study.objects.filter(id=study.id)
+    row = ReplayJob.objects.filter(id=job.id)
     try:
-        if study.attempts >= _MOST_ATTEMPTS:
+        if job.attempts >= _MOST_ATTEMPTS:
             raise RuntimeError("It has outlived its workers too often.")
         while time.monotonic() < deadline:
             next(steps)
@@ -92,6 +92,6 @@ def _take_turn(study: Study, steps: Steps[Any], deadline: float) -> bool:
     except DATABASE_AWAY:
         raise
     except Exception:
-        logger.exception("The %s %s failed.", study.kind, study.uid)
+        logger.exception("The %s %s failed.", job.kind, job.uid)
         row.update(state="failed", claimed_until=None)
     return False

@@ -5,7 +5,7 @@ from django.db import models
 from tenants.workspaces.models import TenantOwned, Workspace
 
 
-class Study(TenantOwned):
+class ReplayJob(TenantOwned):
     """A long job over the raw events: a replay, or a refresh of the advice."""
 
     uid = models.UUIDField(default=uuid.uuid4, unique=True)
@@ -18,3 +18,6 @@ class Study(TenantOwned):
     # A worker that dies stops renewing this, and another starts the study again.
     claimed_until = models.DateTimeField(db_index=True, null=True)
     attempts = models.SmallIntegerField(default=0)
+
+    class Meta:
+        db_table = "diagnostics_study"

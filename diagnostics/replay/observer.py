@@ -21,7 +21,7 @@ _SAME_PROMPT = (None, "expired", "unexplained", "model")
 _BEYOND_ANY_SETTING = ("policy_unavailable", "capability", "partition", "sensitivity", "breakpoints")
 
 
-class Rules(NamedTuple):
+class CacheBehaviour(NamedTuple):
     """How a model caches."""
 
     ttls: list[int]
@@ -32,7 +32,7 @@ class Rules(NamedTuple):
     caches_unasked: bool
 
     @classmethod
-    def of(cls, row: Capability) -> "Rules":
+    def of(cls, row: Capability) -> "CacheBehaviour":
         takes_markers = row.caching == "explicit" or (row.caching == "both" and row.marker != "gemini")
         ttls, default = row.ttl_seconds if takes_markers else [], row.default_ttl_seconds or _USUAL_TTL
         return cls(ttls, default, row.min_prefix_tokens, takes_markers, row.caching != "explicit")
@@ -42,7 +42,7 @@ class Rules(NamedTuple):
         return max([*self.ttls, self.default_ttl])
 
 
-class Sight(Struct, gc=False):
+class CacheObservation(Struct, gc=False):
     # None where the call has neither a session nor hashes.
     evidence: Evidence | None
     # The tokens that were cached, or else that could have been.
@@ -82,7 +82,7 @@ class Memory:
 class Observer:
     """Watches one seat's calls to one model, in the order of their times."""
 
-    def __init__(self, rules: Rules, model: Hashable, memory: Memory, by_principal: bool = False) -> None:
+    def __init__(self, rules: CacheBehaviour, model: Hashable, memory: Memory, by_principal: bool = False) -> None:
         self._rules, self._model, self._by_principal = rules, model, by_principal
         self._prefixes, self._sessions = memory.prefixes, memory.sessions
         self._shortest_ttl = min([*rules.ttls, rules.default_ttl])
@@ -92,7 +92,7 @@ class Observer:
         self._shared_reads: deque[int] = deque(maxlen=3)
         self._is_warmed_elsewhere = False
 
-    def see(self, call: Call) -> Sight:
+    def see(self, call: Call) -> CacheObservation:
         time, read, segments = call.time / SECOND, call.cache_read or 0, call.segment_list()
         cached, total = read + (call.cache_write or 0), call.total_input
         if not self._rules.takes_markers:
@@ -102,78 +102,88 @@ class Observer:
         previous: _Previous | None = self._sessions.get((self, call.session)) if evidence else None
         stated = (min(call.writes()) if call.write_split else call.ttl_seconds) if cached else None
         ttl = previous.ttl if previous and previous.was_cached else stated or self._last_ttl
-        sight = Sight(evidence, cached or min(stable, total), cached > 0, ttl, [], [])
+        observation = CacheObservation(evidence, cached or min(stable, total), cached > 0, ttl, [], [])
         if not cached and call.bypass_reason in _BEYOND_ANY_SETTING:
-            return sight
+            return observation
         if previous:
-            self._compare(sight, call, previous, segments, time)
+            self._compare(observation, call, previous, segments, time)
         if segments:
-            self._look_up(sight, call, segments, time)
+            self._look_up(observation, call, segments, time)
         elif call.session:
-            self._infer_others(sight, read, previous, time - self._last_time)
+            self._infer_others(observation, read, previous, time - self._last_time)
         self._sessions.advance(time)
         self._last_time, self._last_ttl = time, stated or ttl
-        self._sessions.young[self, call.session] = _Previous(time, sight.prefix, cached > 0, self._last_ttl, segments)
-        return sight
+        self._sessions.young[self, call.session] = _Previous(
+            time, observation.prefix, cached > 0, self._last_ttl, segments
+        )
+        return observation
 
-    def _compare(self, sight: Sight, call: Call, previous: _Previous, segments: list[Segment], time: float) -> None:
-        pause = sight.pause = time - previous.time
+    def _compare(
+        self, observation: CacheObservation, call: Call, previous: _Previous, segments: list[Segment], time: float
+    ) -> None:
+        pause = observation.pause = time - previous.time
         if segments and previous.segments:
             before = {segment.id: segment.hash for segment in previous.segments}
             changed = next((each.id for each in segments if before.get(each.id, each.hash) != each.hash), None)
-            sight.changed_segment, sight.changed = changed, changed and reason_for_change(changed)
-        if not sight.changed and call.reason not in _SAME_PROMPT:
-            sight.changed = call.reason
-        if sight.changed:
-            sight.if_stable = (min(previous.prefix, sight.prefix), pause)
+            observation.changed_segment, observation.changed = changed, changed and reason_for_change(changed)
+        if not observation.changed and call.reason not in _SAME_PROMPT:
+            observation.changed = call.reason
+        if observation.changed:
+            observation.if_stable = (min(previous.prefix, observation.prefix), pause)
         if not call.session:
             return
-        if sight.was_cached and previous.was_cached and pause <= sight.ttl:
-            sight.own = [(min(call.cache_read or 0, previous.prefix), pause)]
-        elif not sight.changed and sight.prefix >= previous.prefix and (previous.was_cached or not sight.was_cached):
-            sight.own = [(previous.prefix, pause)]
+        if observation.was_cached and previous.was_cached and pause <= observation.ttl:
+            observation.own = [(min(call.cache_read or 0, previous.prefix), pause)]
+        elif (
+            not observation.changed
+            and observation.prefix >= previous.prefix
+            and (previous.was_cached or not observation.was_cached)
+        ):
+            observation.own = [(previous.prefix, pause)]
 
-    def _look_up(self, sight: Sight, call: Call, segments: list[Segment], time: float) -> None:
+    def _look_up(self, observation: CacheObservation, call: Call, segments: list[Segment], time: float) -> None:
         leading = [segment for segment in segments if segment.id[0] != "t" or segment.id == "tools"]
         # With no marker, those that `automatic` would set.
         marked = [each for each in segments if each.marked] or [*leading[:1], *leading[-1:], segments[-1]]
         # Segments are estimates, and the provider's count of the whole corrects them.
-        scale = sight.prefix / (marked[-1].tokens or _FOREVER)
-        sight.leading = min(round((leading[-1].tokens or 0) * scale), sight.prefix) if leading else 0
-        if sight.if_stable and not call.session:
-            sight.if_stable = (min(sight.if_stable[0], sight.leading), sight.if_stable[1])
-        pause = sight.own[0][1] if sight.own else _FOREVER
-        covered = sight.own[0][0] if pause <= self._shortest_ttl else 0
+        scale = observation.prefix / (marked[-1].tokens or _FOREVER)
+        observation.leading = min(round((leading[-1].tokens or 0) * scale), observation.prefix) if leading else 0
+        if observation.if_stable and not call.session:
+            observation.if_stable = (min(observation.if_stable[0], observation.leading), observation.if_stable[1])
+        pause = observation.own[0][1] if observation.own else _FOREVER
+        covered = observation.own[0][0] if pause <= self._shortest_ttl else 0
         boundaries = []
         for segment in reversed(segments):
-            tokens = min(round((segment.tokens or 0) * scale), sight.prefix)
+            tokens = min(round((segment.tokens or 0) * scale), observation.prefix)
             if tokens <= covered or tokens < self._rules.minimum:
                 break
             boundaries.append((segment.hash, tokens))
         own = (self._model, call.reuse_key or (self, call.session))
         wide = (self._model, call.principal or own) if self._by_principal else self._model
         if pause > self._shortest_ttl:
-            sight.own += [warm for warm in self._prefixes.find(own, boundaries, time) if warm[1] < pause]
-        sight.others = list(self._prefixes.find(wide, boundaries, time))
-        if sight.was_cached and sight.others:
-            mine, theirs = readable(sight.own, sight.ttl), readable(sight.others, sight.ttl)
+            observation.own += [warm for warm in self._prefixes.find(own, boundaries, time) if warm[1] < pause]
+        observation.others = list(self._prefixes.find(wide, boundaries, time))
+        if observation.was_cached and observation.others:
+            mine, theirs = readable(observation.own, observation.ttl), readable(observation.others, observation.ttl)
             if theirs > mine + self._rules.minimum / 2:
                 self._shares = (call.cache_read or 0) > (mine + theirs) / 2
-        sight.shares = self._shares
+        observation.shares = self._shares
         hashes = [segment.hash for segment in marked]
         self._prefixes.use(own, hashes, time)
         self._prefixes.use(wide, hashes, time)
 
-    def _infer_others(self, sight: Sight, read: int, previous: _Previous | None, seat_pause: float) -> None:
+    def _infer_others(
+        self, observation: CacheObservation, read: int, previous: _Previous | None, seat_pause: float
+    ) -> None:
         """A read that its own session cannot explain shows the size of what the sessions have in common."""
-        is_cold = previous is None or ((sight.pause or 0) > sight.ttl and read < previous.prefix)
-        if sight.was_cached and is_cold:
-            is_seat_warm = seat_pause <= sight.ttl
+        is_cold = previous is None or ((observation.pause or 0) > observation.ttl and read < previous.prefix)
+        if observation.was_cached and is_cold:
+            is_seat_warm = seat_pause <= observation.ttl
             if read or is_seat_warm:
                 self._shared_reads.append(read)
             if not is_seat_warm:
                 self._is_warmed_elsewhere = read > 0
         common = read if is_cold and read else min(self._shared_reads, default=0)
         if common:
-            sight.others = [(min(common, sight.prefix), 0 if self._is_warmed_elsewhere else seat_pause)]
-            sight.shares = True
+            observation.others = [(min(common, observation.prefix), 0 if self._is_warmed_elsewhere else seat_pause)]
+            observation.shares = True

@@ -8,8 +8,8 @@ import msgspec
 from django.utils import timezone
 
 from diagnostics.replay.comparison import Comparison, compare, finished
-from diagnostics.replay.engine import Seat, latest, run, seats_in
-from diagnostics.replay.simulator import Settings
+from diagnostics.replay.engine import SeatReplay, latest, run, seats_in
+from diagnostics.replay.simulator import Scenario
 from diagnostics.storage.calls import to_micros
 from diagnostics.storage.selection import Selection
 from holacache_client.rules.decision import Decision
@@ -46,7 +46,7 @@ def predict(workspace: Workspace | None, document: Document) -> tuple[Comparison
     recent = replace(
         Selection.of({"workspace": workspace} if workspace else {}), start=to_micros(timezone.now() - LOOK_BACK)
     )
-    selection, seats = latest(recent, MOST_CALLS_FOR_A_PAGE), list[Seat]()
+    selection, seats = latest(recent, MOST_CALLS_FOR_A_PAGE), list[SeatReplay]()
     for each in selection.workspaces:
         edit = {"workspace_policy" if workspace else "tenant_policy": document}
         own = [
@@ -59,12 +59,12 @@ def predict(workspace: Workspace | None, document: Document) -> tuple[Comparison
     return compare(seats, "before", "after"), selection
 
 
-def _compares(seat: Seat, edit: dict[str, Any]) -> bool:
+def _compares(seat: SeatReplay, edit: dict[str, Any]) -> bool:
     decisions = [seat.decision(each) for each in (seat.bundle, msgspec.structs.replace(seat.bundle, **edit))]
     before, after = map(effect_of, decisions)
     changed = {name for name in before if before[name] != after[name]}
     for name, decision in zip(("before", "after"), decisions, strict=True) if changed else ():
         settings = chosen_in(decision) | {field: effect_of(decision)[field] for field in changed}
         lifts = frozenset(["ambient", "reuse"] if "mode" in changed else [])
-        seat.try_out(name, Settings(**settings, consented=seat.consented_ttls(), lifts=lifts))
+        seat.try_out(name, Scenario(**settings, consented=seat.consented_ttls(), lifts=lifts))
     return bool(changed)

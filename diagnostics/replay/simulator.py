@@ -2,7 +2,7 @@
 
 from typing import Literal, NamedTuple
 
-from diagnostics.replay.observer import Rules, Sight
+from diagnostics.replay.observer import CacheBehaviour, CacheObservation
 from diagnostics.replay.prefixes import readable
 from diagnostics.storage.calls import Call
 
@@ -12,7 +12,7 @@ Tokens = tuple[int, int, int, int]
 Verdict = Literal["unchanged", "unjudged", "off", "disabled", "retention", "ttl", "size"]
 
 
-class Settings(NamedTuple):
+class Scenario(NamedTuple):
     """None leaves a setting as each call had it."""
 
     mode: str | None = None
@@ -29,27 +29,30 @@ class Settings(NamedTuple):
     is_padded: bool = False
 
 
-def simulate(call: Call, sight: Sight, settings: Settings, rules: Rules) -> Tokens | Verdict:
-    total, read, ttl = call.total_input, call.cache_read or 0, settings.ttl_seconds or sight.ttl
+def simulate(call: Call, observation: CacheObservation, settings: Scenario, rules: CacheBehaviour) -> Tokens | Verdict:
+    total, read, ttl = call.total_input, call.cache_read or 0, settings.ttl_seconds or observation.ttl
     if not rules.takes_markers:
-        steadied = _if_stable(sight, settings, sight.ttl)
+        steadied = _if_stable(observation, settings, observation.ttl)
         return (total - steadied, steadied, 0, 0) if steadied > read else "unchanged"
     if not rules.ttls:
-        ttl = sight.ttl
-    if gate := _gate(call, sight, settings, rules, ttl):
+        ttl = observation.ttl
+    if gate := _gate(call, observation, settings, rules, ttl):
         return gate
-    padding = max(rules.minimum - sight.prefix, 0) if settings.is_padded and not sight.was_cached else 0
-    if sight.evidence is None and (ttl != sight.ttl or not sight.was_cached):
+    padding = max(rules.minimum - observation.prefix, 0) if settings.is_padded and not observation.was_cached else 0
+    if observation.evidence is None and (ttl != observation.ttl or not observation.was_cached):
         return "unjudged"
     is_widened = settings.sharing in ("workspace", "principal") or settings.share_instructions
-    if is_widened and sight.evidence != "hashes" and ttl == sight.ttl and sight.was_cached:
+    if is_widened and observation.evidence != "hashes" and ttl == observation.ttl and observation.was_cached:
         return "unjudged"
-    could = max(readable(sight.own, ttl), _from_others(sight, settings, ttl))
+    could = max(readable(observation.own, ttl), _from_others(observation, settings, ttl))
     if could < (settings.min_prefix_tokens or 0):
         # It would never have been written.
         could = 0
-    if sight.was_cached:
-        had = max(readable(sight.own, sight.ttl), readable(sight.others, sight.ttl) if sight.shares else 0)
+    if observation.was_cached:
+        had = max(
+            readable(observation.own, observation.ttl),
+            readable(observation.others, observation.ttl) if observation.shares else 0,
+        )
         # A call that missed what was there for it, or read what we cannot trace, did so for another reason.
         if could > had and read >= had / 2:
             read = max(read, could)
@@ -57,15 +60,17 @@ def simulate(call: Call, sight: Sight, settings: Settings, rules: Rules) -> Toke
             read = min(read, could)
     else:
         read = could if could + padding >= rules.minimum else 0
-    read = min(max(read, _if_stable(sight, settings, ttl)), sight.prefix)
-    if sight.was_cached and read == (call.cache_read or 0) and settings.ttl_seconds is None:
+    read = min(max(read, _if_stable(observation, settings, ttl)), observation.prefix)
+    if observation.was_cached and read == (call.cache_read or 0) and settings.ttl_seconds is None:
         return "unchanged"
     read += padding if read else 0
-    return total - sight.prefix, read, sight.prefix + padding - read, ttl
+    return total - observation.prefix, read, observation.prefix + padding - read, ttl
 
 
-def _gate(call: Call, sight: Sight, settings: Settings, rules: Rules, ttl: int) -> Verdict | None:
-    if not sight.was_cached and not _is_lifted(call, settings):
+def _gate(
+    call: Call, observation: CacheObservation, settings: Scenario, rules: CacheBehaviour, ttl: int
+) -> Verdict | None:
+    if not observation.was_cached and not _is_lifted(call, settings):
         return "unchanged"
     if settings.mode == "disabled":
         return "disabled"
@@ -74,17 +79,17 @@ def _gate(call: Call, sight: Sight, settings: Settings, rules: Rules, ttl: int) 
         gate = "off"
     elif settings.consented is not None and ttl not in settings.consented and (not rules.ttls or ttl in rules.ttls):
         # Consent does not govern another tool, so it holds back only more than that tool already did.
-        if call.policy_revision is not None or not sight.was_cached or ttl > sight.ttl:
+        if call.policy_revision is not None or not observation.was_cached or ttl > observation.ttl:
             return "retention"
     elif settings.ttl_seconds and rules.ttls and ttl not in rules.ttls:
         gate = "ttl"
-    minimum = max(settings.min_prefix_tokens or 0, 0 if sight.was_cached or settings.is_padded else rules.minimum)
-    gate = gate or ("size" if sight.prefix < minimum else None)
+    minimum = max(settings.min_prefix_tokens or 0, 0 if observation.was_cached or settings.is_padded else rules.minimum)
+    gate = gate or ("size" if observation.prefix < minimum else None)
     # These leave the request alone, and what such a provider then does is not known.
-    return "unjudged" if gate and rules.caches_unasked and sight.was_cached else gate
+    return "unjudged" if gate and rules.caches_unasked and observation.was_cached else gate
 
 
-def _is_lifted(call: Call, settings: Settings) -> bool:
+def _is_lifted(call: Call, settings: Scenario) -> bool:
     reason, is_on = call.bypass_reason, settings.mode in ("automatic", "expert")
     if reason is None:
         return settings.is_padded or (is_on and not call.requested)
@@ -97,18 +102,20 @@ def _is_lifted(call: Call, settings: Settings) -> bool:
     )
 
 
-def _from_others(sight: Sight, settings: Settings, ttl: int) -> int:
-    if not sight.others:
+def _from_others(observation: CacheObservation, settings: Scenario, ttl: int) -> int:
+    if not observation.others:
         return 0
-    tokens = readable(sight.others, ttl)
+    tokens = readable(observation.others, ttl)
     if settings.sharing in ("workspace", "principal"):
         return tokens
     if settings.share_instructions:
-        return tokens if sight.shares and settings.sharing is None else min(tokens, sight.leading)
-    is_narrowed = settings.sharing == "session" or (settings.share_instructions is False and tokens <= sight.leading)
-    return tokens if sight.shares and not is_narrowed else 0
+        return tokens if observation.shares and settings.sharing is None else min(tokens, observation.leading)
+    is_narrowed = settings.sharing == "session" or (
+        settings.share_instructions is False and tokens <= observation.leading
+    )
+    return tokens if observation.shares and not is_narrowed else 0
 
 
-def _if_stable(sight: Sight, settings: Settings, ttl: int) -> int:
-    is_fixed = settings.stable is not None and sight.changed == settings.stable
-    return readable([sight.if_stable], ttl) if is_fixed and sight.if_stable else 0
+def _if_stable(observation: CacheObservation, settings: Scenario, ttl: int) -> int:
+    is_fixed = settings.stable is not None and observation.changed == settings.stable
+    return readable([observation.if_stable], ttl) if is_fixed and observation.if_stable else 0

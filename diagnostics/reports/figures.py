@@ -7,8 +7,8 @@ from typing import Any
 
 from msgspec import Struct
 
-from diagnostics.pipeline.lines import Amounts, Kind, summed
-from diagnostics.pricing.book import Tariff
+from diagnostics.pipeline.lines import RollupKey, RollupTotals, summed
+from diagnostics.pricing.book import StoredPrice
 from holacache.catalog.prices import EXACT, cost_and_savings, plain_decimal
 from holacache_client.rules.events import OUTCOMES, RATED_OUTCOMES, Outcome
 
@@ -48,8 +48,8 @@ class Figures(Struct, kw_only=True):
 
 
 class Tally:
-    def __init__(self, lines: Iterable[tuple[Kind, Sequence[int]]] = ()) -> None:
-        # By `Kind`. They are summed many at a time, which is quicker than one by one.
+    def __init__(self, lines: Iterable[tuple[RollupKey, Sequence[int]]] = ()) -> None:
+        # By `RollupKey`. They are summed many at a time, which is quicker than one by one.
         self.lines: dict[tuple[Any, ...], list[Sequence[int]]] = defaultdict(list)
         self.pending = 0
         self.add(lines)
@@ -63,18 +63,18 @@ class Tally:
                 whole.lines[kind] += lines
         return whole
 
-    def add(self, lines: Iterable[tuple[Kind, Sequence[int]]]) -> None:
+    def add(self, lines: Iterable[tuple[RollupKey, Sequence[int]]]) -> None:
         for kind, amounts in lines:
             (waiting := self.lines[kind]).append(amounts)
             if len(waiting) > _MOST_UNSUMMED:
                 waiting[:] = [summed(waiting)]
 
-    def figures(self, tariffs: Mapping[int, Tariff]) -> dict[str, Any]:
+    def figures(self, prices: Mapping[int, StoredPrice]) -> dict[str, Any]:
         """The fields of `Figures`."""
         for waiting in self.lines.values():
             waiting[:] = [summed(waiting)]
         # A line of zeros is what remains of calls that were repriced or merged.
-        lines = {Kind(*kind): Amounts(*amounts) for kind, (amounts,) in self.lines.items() if any(amounts)}
+        lines = {RollupKey(*kind): RollupTotals(*amounts) for kind, (amounts,) in self.lines.items() if any(amounts)}
         total = _sum(lines.values())
         known = _sum(amounts for kind, amounts in lines.items() if kind.outcome != "unknown")
         outcomes, reasons = _calls_by("outcome", lines), _calls_by("reason", lines)
@@ -89,32 +89,34 @@ class Tally:
             "bypass_reasons": _calls_by("bypass_reason", lines),
             "invalidation_reasons": reasons,
             "unpriced_calls": total.unpriced,
-            **_money(lines, reasons, tariffs),
+            **_money(lines, reasons, prices),
         }
 
 
-def _sum(lines: Iterable[Amounts]) -> Amounts:
-    return Amounts(*map(sum, zip(*lines, strict=True)))
+def _sum(lines: Iterable[RollupTotals]) -> RollupTotals:
+    return RollupTotals(*map(sum, zip(*lines, strict=True)))
 
 
 def _share(part: int, whole: int) -> float | None:
     return part / whole if whole else None
 
 
-def _calls_by(field: str, lines: Mapping[Kind, Amounts]) -> dict[str, int]:
+def _calls_by(field: str, lines: Mapping[RollupKey, RollupTotals]) -> dict[str, int]:
     counts: Counter[str] = Counter()
     for kind, amounts in lines.items():
         counts[getattr(kind, field)] += amounts.calls
     return {name: calls for name, calls in sorted(counts.items()) if name}
 
 
-def _money(lines: Mapping[Kind, Amounts], reasons: Iterable[str], tariffs: Mapping[int, Tariff]) -> dict[str, Any]:
+def _money(
+    lines: Mapping[RollupKey, RollupTotals], reasons: Iterable[str], prices: Mapping[int, StoredPrice]
+) -> dict[str, Any]:
     sums: dict[str, Decimal] = defaultdict(Decimal)
     with localcontext(EXACT):
         for kind, amounts in lines.items():
             if not kind.price_id:
                 continue
-            rates, ttl = tariffs[kind.price_id].price.rates(kind.tier), kind.write_ttl
+            rates, ttl = prices[kind.price_id].price.rates(kind.tier), kind.write_ttl
             cost, savings = cost_and_savings(rates, amounts.uncached, amounts.cache_read, {ttl: amounts.cache_write})
             resent, _ = cost_and_savings(rates, amounts.lost_uncached, 0, {ttl: amounts.lost_written})
             if_read, _ = cost_and_savings(rates, 0, amounts.lost_uncached + amounts.lost_written, {})

@@ -11,13 +11,13 @@ from django.db.models import Case, Min, OuterRef, Q, QuerySet, Subquery, When
 from msgspec.structs import asdict
 
 from diagnostics.database import in_index_order
-from diagnostics.pipeline.analyser import Examiner
+from diagnostics.pipeline.analyser import CallAnalyser
 from diagnostics.pipeline.lines import lines_of
-from diagnostics.pricing.book import stored_tariffs
+from diagnostics.pricing.book import stored_prices
 from diagnostics.reports.figures import Figures, Tally
 from diagnostics.storage.calls import COLUMNS, END_OF_TIME, Call, Labels, from_micros
 from diagnostics.storage.models.events import EventRow
-from diagnostics.storage.models.rollups import Rework
+from diagnostics.storage.models.rollups import ReprocessRequest
 from diagnostics.storage.selection import Selection, calls_in
 from diagnostics.storage.store import EventStore
 from holacache_client.rules.events import Event, Outcome
@@ -68,10 +68,10 @@ def list_events(
         labels: dict[int, Labels] = {}
         for workspace_id in {call.workspace_id for call in calls}:
             labels |= EventStore(workspaces[workspace_id]).labels(calls)
-        tariffs = stored_tariffs()
+        prices = stored_prices()
     events = []
     for call in calls:
-        figures = Tally(lines_of(call)).figures(tariffs)
+        figures = Tally(lines_of(call)).figures(prices)
         sent = asdict(call.as_sent(labels[call.series_id]).event)
         events.append(
             EventInfo(
@@ -80,7 +80,7 @@ def list_events(
                 outcome=call.outcome,
                 pending=call.todo is not None,
                 lost_tokens=call.lost,
-                price=tariffs[call.price_id].uid if call.price_id else None,
+                price=prices[call.price_id].uid if call.price_id else None,
                 input_cost_usd=figures["input_cost_usd"],
                 savings_usd=figures["savings_usd"],
             )
@@ -118,17 +118,17 @@ def _matching(selection: Selection, exact: dict[str, str]) -> QuerySet[EventRow]
 
 def _run_summaries(tenant_id: int, selection: Selection, runs: set[str]) -> dict[tuple[int, str], RunSummary]:
     """By workspace id and run. What the job has not reached yet is worked out here, so nothing is ever pending."""
-    workspaces, examiner = {workspace.id: workspace for workspace in selection.workspaces}, Examiner(tenant_id)
+    workspaces, analyser = {workspace.id: workspace for workspace in selection.workspaces}, CallAnalyser(tenant_id)
     tallies: dict[tuple[int, str], Tally] = defaultdict(Tally)
     times: dict[tuple[int, str], tuple[int, int]] = {}
-    for call in _examined(examiner, selection, runs):
+    for call in _examined(analyser, selection, runs):
         key = (call.workspace_id, call.run or "")
         tallies[key].add(lines_of(call))
         first, last = times.get(key, (call.time, call.time))
         times[key] = min(first, call.time), max(last, call.time)
     return {
         (workspace_id, run): RunSummary(
-            **tallies[workspace_id, run].figures(examiner.book.by_id),
+            **tallies[workspace_id, run].figures(analyser.book.by_id),
             run=run,
             workspace=workspaces[workspace_id].slug,
             first_time=from_micros(first),
@@ -138,14 +138,14 @@ def _run_summaries(tenant_id: int, selection: Selection, runs: set[str]) -> dict
     }
 
 
-def _examined(examiner: Examiner, selection: Selection, runs: set[str]) -> Iterator[Call]:
+def _examined(analyser: CallAnalyser, selection: Selection, runs: set[str]) -> Iterator[Call]:
     """A run may never end, so only the calls that the job may still change are held in memory."""
     waiting = EventRow.objects.filter(workspace__in=selection.workspaces, todo__isnull=False)
-    reworks = Rework.objects.filter(workspace__in=selection.workspaces)
+    reprocess_requests = ReprocessRequest.objects.filter(workspace__in=selection.workspaces)
     behind: dict[int, int] = {}
     for workspace_id, time in (
         *waiting.values_list("workspace_id").annotate(Min("time")),
-        *reworks.values_list("workspace_id", "since"),
+        *reprocess_requests.values_list("workspace_id", "since"),
     ):
         behind[workspace_id] = min(time, behind.get(workspace_id, time))
     unsettled: dict[int, list[Call]] = defaultdict(list)
@@ -159,7 +159,7 @@ def _examined(examiner: Examiner, selection: Selection, runs: set[str]) -> Itera
             own = replace(selection, workspaces=[workspace]).events_of_runs(*runs)
             # A session may span runs, and its earlier calls may be waiting too.
             others = waiting.filter(workspace=workspace, chain__in=own.values("chain"))
-            examiner.examine(EventStore(workspace), [*calls, *calls_in(others.exclude(seq__in=own.values("seq")))])
+            analyser.analyse(EventStore(workspace), [*calls, *calls_in(others.exclude(seq__in=own.values("seq")))])
             yield from calls
 
 

@@ -10,14 +10,14 @@ from django.db.models import Count, F, Sum, Value
 from msgspec import UNSET, UnsetType
 
 from diagnostics.database import sums_over
-from diagnostics.pipeline.lines import Amounts, Kind, lines_of
+from diagnostics.pipeline.lines import RollupKey, RollupTotals, lines_of
 from diagnostics.pipeline.reprocessing import awaiting
-from diagnostics.pricing.book import stored_tariffs
+from diagnostics.pricing.book import stored_prices
 from diagnostics.reports.figures import Figures, Tally
 from diagnostics.reports.pieces import pieces_of
 from diagnostics.storage.calls import COLUMNS, SECOND, Call, Labels, from_micros
 from diagnostics.storage.models.events import NEW
-from diagnostics.storage.models.rollups import DAY, HOUR, SPANS, Rework, Rollup
+from diagnostics.storage.models.rollups import DAY, HOUR, SPANS, ReprocessRequest, Rollup
 from diagnostics.storage.selection import Selection
 from tenants.database import snapshot
 
@@ -47,7 +47,7 @@ class Period(Figures, kw_only=True):
 def summarise(selection: Selection, group_by: str | None = None) -> Summary:
     if not group_by:
         with snapshot():
-            return Summary(**_tallies(selection, Value(0), SPANS)[0].figures(stored_tariffs()))
+            return Summary(**_tallies(selection, Value(0), SPANS)[0].figures(stored_prices()))
     summary, groups = breakdown(selection, [group_by])
     summary.groups = groups[group_by]
     return summary
@@ -56,7 +56,7 @@ def summarise(selection: Selection, group_by: str | None = None) -> Summary:
 def breakdown(selection: Selection, labels: Sequence[str]) -> tuple[Summary, dict[str, list[Group]]]:
     """The total, and the groups by each label, from one reading of the rollups."""
     with snapshot():
-        tallies, tariffs = tallies_by_series(selection), stored_tariffs()
+        tallies, prices = tallies_by_series(selection), stored_prices()
         fields = ["workspace__slug" if label == "workspace" else label for label in labels]
         names = {row[0]: row[1:] for row in selection.series().values_list("id", *fields)}
     groups, merged = {}, {}
@@ -65,9 +65,9 @@ def breakdown(selection: Selection, labels: Sequence[str]) -> tuple[Summary, dic
         for series_id, tally in tallies.items():
             parts[names[series_id][index]].append(tally)
         merged = {name: Tally.of(each) for name, each in parts.items()}
-        found = [Group(**tally.figures(tariffs), **{label: name}) for name, tally in merged.items()]
+        found = [Group(**tally.figures(prices), **{label: name}) for name, tally in merged.items()]
         groups[label] = sorted(found, key=lambda group, label=label: (-group.calls, getattr(group, label) or ""))  # type: ignore[misc]
-    return Summary(**Tally.of(merged.values()).figures(tariffs)), groups
+    return Summary(**Tally.of(merged.values()).figures(prices)), groups
 
 
 def timeseries(selection: Selection, interval: str) -> list[Period]:
@@ -75,19 +75,19 @@ def timeseries(selection: Selection, interval: str) -> list[Period]:
     span = INTERVALS[interval]
     with snapshot():
         start = F("time") / (span * SECOND) * (span * SECOND)
-        tallies, tariffs = _tallies(selection, start, (DAY, HOUR) if span == DAY else (HOUR,)), stored_tariffs()
-    return [Period(**tallies[time].figures(tariffs), start=from_micros(time)) for time in sorted(tallies)]
+        tallies, prices = _tallies(selection, start, (DAY, HOUR) if span == DAY else (HOUR,)), stored_prices()
+    return [Period(**tallies[time].figures(prices), start=from_micros(time)) for time in sorted(tallies)]
 
 
 def local_days(selection: Selection, zone: tzinfo) -> list[Period]:
     """Like `timeseries`, by the days of a time zone. An hour counts in the day in which its middle falls."""
     hour = HOUR * SECOND
     with snapshot():
-        hours, tariffs = _tallies(selection, F("time") / hour * hour, (HOUR,)), stored_tariffs()
+        hours, prices = _tallies(selection, F("time") / hour * hour, (HOUR,)), stored_prices()
     days: dict[datetime, list[Tally]] = defaultdict(list)
     for start, tally in hours.items():
         days[from_micros(start + hour // 2).astimezone(zone).replace(hour=0, minute=0, fold=0)].append(tally)
-    return [Period(**Tally.of(days[start]).figures(tariffs), start=start) for start in sorted(days)]
+    return [Period(**Tally.of(days[start]).figures(prices), start=start) for start in sorted(days)]
 
 
 def tallies_by_series(selection: Selection) -> dict[int, Tally]:
@@ -108,8 +108,8 @@ def _tallies(selection: Selection, bucket: Any, spans: tuple[int, ...]) -> dict[
         counted = piece.events().exclude(todo=NEW).annotate(bucket=bucket)
         for name, *row in counted.values_list("bucket", *COLUMNS).iterator():
             tallies[name].add(lines_of(Call(*row)))
-    width = len(Kind._fields) + 1
-    for row in sums_over(pieces, ("bucket", *Kind._fields), Amounts._fields):
+    width = len(RollupKey._fields) + 1
+    for row in sums_over(pieces, ("bucket", *RollupKey._fields), RollupTotals._fields):
         if any(row[width:]):
             tallies[row[0]].lines[row[1:width]].append(row[width:])
     for name, count in pending_calls(selection, bucket).items():
@@ -119,8 +119,11 @@ def _tallies(selection: Selection, bucket: Any, spans: tuple[int, ...]) -> dict[
 
 def pending_calls(selection: Selection, bucket: Any) -> Counter[Any]:
     events, pending = selection.events(), Counter[Any]()
-    reworks = Rework.objects.filter(workspace__in=selection.workspaces)
-    for waiting in (events.filter(todo__isnull=False), *(awaiting(rework, events) for rework in reworks)):
+    reprocess_requests = ReprocessRequest.objects.filter(workspace__in=selection.workspaces)
+    for waiting in (
+        events.filter(todo__isnull=False),
+        *(awaiting(reprocess_request, events) for reprocess_request in reprocess_requests),
+    ):
         pending.update(dict(waiting.annotate(bucket=bucket).values_list("bucket").annotate(Count("seq"))))
     return +pending
 

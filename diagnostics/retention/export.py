@@ -8,9 +8,9 @@ import msgspec
 from django.apps import apps
 from django.db.models import Model, QuerySet
 
-from diagnostics.replay.models import Study
-from diagnostics.storage.models.events import EventRow, Receipt, Stream
-from diagnostics.storage.models.rollups import Rework
+from diagnostics.replay.models import ReplayJob
+from diagnostics.storage.models.events import EventRow, Receipt, WorkspaceCursor
+from diagnostics.storage.models.rollups import ReprocessRequest
 from diagnostics.storage.selection import first_calls
 from diagnostics.storage.store import EventStore
 from tenants.api.downloads import Archive
@@ -24,7 +24,7 @@ _BATCH_SIZE = 2000
 _SECRETS = ("address", "digest", "hashing_key")
 _HOLDS_JSON = ("document", "definition", "replaced")
 # These have files in their public form, or are the job's own bookkeeping.
-_NOT_AS_ROWS = (EventRow, LedgerEntry, Receipt, Rework, Stream, Study)
+_NOT_AS_ROWS = (EventRow, LedgerEntry, Receipt, ReprocessRequest, WorkspaceCursor, ReplayJob)
 
 
 def export_tenant(actor: Actor, slug: str) -> Archive:

@@ -9,7 +9,7 @@ from django.shortcuts import redirect
 
 from diagnostics.retention.deletion import delete_tenant, delete_workspace
 from diagnostics.retention.export import export_tenant
-from holacache_client.rules.errors import Fault
+from holacache_client.rules.errors import FieldError
 from tenants.api.fields import validated
 from tenants.keys.roles import OWNERS
 from tenants.retention.api import NewRetention
@@ -51,7 +51,7 @@ class _Deletion(InSettings):
 
     def confirm(self, data: dict[str, Any], slug: str) -> None:
         if data["name"] != slug:
-            raise Fault("", f"That is not {slug}")
+            raise FieldError("", f"That is not {slug}")
 
 
 class DeleteWorkspace(_Deletion):

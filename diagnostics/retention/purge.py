@@ -13,10 +13,10 @@ from django.utils import timezone
 from diagnostics.database import in_index_order, let_other_writers_in
 from diagnostics.retention.deletion import finish_deletions
 from diagnostics.storage.calls import SECOND, to_micros
-from diagnostics.storage.models.events import EventRow, Series, Stream
-from diagnostics.storage.models.rollups import EVERY_SPAN, WEEK, Rework, Rollup, SetAside
+from diagnostics.storage.models.events import EventRow, Series, WorkspaceCursor
+from diagnostics.storage.models.rollups import EVERY_SPAN, WEEK, ReprocessRequest, Rollup, SetAside
 from diagnostics.storage.store import EventStore
-from tenants.ledger.changes import Actor, changing
+from tenants.ledger.changes import Actor, audited_change
 from tenants.workspaces.models import Tenant, Workspace
 
 _BATCH_SIZE = 5000
@@ -46,7 +46,9 @@ def _batches() -> Iterator[None]:
         if (old := SetAside.objects.filter(workspace=workspace, created_at__lt=arrived_before)).exists():
             with transaction.atomic():
                 store.lock()
-                Stream.objects.filter(workspace=workspace).update(purged_events=F("purged_events") + old.delete()[0])
+                WorkspaceCursor.objects.filter(workspace=workspace).update(
+                    purged_events=F("purged_events") + old.delete()[0]
+                )
         _record(workspace, tenant, arrived_before, dated_before)
 
 
@@ -56,7 +58,7 @@ def _purge_events(store: EventStore, before: datetime) -> bool:
     oldest = events.order_by("seq").values_list("seq", "received", "todo")
 
     def due(limit: int) -> list[int]:
-        if Rework.objects.filter(workspace=store.workspace).exists():
+        if ReprocessRequest.objects.filter(workspace=store.workspace).exists():
             return []
         with in_index_order():
             return [row[0] for row in takewhile(lambda row: row[1] < cutoff and row[2] is None, oldest[:limit])]
@@ -68,7 +70,7 @@ def _purge_events(store: EventStore, before: datetime) -> bool:
         if seqs := due(_BATCH_SIZE):
             latest = max(events.filter(seq__lte=seqs[-1]).values_list("time", flat=True))
             store.delete(EventRow, "seq <= %s", seqs[-1])
-            Stream.objects.filter(workspace=store.workspace).update(
+            WorkspaceCursor.objects.filter(workspace=store.workspace).update(
                 purged_events=F("purged_events") + len(seqs), purged_until=Greatest(Coalesce("purged_until", 0), latest)
             )
     return True
@@ -92,15 +94,15 @@ def _purge_rollups(store: EventStore, before: datetime) -> bool:
             deleted = sum(store.delete(Rollup, "span = %s AND time < %s", span, end) for span in EVERY_SPAN)
             waiting = EventRow.objects.filter(todo__isnull=False, **own).values("series")
             Series.objects.filter(last_time__lt=end, **own).exclude(id__in=waiting).delete()
-            Stream.objects.filter(**own).update(purged_rollups=F("purged_rollups") + deleted)
+            WorkspaceCursor.objects.filter(**own).update(purged_rollups=F("purged_rollups") + deleted)
     return True
 
 
 def _record(workspace: Workspace, tenant: Tenant, arrived_before: datetime, dated_before: datetime) -> None:
-    unrecorded = Stream.objects.filter(workspace=workspace).exclude(purged_events=0, purged_rollups=0)
+    unrecorded = WorkspaceCursor.objects.filter(workspace=workspace).exclude(purged_events=0, purged_rollups=0)
     if not unrecorded.exists():
         return
-    with changing(Actor(tenant.id, "job:purge")) as change:
+    with audited_change(Actor(tenant.id, "job:purge")) as change:
         EventStore(workspace).lock()
         for events, rollups in unrecorded.values_list("purged_events", "purged_rollups"):
             gone = {

@@ -38,8 +38,8 @@ def verify(
                 end = verify_export(lines_in(export), trusted, earlier)
     except OSError as error:
         raise SetupError(f"Cannot read {error.filename} ({error.strerror}).") from None
-    except Broken as fault:
-        typer.echo(json.dumps({"whole": False, "detail": str(fault)}) if as_json else f"NOT WHOLE. {fault}")
+    except Broken as broken:
+        typer.echo(json.dumps({"whole": False, "detail": str(broken)}) if as_json else f"NOT WHOLE. {broken}")
         raise typer.Exit(1) from None
     if as_json:
         fields = {name: getattr(end, name) for name in ("tenant", "seq", "hash", "time", "public_key")}
@@ -109,8 +109,8 @@ def _checkpoint_in(path: Path) -> "Checkpoint":
     text = _tail(path)
     try:
         return read_checkpoint(text[text.rfind(b"{") :])
-    except Broken as fault:
-        raise SetupError(f"{path} does not end with a good checkpoint. {fault}") from None
+    except Broken as broken:
+        raise SetupError(f"{path} does not end with a good checkpoint. {broken}") from None
 
 
 def _tail(path: Path) -> bytes:

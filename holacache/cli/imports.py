@@ -17,7 +17,7 @@ from holacache.cli.tables import console, counted, dollars, percent, print_json,
 from holacache.cli.totals import Totals, totals_by_model
 from holacache.errors import ServerAway, SetupError
 from holacache_client.importers import claude_code, codex, event_files
-from holacache_client.importers.imported_calls import Harvest
+from holacache_client.importers.imported_calls import ImportedCalls
 from holacache_client.rules.events import Event
 
 _BATCH_SIZE = 500
@@ -39,13 +39,13 @@ def import_claude_code(
 ) -> None:
     """Import Claude Code's logs."""
     roots = [path] if path else claude_code.default_folders()
-    _Import(Harvest(claude_code.open_log), roots, dry_run, as_json).run(watch)
+    _Import(ImportedCalls(claude_code.open_log), roots, dry_run, as_json).run(watch)
 
 
 @app.command("codex")
 def import_codex(path: Logs = None, watch: Watch = False, dry_run: DryRun = False, as_json: AsJson = False) -> None:
     """Import Codex's logs."""
-    _Import(Harvest(codex.open_log), [path] if path else codex.default_folders(), dry_run, as_json).run(watch)
+    _Import(ImportedCalls(codex.open_log), [path] if path else codex.default_folders(), dry_run, as_json).run(watch)
 
 
 @app.command("events")
@@ -56,16 +56,16 @@ def import_events(
     as_json: AsJson = False,
 ) -> None:
     """Import holacache's own events."""
-    harvest = Harvest(event_files.open_file, event_files.SUFFIXES)
-    _Import(harvest, [file], dry_run, as_json).run(watch)
+    imported = ImportedCalls(event_files.open_file, event_files.SUFFIXES)
+    _Import(imported, [file], dry_run, as_json).run(watch)
     # Unlike an agent's log, such a file has no reason to hold a bad line.
-    if harvest.skipped:
+    if imported.skipped:
         raise typer.Exit(1)
 
 
 class _Import:
-    def __init__(self, harvest: Harvest, roots: list[Path], is_dry: bool, as_json: bool) -> None:
-        self._harvest, self._as_json = harvest, as_json
+    def __init__(self, imported: ImportedCalls, roots: list[Path], is_dry: bool, as_json: bool) -> None:
+        self._read_calls, self._as_json = imported, as_json
         self._roots = [root.expanduser() for root in roots]
         self._server = None if is_dry else Server("HOLACACHE_KEY")
 
@@ -80,45 +80,45 @@ class _Import:
         return None
 
     def _once(self) -> None:
-        harvest, stderr = self._harvest, console(stderr=True)
-        files = harvest.find_files(self._roots)
-        if not files and not harvest.skipped:
+        imported, stderr = self._read_calls, console(stderr=True)
+        files = imported.find_files(self._roots)
+        if not files and not imported.skipped:
             places = " or ".join(map(str, self._roots))
             raise SetupError(f"There are no .jsonl logs in {places}. Give the file, or the folder that has them.")
         with Progress(
             console=stderr, transient=True, disable=not stderr.is_terminal, redirect_stdout=False
         ) as progress:
             for file in progress.track(files, description="Reading"):
-                harvest.read_file(file)
-            events = harvest.events()
+                imported.read_file(file)
+            events = imported.events()
             answers = self._deliver(progress.track(_batches(events), description="Sending"))
         new, known = answers.pop("accepted", 0), answers.pop("duplicates", 0)
         found = f"{counted(len(events), 'call')} in {counted(len(files), 'file')}"
         if self._server is None:
-            typer.echo("\n  ".join([f"{found}. Nothing was sent.", *harvest.skipped]), err=True)
+            typer.echo("\n  ".join([f"{found}. Nothing was sent.", *imported.skipped]), err=True)
         elif self._as_json:
             counts = {"calls": len(events), "files": len(files), "accepted": new, "duplicates": known}
-            print_json(counts | {"rejected": answers, "skipped": harvest.skipped})
+            print_json(counts | {"rejected": answers, "skipped": imported.skipped})
         else:
             if events:
                 _print_totals(events)
             typer.echo(f"{found}: {new:,} new, {known:,} already on the server.")
-            if harvest.skipped:
-                typer.echo("\n  ".join([f"Skipped {len(harvest.skipped):,}:", *harvest.skipped]))
+            if imported.skipped:
+                typer.echo("\n  ".join([f"Skipped {len(imported.skipped):,}:", *imported.skipped]))
         _print_rejections(answers)
-        if answers or (harvest.skipped and not events):
+        if answers or (imported.skipped and not events):
             raise typer.Exit(1)
 
     def _watch(self) -> None:
-        harvest, told = self._harvest, set[str]()
+        imported, told = self._read_calls, set[str]()
         typer.echo(f"Watching {' and '.join(map(str, self._roots))}. Ctrl-C stops.", err=True)
         while True:
-            for file in harvest.find_files(self._roots):
-                harvest.read_file(file, is_growing=True)
-            troubles, harvest.skipped = set(harvest.skipped), []
+            for file in imported.find_files(self._roots):
+                imported.read_file(file, is_growing=True)
+            troubles, imported.skipped = set(imported.skipped), []
             try:
-                answers = self._deliver(_batches(harvest.events()))
-                harvest.forget_events()
+                answers = self._deliver(_batches(imported.events()))
+                imported.forget_events()
                 counts = {name: answers.pop(name, 0) for name in ("accepted", "duplicates")}
                 if any(counts.values()):
                     words = f"{time.strftime('%X')} {counted(counts['accepted'], 'new call')}"

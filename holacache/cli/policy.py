@@ -14,7 +14,7 @@ from holacache_client.config import read_cache_config
 from holacache_client.rules.documents import Document, check_document
 from tenants.policy.from_config import with_agent
 from tenants.policy.schema import POLICY_FILE
-from tenants.policy.yaml_text import MAX_CHARACTERS, LineFault, difference, from_yaml, to_yaml
+from tenants.policy.yaml_text import MAX_CHARACTERS, LineError, difference, from_yaml, to_yaml
 
 app = typer.Typer(help="Keep policy in YAML files. Reads HOLACACHE_URL and HOLACACHE_ADMIN_KEY.", no_args_is_help=True)
 
@@ -41,7 +41,7 @@ def check(
     as_json: AsJson = False,
 ) -> None:
     """Check files, with no server. The exit status is 0 if all are valid, and otherwise 1."""
-    _stop_on_faults({file: _parse(file, workspace)[1] for file in files}, as_json)
+    _stop_on_errors({file: _parse(file, workspace)[1] for file in files}, as_json)
     print_json({"valid": True, "errors": []}) if as_json else typer.echo("\n".join(f"{each}: valid" for each in files))
 
 
@@ -100,9 +100,13 @@ def import_config(
         raise SetupError(f"{file} cannot be used: {error}.") from None
     if not config.governs:
         raise SetupError(f"{file} has no cache: block.")
-    document, faults = check_document(with_agent(_valid(base, None, as_json) if base else {}, config), may_lock=True)
-    if faults:
-        raise SetupError(f"{file} has a name that a policy cannot hold: {faults[0].field} {faults[0].detail}.")
+    document, field_errors = check_document(
+        with_agent(_valid(base, None, as_json) if base else {}, config), may_lock=True
+    )
+    if field_errors:
+        raise SetupError(
+            f"{file} has a name that a policy cannot hold: {field_errors[0].field} {field_errors[0].detail}."
+        )
     _print_document(document, as_json)
 
 
@@ -132,31 +136,35 @@ def _print_document(document: Document, as_json: bool) -> None:
     print_json(document) if as_json else typer.echo(to_yaml(document) or "{}\n", nl=False)
 
 
-def _parse(file: Path, workspace: str | None) -> tuple[Document, list[LineFault]]:
+def _parse(file: Path, workspace: str | None) -> tuple[Document, list[LineError]]:
     try:
         with file.open(encoding="utf-8-sig") as stream:
             text = stream.read(MAX_CHARACTERS + 1)
     except OSError as error:
-        return {}, [LineFault(1, f"The file cannot be read ({error.strerror}).")]
+        return {}, [LineError(1, f"The file cannot be read ({error.strerror}).")]
     except UnicodeDecodeError as error:
-        return {}, [LineFault(error.object.count(b"\n", 0, error.start) + 1, "This is not UTF-8. Save the file so.")]
+        return {}, [LineError(error.object.count(b"\n", 0, error.start) + 1, "This is not UTF-8. Save the file so.")]
     # JSON may be indented with tabs, and YAML may not.
     text = text.expandtabs() if text.lstrip().startswith("{") else text
-    document, faults = from_yaml(text, may_lock=workspace is None)
+    document, field_errors = from_yaml(text, may_lock=workspace is None)
     # A failed redirect leaves an empty file, and applying that would wipe the policy.
-    if not faults and not isinstance(yaml.compose(text, yaml.SafeLoader), yaml.MappingNode):
-        faults = [LineFault(1, "The file holds no policy. For an empty one, write {}.")]
-    return document, faults
+    if not field_errors and not isinstance(yaml.compose(text, yaml.SafeLoader), yaml.MappingNode):
+        field_errors = [LineError(1, "The file holds no policy. For an empty one, write {}.")]
+    return document, field_errors
 
 
 def _valid(file: Path, workspace: str | None, as_json: bool, status: int = 1) -> Document:
-    document, faults = _parse(file, workspace)
-    _stop_on_faults({file: faults}, as_json, status)
+    document, field_errors = _parse(file, workspace)
+    _stop_on_errors({file: field_errors}, as_json, status)
     return document
 
 
-def _stop_on_faults(by_file: dict[Path, list[LineFault]], as_json: bool, status: int = 1) -> None:
-    errors = [{"file": str(file), **fault._asdict()} for file, faults in by_file.items() for fault in faults]
+def _stop_on_errors(by_file: dict[Path, list[LineError]], as_json: bool, status: int = 1) -> None:
+    errors = [
+        {"file": str(file), **field_error._asdict()}
+        for file, field_errors in by_file.items()
+        for field_error in field_errors
+    ]
     if not errors:
         return
     if as_json:

@@ -8,7 +8,7 @@ from holacache import home
 from holacache.cli.options import AsJson
 from holacache.cli.project import migrate_database
 from holacache.errors import SetupError
-from holacache_client.rules.errors import Fault
+from holacache_client.rules.errors import FieldError
 
 if TYPE_CHECKING:
     from tenants.workspaces.enrolment import FirstKeys
@@ -25,8 +25,8 @@ def init(
 
     try:
         keys = enrol(tenant, workspace, "command:init")
-    except Fault as fault:
-        raise SetupError(f"--{fault.field} {fault.detail}.") from None
+    except FieldError as field_error:
+        raise SetupError(f"--{field_error.field} {field_error.detail}.") from None
     _print_keys(tenant, workspace, keys, as_json)
 
 

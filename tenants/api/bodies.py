@@ -10,7 +10,7 @@ from typing import Any
 import msgspec
 from django.http import HttpRequest
 
-from holacache_client.rules.errors import Fault
+from holacache_client.rules.errors import FieldError
 from tenants.errors import Refused, TooLarge, Unsupported
 
 MAX_BODY_BYTES = 256 * 1024
@@ -21,7 +21,7 @@ _find_surrogate = re.compile(rb"\\u[dD][89a-fA-F]").search
 
 def read_body(request: HttpRequest, limit: int) -> bytes:
     """The body after decompression."""
-    too_large = TooLarge(Fault("body", f"is larger than {limit // 1024} KiB, after decompression"))
+    too_large = TooLarge(FieldError("body", f"is larger than {limit // 1024} KiB, after decompression"))
     declared = request.headers.get("Content-Length", "")
     if declared.isdecimal() and int(declared) > limit:
         raise too_large
@@ -31,12 +31,12 @@ def read_body(request: HttpRequest, limit: int) -> bytes:
     # After the read, since a body that is left unread ends the connection.
     encoding = request.headers.get("Content-Encoding", "").strip().lower()
     if encoding not in ("", "identity", "gzip"):
-        raise Unsupported(Fault("Content-Encoding", "must be gzip, or absent"))
+        raise Unsupported(FieldError("Content-Encoding", "must be gzip, or absent"))
     if encoding == "gzip" and len(body) <= limit:
         try:
             body = gzip.GzipFile(fileobj=io.BytesIO(body)).read(limit + 1)
         except (OSError, EOFError, zlib.error):
-            raise Refused(Fault("body", "is not whole gzip data, though Content-Encoding says so")) from None
+            raise Refused(FieldError("body", "is not whole gzip data, though Content-Encoding says so")) from None
     if len(body) > limit:
         raise too_large
     return body.removeprefix(codecs.BOM_UTF8)
@@ -63,12 +63,12 @@ def decode_json(body: bytes, shape: Any = Any) -> Any:
         return msgspec.json.decode(body, type=shape)
     except msgspec.ValidationError:
         if shape is Any:
-            raise Refused(Fault("body", "holds a number that is out of range")) from None
+            raise Refused(FieldError("body", "holds a number that is out of range")) from None
         raise
     except msgspec.DecodeError as error:
         # The message gives the kind of fault and its position, never the text.
-        raise Refused(Fault("body", f"must be JSON in UTF-8 ({error})")) from None
+        raise Refused(FieldError("body", f"must be JSON in UTF-8 ({error})")) from None
     except UnicodeError:
-        raise Refused(Fault("body", "must be JSON in UTF-8")) from None
+        raise Refused(FieldError("body", "must be JSON in UTF-8")) from None
     except RecursionError:
-        raise Refused(Fault("body", "is nested too deeply")) from None
+        raise Refused(FieldError("body", "is nested too deeply")) from None

@@ -10,7 +10,7 @@ from rest_framework import serializers
 from rest_framework.exceptions import ErrorDetail, ValidationError
 from rest_framework.settings import api_settings
 
-from holacache_client.rules.errors import Fault, join_path, unknown_field
+from holacache_client.rules.errors import FieldError, join_path, unknown_field
 from holacache_client.rules.labels import MODEL_LENGTH, NAME_LENGTH, check_label, check_model
 from holacache_client.rules.usage import COUNT_LIMIT
 from tenants.errors import Refused
@@ -28,7 +28,7 @@ class Input(serializers.Serializer[Any]):
             raise ValidationError({api_settings.NON_FIELD_ERRORS_KEY: ["must be an object"]})
         known = f"the fields are {', '.join(self.fields)}" if self.fields else "this route takes none"
         if unknown := [unknown_field("", name) for name in data if name not in self.fields]:
-            raise ValidationError({fault.field: [f"{fault.detail}; {known}"] for fault in unknown})
+            raise ValidationError({field_error.field: [f"{field_error.detail}; {known}"] for field_error in unknown})
         return super().to_internal_value(data)
 
 
@@ -36,20 +36,20 @@ def validated(shape: type[Input], data: Any) -> dict[str, Any]:
     # In a list, because DRF takes a `data` of None for no data.
     serializer = shape(data=[] if data is None else data)
     if not serializer.is_valid():
-        raise Refused(*_faults("", serializer.errors))
+        raise Refused(*_field_errors("", serializer.errors))
     return dict(serializer.validated_data)
 
 
-def _faults(path: str, errors: Any) -> Iterator[Fault]:
+def _field_errors(path: str, errors: Any) -> Iterator[FieldError]:
     if isinstance(errors, str | ErrorDetail):
-        yield Fault(path or "body", _PLAIN_WORDING.get(errors, str(errors)))
+        yield FieldError(path or "body", _PLAIN_WORDING.get(errors, str(errors)))
     elif isinstance(errors, Mapping):
         for key, inner in errors.items():
             name = "" if key == api_settings.NON_FIELD_ERRORS_KEY else key
-            yield from _faults(f"{path}[{name}]" if isinstance(name, int) else join_path(path, name), inner)
+            yield from _field_errors(f"{path}[{name}]" if isinstance(name, int) else join_path(path, name), inner)
     else:
         for index, inner in enumerate(errors):
-            yield from _faults(path if isinstance(inner, str) else f"{path}[{index}]", inner)
+            yield from _field_errors(path if isinstance(inner, str) else f"{path}[{index}]", inner)
 
 
 class Text(serializers.CharField):
@@ -76,8 +76,8 @@ class Checked(Text):
         text: str = super().to_internal_value(data)
         try:
             self._check("", text)
-        except Fault as fault:
-            raise ValidationError(fault.detail) from None
+        except FieldError as field_error:
+            raise ValidationError(field_error.detail) from None
         return text
 
 

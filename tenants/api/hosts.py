@@ -7,7 +7,7 @@ from django.conf import settings
 from django.core.exceptions import DisallowedHost, MiddlewareNotUsed
 from django.http import HttpRequest
 
-from holacache_client.rules.errors import Fault
+from holacache_client.rules.errors import FieldError
 from tenants.api.problems import problem_for
 from tenants.errors import Refused
 
@@ -24,7 +24,7 @@ def only_allowed_hosts(get_response: Callable[[HttpRequest], Any]) -> Callable[[
             if request.path not in _OPEN_TO_ANY_HOST:
                 request.get_host()
         except DisallowedHost:
-            return problem_for(Refused(Fault("Host", "is not among the server's HOLACACHE_ALLOWED_HOSTS")))
+            return problem_for(Refused(FieldError("Host", "is not among the server's HOLACACHE_ALLOWED_HOSTS")))
         return get_response(request)
 
     return middleware

@@ -7,7 +7,7 @@ import msgspec
 from django.db import InterfaceError, OperationalError
 from django.http import HttpRequest, HttpResponse
 
-from holacache_client.rules.errors import Fault
+from holacache_client.rules.errors import FieldError
 from tenants.errors import Refused, TooMany
 
 DATABASE_AWAY = (OperationalError, InterfaceError)
@@ -22,8 +22,8 @@ class Complaint(msgspec.Struct):
     detail: str
 
     @classmethod
-    def of(cls, fault: Fault) -> "Complaint":
-        return cls(fault.field, fault.detail)
+    def of(cls, field_error: FieldError) -> "Complaint":
+        return cls(field_error.field, field_error.detail)
 
 
 class Problem(msgspec.Struct):
@@ -34,8 +34,8 @@ class Problem(msgspec.Struct):
     errors: list[Complaint]
 
 
-def problem(status: int, detail: str, *faults: Fault) -> HttpResponse:
-    document = Problem("about:blank", HTTPStatus(status).phrase, status, detail, list(map(Complaint.of, faults)))
+def problem(status: int, detail: str, *field_errors: FieldError) -> HttpResponse:
+    document = Problem("about:blank", HTTPStatus(status).phrase, status, detail, list(map(Complaint.of, field_errors)))
     response = HttpResponse(msgspec.json.encode(document), PROBLEM_TYPE, status)
     if status == HTTPStatus.UNAUTHORIZED:
         response["WWW-Authenticate"] = "Bearer"
@@ -47,7 +47,7 @@ def problem(status: int, detail: str, *faults: Fault) -> HttpResponse:
 def problem_for(error: Exception) -> HttpResponse:
     """For a refusal, or one of `DATABASE_AWAY`."""
     if isinstance(error, Refused):
-        response = problem(error.status, str(error), *error.faults)
+        response = problem(error.status, str(error), *error.field_errors)
         if isinstance(error, TooMany):
             response["Retry-After"] = error.retry_after
         return response

@@ -17,7 +17,7 @@ from rest_framework.renderers import JSONRenderer
 from rest_framework.request import Request
 from rest_framework.views import APIView
 
-from holacache_client.rules.errors import Fault
+from holacache_client.rules.errors import FieldError
 from tenants.api.bodies import MAX_BODY_BYTES, decode_json, discard_body, read_body
 from tenants.api.fields import Input, validated
 from tenants.api.problems import DATABASE_AWAY, PROBLEM_TYPE, Problem, problem, problem_for
@@ -53,7 +53,9 @@ class ApiView(APIView):
             raise Missing("tenant")
         if self.caller.role not in roles:
             needed = " or ".join(roles)
-            raise Forbidden(Fault("Authorization", f"holds a key of the role {self.caller.role}; this needs {needed}"))
+            raise Forbidden(
+                FieldError("Authorization", f"holds a key of the role {self.caller.role}; this needs {needed}")
+            )
 
     def handle_exception(self, exc: Exception) -> Any:
         if isinstance(exc, MethodNotAllowed):
@@ -120,7 +122,7 @@ def endpoint(
                 given = {name: max(values) for name, values in request.query_params.lists() if any(values)}
                 if repeated := [name for name in given if len(request.query_params.getlist(name)) > 1]:
                     validated(query or Input, given)
-                    raise Refused(Fault(repeated[0], "can be given only once"))
+                    raise Refused(FieldError(repeated[0], "can be given only once"))
                 view.query = validated(query or Input, given)
                 if body is not None and not reads_own_body:
                     text = read_body(request._request, MAX_BODY_BYTES)

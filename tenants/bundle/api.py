@@ -6,7 +6,7 @@ from django.utils import timezone
 from holacache_client.rules.bundle import Bundle, LiveConsent
 from holacache_client.rules.capabilities import Capability
 from holacache_client.rules.decision import Decision, resolve
-from holacache_client.rules.errors import Fault
+from holacache_client.rules.errors import FieldError
 from tenants.api.fields import Input, Label, ModelId, WholeNumber
 from tenants.api.pagination import Page
 from tenants.api.problems import DATABASE_AWAY, problem_for
@@ -62,7 +62,7 @@ class Decisions(AgentView):
         """Decide whether and how one call may cache."""
         question: dict[str, Any] = {"agent": self.caller.agent} | self.query
         if self.caller.agent not in (None, question["agent"]):
-            raise Forbidden(Fault("agent", "is not the agent that this key is bound to"))
+            raise Forbidden(FieldError("agent", "is not the agent that this key is bound to"))
         return resolve(build_bundle(self.caller.workspace_id).bundle, now=timezone.now(), **question)
 
 

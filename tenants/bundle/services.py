@@ -12,7 +12,7 @@ from holacache_client.rules.events import EVENT_VERSION
 from tenants.capabilities.services import tenant_catalog
 from tenants.consent.services import has_lapsed, terms_of, unrevoked_consents
 from tenants.database import snapshot
-from tenants.ledger.changes import Actor, changing
+from tenants.ledger.changes import Actor, audited_change
 from tenants.policy.services import current_policy
 from tenants.workspaces.models import Tenant, Workspace
 
@@ -51,7 +51,7 @@ def _sealed(workspace_id: int, epoch: UUID | str, revision: int) -> str:
 
 def start_epoch(actor: Actor, ending: UUID | str | None = None) -> None:
     """Has agents take the policy as it stands, even an older one than theirs. With `ending`, only ends that epoch."""
-    with changing(actor) as change:
+    with audited_change(actor) as change:
         if ending is None or UUID(str(ending)) == change.tenant.epoch:
             Tenant.objects.update(epoch=(epoch := uuid4()))
             change.record(

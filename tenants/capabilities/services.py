@@ -5,7 +5,7 @@ from msgspec.structs import replace
 
 from holacache.catalog.capabilities import SHIPPED, SHIPPED_CATALOG
 from holacache_client.rules.capabilities import Capabilities, Capability, no_laxer_than
-from holacache_client.rules.errors import Fault
+from holacache_client.rules.errors import FieldError
 from tenants.capabilities.models import CapabilityRow
 from tenants.errors import Conflict, Missing, Refused
 from tenants.ledger.changes import Change
@@ -30,12 +30,12 @@ def save_capability(change: Change, provider: str, model: str, fields: dict[str,
     """Add the tenant's row for a model, or replace it."""
     row = CapabilityRow.objects.filter(provider=provider, model=model).first()
     if row is None and CapabilityRow.objects.count() >= MAX_ROWS:
-        raise Conflict(Fault("model", f"would pass the limit of {MAX_ROWS} rows for a tenant"))
+        raise Conflict(FieldError("model", f"would pass the limit of {MAX_ROWS} rows for a tenant"))
     before = row and capability_of(row)
     row = row or CapabilityRow(tenant=change.tenant, provider=provider, model=model)
     row.fields = fields
-    if faults := [*_row_faults(row), *_alias_faults(row)]:
-        raise Refused(*faults)
+    if field_errors := [*_row_errors(row), *_alias_errors(row)]:
+        raise Refused(*field_errors)
     row.save()
     change.publish()
     after = capability_of(row)
@@ -60,30 +60,32 @@ def _as_given(row: CapabilityRow, shipped: Capability | None) -> Capability:
     return own
 
 
-def _row_faults(row: CapabilityRow) -> Iterator[Fault]:
+def _row_errors(row: CapabilityRow) -> Iterator[FieldError]:
     shipped = SHIPPED_CATALOG.find(row.provider, row.model)
     own = _as_given(row, shipped)
     if shipped is None and "caching" not in row.fields:
-        yield Fault("caching", "is required for a model that holacache does not ship")
+        yield FieldError("caching", "is required for a model that holacache does not ship")
     if own.ttl_seconds and own.default_ttl_seconds not in own.ttl_seconds:
-        yield Fault("default_ttl_seconds", "must be one of ttl_seconds")
+        yield FieldError("default_ttl_seconds", "must be one of ttl_seconds")
     retention = row.fields.get("retention_seconds") or {}
     if not set(retention) <= {"default", *map(str, own.ttl_seconds)}:
-        yield Fault("retention_seconds", "may have only 'default' and the entries of ttl_seconds as keys")
+        yield FieldError("retention_seconds", "may have only 'default' and the entries of ttl_seconds as keys")
     elif any(ttl != "default" and kept is not None and kept < int(ttl) for ttl, kept in retention.items()):
-        yield Fault("retention_seconds", "cannot be shorter than the TTL that it is for")
+        yield FieldError("retention_seconds", "cannot be shorter than the TTL that it is for")
     if shipped is None or not shipped.can_cache:
         return
     if shipped.paid_write and not own.paid_write:
-        yield Fault("paid_write", "cannot be cleared for a model that is known to charge for writes")
+        yield FieldError("paid_write", "cannot be cleared for a model that is known to charge for writes")
     floored = no_laxer_than(shipped, own)
     if retention and any(floored.retention(ttl) != own.retention(ttl) for ttl in (*own.ttl_seconds, None)):
-        yield Fault("retention_seconds", "cannot be shorter than the shipped retention, nor known where that is not")
+        yield FieldError(
+            "retention_seconds", "cannot be shorter than the shipped retention, nor known where that is not"
+        )
 
 
-def _alias_faults(row: CapabilityRow) -> Iterator[Fault]:
+def _alias_errors(row: CapabilityRow) -> Iterator[FieldError]:
     others = CapabilityRow.objects.filter(provider=row.provider).exclude(model=row.model)
     taken = {alias for other in others for alias in other.fields.get("aliases", [])}
     for index, alias in enumerate(row.fields.get("aliases", [])):
         if alias in taken:
-            yield Fault(f"aliases[{index}]", "is already an alias of another of the tenant's rows")
+            yield FieldError(f"aliases[{index}]", "is already an alias of another of the tenant's rows")

@@ -8,10 +8,10 @@ from django.utils import timezone
 
 from holacache_client.rules.bundle import LiveConsent
 from holacache_client.rules.capabilities import Capabilities
-from holacache_client.rules.errors import Fault
+from holacache_client.rules.errors import FieldError
 from tenants.consent.models import Consent
 from tenants.errors import Missing, Refused
-from tenants.ledger.changes import Actor, changing
+from tenants.ledger.changes import Actor, audited_change
 from tenants.workspaces.models import Workspace
 
 # Sent in the transaction of a grant or a revocation, with its `provider` and its `time`.
@@ -80,10 +80,10 @@ def find_consent(uid: UUID) -> Consent:
 
 
 def grant_consent(actor: Actor, **terms: Any) -> ConsentRecord:
-    with changing(actor) as change:
+    with audited_change(actor) as change:
         consent = Consent(tenant=change.tenant, recorded_by=actor.name, recorded_at=change.time, **terms)
         if has_lapsed(consent, change.time):
-            raise Refused(Fault("expires_at", "must be in the future"))
+            raise Refused(FieldError("expires_at", "must be in the future"))
         consent.save()
         change.publish(consent.workspace)
         consent_changed.send(Consent, provider=consent.provider, time=change.time)
@@ -94,7 +94,7 @@ def grant_consent(actor: Actor, **terms: Any) -> ConsentRecord:
 
 def revoke_consent(actor: Actor, uid: UUID) -> ConsentRecord:
     """A second revocation changes nothing, so the first one's time stands."""
-    with changing(actor) as change:
+    with audited_change(actor) as change:
         consent = find_consent(uid)
         if consent.revoked_at is None:
             before = record_of(consent)

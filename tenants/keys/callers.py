@@ -8,7 +8,7 @@ from uuid import UUID
 from django.db import OperationalError, connection
 from django.utils import timezone
 
-from holacache_client.rules.errors import Fault
+from holacache_client.rules.errors import FieldError
 from tenants.database import fetch_one_prepared
 from tenants.errors import Unauthenticated
 from tenants.keys.services import digest_of
@@ -51,11 +51,11 @@ _FIND_CALLER = """
 def identify(authorization: str) -> Caller:
     scheme, _, secret = authorization.strip().partition(" ")
     if scheme.lower() != "bearer":
-        raise Unauthenticated(Fault("Authorization", "must be 'Bearer', a space and a key"))
+        raise Unauthenticated(FieldError("Authorization", "must be 'Bearer', a space and a key"))
     time, digest = timezone.now(), digest_of(secret.strip())
     now, lately = map(connection.ops.adapt_datetimefield_value, (time, time - _LAST_USE_PRECISION))
     if (row := fetch_one_prepared(_FIND_CALLER, [now, lately, digest, now])) is None:
-        raise Unauthenticated(Fault("Authorization", "holds a key that is unknown, expired or revoked"))
+        raise Unauthenticated(FieldError("Authorization", "holds a key that is unknown, expired or revoked"))
     *fields, is_use_news = row
     if is_use_news:
         # With a full disk, agents can still have their policy.

@@ -6,7 +6,7 @@ import time
 
 from django.conf import settings
 
-from holacache_client.rules.errors import Fault
+from holacache_client.rules.errors import FieldError
 from tenants.errors import TooMany
 
 _MOST_KEYS = 10_000
@@ -21,7 +21,7 @@ def spend(key_id: object) -> None:
         refilled_at = max(_refilled_at.get(key_id, now), now) + 60 / limit
         if (wait := refilled_at - now - 60) > 1e-6:
             raise TooMany(
-                Fault("Authorization", f"holds a key that is past {limit:,} requests a minute"), math.ceil(wait)
+                FieldError("Authorization", f"holds a key that is past {limit:,} requests a minute"), math.ceil(wait)
             )
         if len(_refilled_at) > _MOST_KEYS:
             for idle in [key for key, refilled in _refilled_at.items() if refilled < now]:

@@ -6,11 +6,11 @@ from uuid import UUID
 from msgspec import Struct
 from msgspec.structs import asdict
 
-from holacache_client.rules.errors import Fault
+from holacache_client.rules.errors import FieldError
 from tenants.errors import Forbidden, Missing, Refused
 from tenants.keys.models import Key
 from tenants.keys.roles import WORKSPACE_ROLES, outranks
-from tenants.ledger.changes import Actor, changing
+from tenants.ledger.changes import Actor, audited_change
 from tenants.workspaces.models import Workspace
 
 KEY_PREFIX = "hck_"
@@ -51,16 +51,16 @@ def mint_key(
     expires_at: datetime | None = None,
 ) -> MintedKey:
     if outranks(role, actor_role):
-        raise Forbidden(Fault("role", "is stronger than this key's own"))
+        raise Forbidden(FieldError("role", "is stronger than this key's own"))
     if role in WORKSPACE_ROLES and workspace is None:
-        raise Refused(Fault("workspace", "is required for an agent or reporter key"))
+        raise Refused(FieldError("workspace", "is required for an agent or reporter key"))
     if role not in WORKSPACE_ROLES and (workspace or agent):
         field = "workspace" if workspace else "agent"
-        raise Refused(Fault(field, "is only for agent and reporter keys; the other roles open the whole tenant"))
+        raise Refused(FieldError(field, "is only for agent and reporter keys; the other roles open the whole tenant"))
     secret = KEY_PREFIX + secrets.token_hex(32)
-    with changing(actor) as change:
+    with audited_change(actor) as change:
         if expires_at and expires_at <= change.time:
-            raise Refused(Fault("expires_at", "must be in the future"))
+            raise Refused(FieldError("expires_at", "must be in the future"))
         key = Key.objects.create(
             tenant=change.tenant,
             name=name,
@@ -80,7 +80,7 @@ def rotate_key(
     actor: Actor, actor_role: str, uid: UUID, overlap_seconds: int, expires_at: datetime | None = None
 ) -> MintedKey:
     """A new key with the same rights. The old one ends with the overlap, or sooner if it was to."""
-    with changing(actor) as change:
+    with audited_change(actor) as change:
         old = _key_within(actor_role, uid)
         new = mint_key(actor, actor_role, old.name, old.role, old.workspace, old.agent, expires_at)
         before, end = KeyInfo.of(old), change.time + timedelta(seconds=overlap_seconds)
@@ -91,7 +91,7 @@ def rotate_key(
 
 
 def revoke_key(actor: Actor, actor_role: str, uid: UUID) -> None:
-    with changing(actor) as change:
+    with audited_change(actor) as change:
         key = _key_within(actor_role, uid)
         change.record("key.revoked", f"key:{key.uid}", before=KeyInfo.of(key))
         key.delete()
@@ -101,5 +101,5 @@ def _key_within(actor_role: str, uid: UUID) -> Key:
     if (key := Key.objects.filter(uid=uid).first()) is None:
         raise Missing("id")
     if outranks(key.role, actor_role):
-        raise Forbidden(Fault("id", "names a key that is stronger than this one"))
+        raise Forbidden(FieldError("id", "names a key that is stronger than this one"))
     return key

@@ -1,4 +1,4 @@
-"""Every change to a tenant goes through `changing`, which orders it, records it and tells the agents."""
+"""Every change to a tenant goes through `audited_change`, which orders it, records it and tells the agents."""
 
 import hashlib
 from collections.abc import Iterator
@@ -73,7 +73,7 @@ class Change:
 
 
 @contextmanager
-def changing(actor: Actor) -> Iterator[Change]:
+def audited_change(actor: Actor) -> Iterator[Change]:
     """One transaction, with the tenant locked so that the chain cannot fork."""
     with transaction.atomic():
         # `no_key` lets jobs go on inserting rows that refer to the tenant.

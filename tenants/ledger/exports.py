@@ -8,7 +8,7 @@ from holacache.audit.checkpoints import Checkpoint
 from holacache.audit.keyring import load_keyring
 from holacache.audit.verify import Broken, Chain
 from tenants.api.downloads import JsonLines
-from tenants.ledger.changes import Actor, changing
+from tenants.ledger.changes import Actor, audited_change
 from tenants.ledger.models import LedgerEntry
 
 _ENTRIES_AT_A_TIME = 200
@@ -17,7 +17,7 @@ _ENTRIES_AT_A_TIME = 200
 def export_ledger(actor: Actor, action: str = "ledger.exported", details: object = None) -> Iterator[bytes]:
     """Records the export at once. The lines end with that record, and then the checkpoint."""
     key = load_keyring(settings.SECRET_KEY).current
-    with changing(actor) as change:
+    with audited_change(actor) as change:
         last = change.record(action, f"tenant:{change.tenant.slug}", after=details)
     last_hash = hashlib.sha256(last.canonical.encode()).hexdigest()
 
@@ -39,8 +39,8 @@ def check_chain() -> tuple[int, str | None]:
         for canonical in _entries(last_seq):
             chain.add(json.loads(canonical), canonical)
         chain.end(chain.hash)
-    except Broken as fault:
-        return last_seq, str(fault)
+    except Broken as broken:
+        return last_seq, str(broken)
     except (ValueError, AttributeError):
         return last_seq, f"Entry {chain.seq + 1} cannot be read."
     return last_seq, None

@@ -12,10 +12,10 @@ from django.utils import timezone
 from django.utils.http import urlsafe_base64_encode
 from django_scopes import scope, scopes_disabled
 
-from holacache_client.rules.errors import Fault
+from holacache_client.rules.errors import FieldError
 from tenants.errors import Conflict, Forbidden, Missing
 from tenants.keys.services import digest_of
-from tenants.ledger.changes import Actor, changing
+from tenants.ledger.changes import Actor, audited_change
 from tenants.members.models import Identity, Invitation, Member
 from tenants.workspaces.services import tenant_ids
 
@@ -38,7 +38,7 @@ def find_user(email: str) -> User | None:
 
 def create_user(email: str, password: str | None) -> User:
     if find_user(email):
-        raise Conflict(Fault("email", "has an account already. Sign in, then open this link again"))
+        raise Conflict(FieldError("email", "has an account already. Sign in, then open this link again"))
     return User.objects.create_user(normal_email(email), normal_email(email), password)
 
 
@@ -49,7 +49,7 @@ def sign_in(request: HttpRequest, user: User, method: str) -> None:
 
 def record_sign_in(user: User, method: str) -> None:
     for member in memberships(user):
-        with scope(tenant=member.tenant_id), changing(actor_for(user, member.tenant_id)) as change:
+        with scope(tenant=member.tenant_id), audited_change(actor_for(user, member.tenant_id)) as change:
             change.record("member.signed_in", f"member:{user.email}", after={"method": method})
 
 
@@ -59,10 +59,12 @@ def user_for_identity(issuer: str, subject: str, verified_email: str | None) -> 
     if known := Identity.objects.filter(issuer=issuer, subject=subject).first():
         return known.user
     if verified_email is None:
-        raise Forbidden(Fault("", "Your sign-on provider gave no verified email address, so it cannot sign you in"))
+        raise Forbidden(
+            FieldError("", "Your sign-on provider gave no verified email address, so it cannot sign you in")
+        )
     user = find_user(verified_email) or create_user(verified_email, None)
     if Identity.objects.filter(issuer=issuer, user=user).exists():
-        raise Forbidden(Fault("", "That email address belongs to another person at your sign-on provider"))
+        raise Forbidden(FieldError("", "That email address belongs to another person at your sign-on provider"))
     # Whoever typed this address at an invitation never proved it. This ends their password and their sessions.
     user.set_unusable_password()
     user.save(update_fields=["password"])
@@ -90,7 +92,7 @@ def may_set_up(token: str) -> bool:
 @transaction.atomic
 def make_operator(user: User) -> None:
     if operator():
-        raise Conflict(Fault("", "This link has been used"))
+        raise Conflict(FieldError("", "This link has been used"))
     user.is_superuser = True
     user.save(update_fields=["is_superuser"])
     for tenant_id in tenant_ids():
@@ -110,9 +112,9 @@ def memberships(user: User) -> list[Member]:
 
 
 def add_member(actor: Actor, user: User, role: str) -> None:
-    with changing(actor) as change:
+    with audited_change(actor) as change:
         if Member.objects.filter(user=user).exists():
-            raise Conflict(Fault("", "You are a member already, so the link is still good for someone else"))
+            raise Conflict(FieldError("", "You are a member already, so the link is still good for someone else"))
         Member.objects.create(tenant=change.tenant, user=user, role=role, created_at=change.time)
         change.record("member.added", f"member:{user.email}", after={"role": role})
 
@@ -125,10 +127,10 @@ def find_member(member_id: int) -> Member:
 
 def set_role(actor: Actor, member_id: int, role: str | None) -> None:
     """No role removes the member."""
-    with changing(actor) as change:
+    with audited_change(actor) as change:
         member = find_member(member_id)
         if role != "owner" and not Member.objects.filter(role="owner").exclude(id=member.id).exists():
-            raise Conflict(Fault("", "A tenant needs an owner. Make someone else one first"))
+            raise Conflict(FieldError("", "A tenant needs an owner. Make someone else one first"))
         action, after = ("member.role_changed", {"role": role}) if role else ("member.removed", None)
         change.record(action, f"member:{member.user.email}", {"role": member.role}, after)
         if role != "owner":
@@ -151,7 +153,7 @@ def delete_unused_accounts(user_ids: list[int]) -> None:
 def invite(actor: Actor, note: str, role: str) -> str:
     """Returns the link's token, of which only the hash is kept."""
     token = secrets.token_urlsafe(32)
-    with changing(actor) as change:
+    with audited_change(actor) as change:
         expiry = change.time + INVITATION_LIFE
         row = Invitation.objects.create(
             tenant=change.tenant, inviter=actor.name, note=note, role=role, digest=digest_of(token), expires_at=expiry
@@ -161,7 +163,7 @@ def invite(actor: Actor, note: str, role: str) -> str:
 
 
 def withdraw_invitation(actor: Actor, invitation_id: int) -> None:
-    with changing(actor) as change:
+    with audited_change(actor) as change:
         if not Invitation.objects.filter(id=invitation_id).delete()[0]:
             raise Missing("invitation")
         change.record("invitation.withdrawn", f"invitation:{invitation_id}")
@@ -178,7 +180,7 @@ def open_invitation(token: str) -> Invitation | None:
 
 def accept_invitation(invitation: Invitation, user: User) -> None:
     actor = actor_for(user, invitation.tenant_id)
-    with scope(tenant=invitation.tenant_id), changing(actor):
+    with scope(tenant=invitation.tenant_id), audited_change(actor):
         if not Invitation.objects.filter(id=invitation.id).delete()[0]:
-            raise Conflict(Fault("", "This link has been used"))
+            raise Conflict(FieldError("", "This link has been used"))
         add_member(actor, user, invitation.role)

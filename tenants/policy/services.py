@@ -3,9 +3,9 @@ from collections.abc import Container
 from typing import NamedTuple
 
 from holacache_client.rules.documents import Document, check_document
-from holacache_client.rules.errors import Fault
+from holacache_client.rules.errors import FieldError
 from tenants.errors import Refused, Stale
-from tenants.ledger.changes import Actor, changing
+from tenants.ledger.changes import Actor, audited_change
 from tenants.policy.models import PolicyRevision
 from tenants.workspaces.models import Workspace
 
@@ -29,13 +29,13 @@ def put_policy(
     reason: str | None = None,
 ) -> Policy:
     """Store a new revision. With `based_on`, only if the current revision is among those."""
-    cleaned, faults = check_document(document, may_lock=workspace is None)
-    if faults:
-        raise Refused(*faults)
-    with changing(actor) as change:
+    cleaned, field_errors = check_document(document, may_lock=workspace is None)
+    if field_errors:
+        raise Refused(*field_errors)
+    with audited_change(actor) as change:
         before = current_policy(workspace)
         if based_on is not None and str(before.revision) not in based_on:
-            raise Stale(Fault("If-Match", f"is stale: the document is now at revision {before.revision}"))
+            raise Stale(FieldError("If-Match", f"is stale: the document is now at revision {before.revision}"))
         after = Policy(change.publish(workspace), cleaned)
         PolicyRevision.objects.create(
             tenant=change.tenant,

@@ -7,14 +7,14 @@ from django.utils import timezone
 from holacache_client.rules.bundle import LiveConsent
 from holacache_client.rules.capabilities import Capabilities, Capability
 from holacache_client.rules.documents import Block, Document, blocks
-from holacache_client.rules.errors import Fault
+from holacache_client.rules.errors import FieldError
 from tenants.capabilities.services import tenant_catalog
 from tenants.consent.services import has_lapsed, terms_of, unrevoked_consents
 from tenants.policy.services import current_policy
 from tenants.workspaces.models import Workspace
 
 
-def policy_warnings(workspace: Workspace | None, document: Document) -> list[Fault]:
+def policy_warnings(workspace: Workspace | None, document: Document) -> list[FieldError]:
     now, catalog = timezone.now(), tenant_catalog()
     consents = [terms_of(consent) for consent in unrevoked_consents(workspace) if not has_lapsed(consent, now)]
     consented = _consented_rows(catalog, consents)
@@ -28,13 +28,15 @@ def policy_warnings(workspace: Workspace | None, document: Document) -> list[Fau
         elif row := catalog.find(provider, model):
             rows = [row]
         else:
-            warnings.append(Fault(block.path, "names a model that is not in the catalog, so its calls are bypassed"))
+            warnings.append(
+                FieldError(block.path, "names a model that is not in the catalog, so its calls are bypassed")
+            )
             continue
         mode = block.settings.get("mode")
         if mode in ("automatic", "expert") and not any(provider in ("", each.provider) for each in consents):
-            warnings.append(Fault(f"{block.path}.mode", "caches nothing until a consent is granted"))
+            warnings.append(FieldError(f"{block.path}.mode", "caches nothing until a consent is granted"))
         if mode == "expert" and not names_breakpoints:
-            warnings.append(Fault(f"{block.path}.mode", "is expert, but no layer names any breakpoints"))
+            warnings.append(FieldError(f"{block.path}.mode", "is expert, but no layer names any breakpoints"))
         warnings += _beyond_capabilities(block, rows, consents)
     return warnings
 
@@ -46,36 +48,42 @@ def _consented_rows(catalog: Capabilities, consents: list[LiveConsent]) -> list[
     return list({(row.provider, row.model): row for row in rows if row and row.can_cache}.values())
 
 
-def _overridden_locks(tenant_document: Document, document: Document) -> Iterator[Fault]:
+def _overridden_locks(tenant_document: Document, document: Document) -> Iterator[FieldError]:
     for block in blocks(document):
         for name in block.settings:
             if name in tenant_document.get("locked", []):
-                yield Fault(f"{block.path}.{name}", "is locked by the tenant's policy, so it has no effect")
+                yield FieldError(f"{block.path}.{name}", "is locked by the tenant's policy, so it has no effect")
     for agent, entry in document.get("agents", {}).items():
         if entry.get("unlisted_seats") == "off" and "mode" in tenant_document.get("locked", []):
-            yield Fault(f"agents.{agent}.unlisted_seats", "has no effect, because the tenant's policy locks the mode")
+            yield FieldError(
+                f"agents.{agent}.unlisted_seats", "has no effect, because the tenant's policy locks the mode"
+            )
 
 
-def _locks_over_workspaces(document: Document) -> Iterator[Fault]:
+def _locks_over_workspaces(document: Document) -> Iterator[FieldError]:
     for workspace in Workspace.objects.order_by("slug") if document.get("locked") else ():
         for overridden in _overridden_locks(document, current_policy(workspace).document):
-            yield Fault("locked", f"overrides {overridden.field} in the workspace {workspace.slug}")
+            yield FieldError("locked", f"overrides {overridden.field} in the workspace {workspace.slug}")
 
 
-def _beyond_capabilities(block: Block, rows: list[Capability], consents: list[LiveConsent]) -> Iterator[Fault]:
+def _beyond_capabilities(block: Block, rows: list[Capability], consents: list[LiveConsent]) -> Iterator[FieldError]:
     settings, ttl = block.settings, block.settings.get("ttl_seconds")
     for provider in dict.fromkeys(row.provider for row in rows):
         models = [row for row in rows if row.provider == provider]
         if ttl is not None:
             limits = [consent.max_retention_seconds for consent in consents if consent.provider == provider]
             for cause in _ttl_problems(ttl, models, limits):
-                yield Fault(f"{block.path}.ttl_seconds", cause)
+                yield FieldError(f"{block.path}.ttl_seconds", cause)
         marked = [row for row in models if 0 < row.max_breakpoints < len(settings.get("breakpoints", ()))]
         if marked:
-            yield Fault(f"{block.path}.breakpoints", f"are too many for {_some(marked)}, so those calls are bypassed")
+            yield FieldError(
+                f"{block.path}.breakpoints", f"are too many for {_some(marked)}, so those calls are bypassed"
+            )
         minimum = settings.get("min_prefix_tokens")
         if minimum is not None and all(minimum < row.min_prefix_tokens for row in models):
-            yield Fault(f"{block.path}.min_prefix_tokens", f"is below the minimum of {_some(models)}, which stands")
+            yield FieldError(
+                f"{block.path}.min_prefix_tokens", f"is below the minimum of {_some(models)}, which stands"
+            )
 
 
 def _ttl_problems(ttl: int, models: list[Capability], consent_limits: list[int | None]) -> Iterator[str]:

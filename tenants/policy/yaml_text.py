@@ -13,7 +13,7 @@ MAX_CHARACTERS = 256 * 1024
 _DEEPEST = 12
 
 
-class LineFault(NamedTuple):
+class LineError(NamedTuple):
     line: int
     message: str
 
@@ -27,9 +27,9 @@ def difference(before: Document, after: Document) -> list[str]:
     return ["…" if line.startswith("@@") else line for line in list(lines)[3:]]
 
 
-def from_yaml(text: str, *, may_lock: bool) -> tuple[Document, list[LineFault]]:
+def from_yaml(text: str, *, may_lock: bool) -> tuple[Document, list[LineError]]:
     if len(text) > MAX_CHARACTERS:
-        return {}, [LineFault(1, f"The document is longer than {MAX_CHARACTERS:,} characters.")]
+        return {}, [LineError(1, f"The document is longer than {MAX_CHARACTERS:,} characters.")]
     reader = _Reader(text)
     try:
         given = reader.read()
@@ -37,22 +37,23 @@ def from_yaml(text: str, *, may_lock: bool) -> tuple[Document, list[LineFault]]:
         mark = getattr(error, "problem_mark", None)
         line = mark.line if mark else text.count("\n", 0, getattr(error, "position", 0))
         cause = ", ".join(filter(None, (getattr(error, part, None) for part in ("context", "problem", "reason"))))
-        return {}, [LineFault(line + 1, f"This is not valid YAML: {cause}.")]
+        return {}, [LineError(line + 1, f"This is not valid YAML: {cause}.")]
     except (ValueError, OverflowError):
         line = text.count("\n", 0, text.find("\\U"))
-        return {}, [LineFault(line + 1, "This is not valid YAML: an escape names no character.")]
-    document, faults = check_document(given, may_lock=may_lock)
+        return {}, [LineError(line + 1, "This is not valid YAML: an escape names no character.")]
+    document, field_errors = check_document(given, may_lock=may_lock)
     located = [
-        LineFault(reader.line_of(fault.field), f"{fault.field or 'The document'} {fault.detail}.") for fault in faults
+        LineError(reader.line_of(field_error.field), f"{field_error.field or 'The document'} {field_error.detail}.")
+        for field_error in field_errors
     ]
-    return document, sorted(reader.faults + located)
+    return document, sorted(reader.field_errors + located)
 
 
 class _Reader:
     def __init__(self, text: str) -> None:
         self._text = text
         self._lines = {"": 1}
-        self.faults: list[LineFault] = []
+        self.field_errors: list[LineError] = []
 
     def read(self) -> Any:
         depth = 0
@@ -83,7 +84,7 @@ class _Reader:
                 # As typed, so that an agent may be called `on` or `1`.
                 name, line = key.value if isinstance(key, yaml.ScalarNode) else "?", key.start_mark.line + 1
                 if name in fields:
-                    self.faults.append(LineFault(line, f"{join_path(path, name)} is given twice."))
+                    self.field_errors.append(LineError(line, f"{join_path(path, name)} is given twice."))
                 self._lines[join_path(path, name)] = self._lines[f"{path}.(name {number})"] = line
                 fields[name] = self._value(value, join_path(path, name))
             return fields

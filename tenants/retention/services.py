@@ -1,6 +1,6 @@
 from msgspec import Struct
 
-from tenants.ledger.changes import Actor, changing
+from tenants.ledger.changes import Actor, audited_change
 from tenants.workspaces.models import Tenant
 
 
@@ -16,7 +16,7 @@ class Retention(Struct):
 
 
 def set_retention(actor: Actor, **periods: int) -> Retention:
-    with changing(actor) as change:
+    with audited_change(actor) as change:
         before = Retention.of(change.tenant)
         Tenant.objects.update(**periods)
         after = Retention.of(Tenant.objects.get())

@@ -14,7 +14,7 @@ from django.utils import timezone
 from django.views import View
 from django_scopes import scope
 
-from holacache_client.rules.errors import Fault
+from holacache_client.rules.errors import FieldError
 from tenants.api.fields import Input, validated
 from tenants.errors import Forbidden, Missing
 from tenants.keys.roles import AUDITORS, READERS, WRITERS
@@ -51,7 +51,7 @@ class InTenant(View):
         if member is None:
             raise Missing("tenant")
         if member.role not in self.roles:
-            raise Forbidden(Fault("", f"Your role is {member.role}, and this needs {' or '.join(self.roles)}"))
+            raise Forbidden(FieldError("", f"Your role is {member.role}, and this needs {' or '.join(self.roles)}"))
         self.tenant, self.role, self.can_write = member.tenant, member.role, member.role in WRITERS
         self.actor = actor_for(request.user, member.tenant_id)
         if request.session.get("tenant") != self.tenant.id:
@@ -140,7 +140,7 @@ class Action(FormMixin, InTenant):
     def default_return_url(self) -> str:
         return self.url(self.section)
 
-    def done(self, message: str, warnings: Sequence[Fault] = ()) -> HttpResponse:
+    def done(self, message: str, warnings: Sequence[FieldError] = ()) -> HttpResponse:
         messages.success(self.request, message)
         for warning in warnings:
             messages.warning(self.request, f"{warning.field} {warning.detail}.")

@@ -4,7 +4,7 @@ from django.http import HttpRequest, HttpResponse
 from django.shortcuts import render
 from django.template.loader import render_to_string
 
-from holacache_client.rules.errors import Fault
+from holacache_client.rules.errors import FieldError
 from tenants.api import problems
 
 
@@ -12,8 +12,8 @@ def is_page(request: HttpRequest) -> bool:
     return not request.path_info.startswith(("/api/", "/v1/", "/metrics", "/healthz", "/readyz"))
 
 
-def sentence(fault: Fault, subject: str | None = None) -> str:
-    text = f"{fault.field if subject is None else subject} {fault.detail}".strip()
+def sentence(field_error: FieldError, subject: str | None = None) -> str:
+    text = f"{field_error.field if subject is None else subject} {field_error.detail}".strip()
     return f"{text[:1].upper()}{text[1:]}."
 
 

@@ -10,7 +10,7 @@ from django.shortcuts import render
 from django.utils import timezone
 from django.utils.http import url_has_allowed_host_and_scheme
 
-from holacache_client.rules.errors import Fault
+from holacache_client.rules.errors import FieldError
 from tenants.errors import Missing, Refused
 from tenants.web.errors import sentence
 
@@ -72,15 +72,15 @@ class FormMixin:
                 return self.act(form.cleaned_data)
             except Missing:
                 raise
-            except (Refused, Fault) as refusal:
+            except (Refused, FieldError) as refusal:
                 # Browsers log any other status as an error, although a corrected form is the usual course.
                 status = 429 if getattr(refusal, "status", 0) == 429 else 200
-                for fault in getattr(refusal, "faults", [refusal]):
-                    name = fault.field.rpartition(".")[2].partition("[")[0]
+                for field_error in getattr(refusal, "field_errors", [refusal]):
+                    name = field_error.field.rpartition(".")[2].partition("[")[0]
                     if name in form.fields and not form[name].is_hidden:
-                        form.add_error(name, sentence(fault, str(form[name].label)))
+                        form.add_error(name, sentence(field_error, str(form[name].label)))
                     else:
-                        form.add_error(None, sentence(fault))
+                        form.add_error(None, sentence(field_error))
         return self._show(form, status)
 
     def _show(self, form: forms.Form, status: int) -> HttpResponse:

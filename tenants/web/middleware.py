@@ -12,7 +12,7 @@ from django.contrib.sessions.middleware import SessionMiddleware
 from django.http import HttpRequest, HttpResponse
 from django.utils import timezone
 
-from holacache_client.rules.errors import Fault
+from holacache_client.rules.errors import FieldError
 from tenants.api.problems import DATABASE_AWAY, problem_for
 from tenants.errors import Refused
 from tenants.web.errors import error_page, is_page, sentence
@@ -41,9 +41,9 @@ class PageMiddleware:
     def process_exception(self, request: HttpRequest, error: Exception) -> HttpResponse | None:
         if not is_page(request):
             return None
-        if isinstance(error, Refused | Fault):
-            faults = getattr(error, "faults", [error])
-            return error_page(request, getattr(error, "status", 400), " ".join(map(sentence, faults)))
+        if isinstance(error, Refused | FieldError):
+            field_errors = getattr(error, "field_errors", [error])
+            return error_page(request, getattr(error, "status", 400), " ".join(map(sentence, field_errors)))
         return problem_for(error) if isinstance(error, DATABASE_AWAY) else None
 
 

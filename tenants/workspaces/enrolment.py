@@ -6,7 +6,7 @@ from django.utils import timezone
 from django_scopes import scope, scopes_disabled
 
 from tenants.keys.services import mint_key
-from tenants.ledger.changes import Actor, changing
+from tenants.ledger.changes import Actor, audited_change
 from tenants.members.services import add_member, operator
 from tenants.workspaces.models import Tenant, Workspace
 from tenants.workspaces.services import check_slug, create_workspace
@@ -28,7 +28,7 @@ def establish(
     with scopes_disabled():
         tenant, created = Tenant.objects.get_or_create(slug=tenant_slug, defaults=fields)
     actor = Actor(tenant.id, actor_name, simulated_time)
-    with scope(tenant=tenant.id), changing(actor) as change:
+    with scope(tenant=tenant.id), audited_change(actor) as change:
         if created:
             change.record("tenant.created", f"tenant:{tenant.slug}", after={"id": tenant.uid, "slug": tenant.slug})
             if owner := operator():

@@ -4,9 +4,9 @@ from datetime import datetime
 from django_scopes import scopes_disabled
 from msgspec import Struct
 
-from holacache_client.rules.errors import Fault
+from holacache_client.rules.errors import FieldError
 from tenants.errors import Conflict, Missing
-from tenants.ledger.changes import Actor, changing
+from tenants.ledger.changes import Actor, audited_change
 from tenants.workspaces.models import SLUG_LENGTH, Tenant, Workspace
 
 SLUG_PATTERN = rf"[a-z0-9][a-z0-9_-]{{0,{SLUG_LENGTH - 1}}}"
@@ -31,7 +31,7 @@ def tenant_ids() -> list[int]:
 def check_slug(field: str, slug: str) -> None:
     if not re.fullmatch(SLUG_PATTERN, slug):
         rule = f"must be 1 to {SLUG_LENGTH} lower-case letters, digits, - and _, starting with a letter or digit"
-        raise Fault(field, rule)
+        raise FieldError(field, rule)
 
 
 def find_workspace(slug: str) -> Workspace:
@@ -50,9 +50,9 @@ def workspaces_ever(slug: str | None) -> list[Workspace]:
 
 
 def create_workspace(actor: Actor, slug: str) -> Workspace:
-    with changing(actor) as change:
+    with audited_change(actor) as change:
         if Workspace.objects.filter(slug=slug).exists():
-            raise Conflict(Fault("slug", "is taken by another workspace"))
+            raise Conflict(FieldError("slug", "is taken by another workspace"))
         workspace = Workspace.objects.create(tenant=change.tenant, slug=slug, created_at=change.time)
         workspace.revision = change.publish(workspace)
         change.record("workspace.created", f"workspace:{slug}", after=WorkspaceInfo.of(workspace))
@@ -61,7 +61,7 @@ def create_workspace(actor: Actor, slug: str) -> Workspace:
 
 def raise_privacy_revision(actor: Actor, workspace: Workspace) -> None:
     """Changes every reuse key in the workspace, so that nothing cached so far is read again."""
-    with changing(actor) as change:
+    with audited_change(actor) as change:
         workspace.refresh_from_db()
         before = WorkspaceInfo.of(workspace)
         workspace.privacy_revision += 1

@@ -25,8 +25,8 @@ from diagnostics.otlp.calls import call_in_log, call_in_span
 from diagnostics.otlp.conventions import FIELDS
 from holacache_client import normalise_usage
 from holacache_client.importers import claude_code, codex, event_files
-from holacache_client.importers.imported_calls import Harvest
-from holacache_client.rules.errors import Fault
+from holacache_client.importers.imported_calls import ImportedCalls
+from holacache_client.rules.errors import FieldError
 from holacache_client.rules.usage import UsageFormat
 from tenants.errors import Refused
 from tests.client.importers.test_import import codex_log, line
@@ -165,7 +165,7 @@ def test_any_usage_gives_counts_or_a_fault(data, usage_format):
         "iterations": [{"type": "compaction", "input_tokens": 2**31 - 8}],
         "cache_creation": {"ephemeral_5m_input_tokens": 4},
     }
-    with suppress(Fault):
+    with suppress(FieldError):
         counts = normalise_usage(usage_format, mutated(data, usage))
         assert min(counts.uncached or 0, counts.cache_read or 0, counts.cache_write or 0) >= 0
         assert sum((counts.cache_write_by_ttl or {}).values()) <= (counts.cache_write or 0)
@@ -189,7 +189,7 @@ def test_any_export_gives_events_or_a_refusal(data, signal, media_type):
         body[data.draw(st.integers(0, len(body) - 1))] = data.draw(st.integers(0, 255))
     module = otlp_json if media_type == JSON else protobuf
     read, call_in = (module.read_spans, call_in_span) if signal == "traces" else (module.read_logs, call_in_log)
-    with suppress(Refused, Fault):
+    with suppress(Refused, FieldError):
         for found in filter(None, map(call_in, read(bytes(body)))):
             assert found.time >= datetime(1970, 1, 1, tzinfo=UTC)
             assert found.usage is None or 0 <= (found.usage.uncached or 0) < 2**31
@@ -211,7 +211,10 @@ def test_any_log_gives_events_or_says_what_it_skipped(tmp_path, data):
     (tmp_path / "log.csv").write_text(
         "id,time,usage.a.b,usage,output\n" + data.draw(st.text('",;\n\r\0{}1.eE é', max_size=30))
     )
-    for harvest, name in ((Harvest(open_source), "log.jsonl"), (Harvest(event_files.open_file), "log.csv")):
-        harvest.read_file(tmp_path / name)
-        assert len(harvest.events()) <= 1
-        assert all(text.startswith(f"{tmp_path / name}, line ") for text in harvest.skipped)
+    for imported, name in (
+        (ImportedCalls(open_source), "log.jsonl"),
+        (ImportedCalls(event_files.open_file), "log.csv"),
+    ):
+        imported.read_file(tmp_path / name)
+        assert len(imported.events()) <= 1
+        assert all(text.startswith(f"{tmp_path / name}, line ") for text in imported.skipped)

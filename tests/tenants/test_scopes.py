@@ -2,7 +2,7 @@ import pytest
 from django.apps import apps
 from django_scopes import ScopeError
 
-from diagnostics.pipeline.job import settle
+from diagnostics.pipeline.job import process_pending
 from diagnostics.storage.store import EventStore
 from diagnostics.tasks import settle_workspace
 from tenants.models import Attempt, Identity, Workspace
@@ -36,7 +36,7 @@ def test_raw_sql_and_jobs_need_the_workspaces_own_tenant_in_scope(acme, stranger
     with acme.scope():
         workspace = Workspace.objects.get()
     with pytest.raises(ScopeError):
-        settle(workspace)
+        process_pending(workspace)
     with stranger.scope(), pytest.raises(ScopeError):
         EventStore(workspace)
 

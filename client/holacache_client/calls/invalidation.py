@@ -1,21 +1,21 @@
 """Why a call could not read what its session had cached, judged from what the previous call left in the ledger."""
 
 from holacache_client.planning.keys import HASH_BYTES, Hasher, Scope, key_parts
-from holacache_client.planning.planner import Shaped
+from holacache_client.planning.planner import PlannedRequest
 from holacache_client.rules.bundle import Bundle
 from holacache_client.rules.capabilities import Capability
 from holacache_client.rules.decision import Decision
 from holacache_client.rules.events import InvalidationReason
 from holacache_client.rules.usage import Usage
-from holacache_client.state.snapshots import Footprint
+from holacache_client.state.snapshots import CallSnapshot
 
 _USUAL_MIN_PREFIX = 1024
 # In the order of blame. A new model brings other settings, and a new TTL may need another consent.
 _KEYED: tuple[InvalidationReason, ...] = ("schema", "workspace", "model", "ttl", "authorization", "profile", "policy")
 
 
-def footprint_of(shaped: Shaped, bundle: Bundle, decision: Decision, scope: Scope, time: float) -> Footprint:
-    parts, hashes, digest = key_parts(bundle, decision, scope), shaped.hashes, Hasher(bundle.hashing_key).digest
+def snapshot_of(planned: PlannedRequest, bundle: Bundle, decision: Decision, scope: Scope, time: float) -> CallSnapshot:
+    parts, hashes, digest = key_parts(bundle, decision, scope), planned.hashes, Hasher(bundle.hashing_key).digest
     settings = dict(parts["settings"])
     causes = {
         "schema": str(parts["schema"]),
@@ -27,22 +27,26 @@ def footprint_of(shaped: Shaped, bundle: Bundle, decision: Decision, scope: Scop
         # Under within_run, it is the policy that ends reuse with the run.
         "policy": digest([settings, parts["run"]])[:16],
         "tools": _short(hashes[:1]),
-        "instructions": _short(hashes[: shaped.first_turn]),
-        "parameters": digest(shaped.parameters)[:16],
+        "instructions": _short(hashes[: planned.first_turn]),
+        "parameters": digest(planned.parameters)[:16],
     }
-    turns = len(hashes) - shaped.first_turn
-    return Footprint(
+    turns = len(hashes) - planned.first_turn
+    return CallSnapshot(
         time=time,
         causes=causes,
-        reuse_key=shaped.reuse_key,
+        reuse_key=planned.reuse_key,
         last_turn=(turns - 1, _short(hashes)) if turns > 0 else None,
-        written=shaped.hints.written,
-        sensitive=shaped.hints.sensitive,
+        written=planned.hints.written,
+        sensitive=planned.hints.sensitive,
     )
 
 
 def note_usage(
-    call: Footprint, previous: Footprint | None, usage: Usage, asked_ttl: int | None, capability: Capability | None
+    call: CallSnapshot,
+    previous: CallSnapshot | None,
+    usage: Usage,
+    asked_ttl: int | None,
+    capability: Capability | None,
 ) -> None:
     implicit = capability is not None and capability.caching != "explicit" and not capability.paid_write
     if hides_writes := (not usage.cache_write and implicit) or usage.cache_write is None:
@@ -58,7 +62,7 @@ def note_usage(
 
 
 def reason_for(
-    previous: Footprint, call: Footprint, shaped: Shaped, usage: Usage, in_session: bool
+    previous: CallSnapshot, call: CallSnapshot, planned: PlannedRequest, usage: Usage, in_session: bool
 ) -> InvalidationReason | None:
     """None where the provider's counts show no loss. Calls with no session may be of different conversations."""
     if previous.held_tokens - (usage.cache_read or 0) < max(previous.slack_tokens, 1):
@@ -69,8 +73,8 @@ def reason_for(
         if previous.causes.get(cause) != call.causes[cause]:
             return cause
     if in_session and previous.last_turn:
-        piece = shaped.first_turn + previous.last_turn[0]
-        if _short(shaped.hashes[piece : piece + 1]) != previous.last_turn[1]:
+        piece = planned.first_turn + previous.last_turn[0]
+        if _short(planned.hashes[piece : piece + 1]) != previous.last_turn[1]:
             return "history"
     if previous.causes.get("parameters") != call.causes["parameters"]:
         return "parameters"

@@ -9,20 +9,20 @@ from typing import NamedTuple
 
 from msgspec.structs import replace
 
-from holacache_client.calls.invalidation import footprint_of, note_usage, reason_for
+from holacache_client.calls.invalidation import note_usage, reason_for, snapshot_of
 from holacache_client.calls.replies import Reply
 from holacache_client.notices import Notices
 from holacache_client.planning.dialects import Api
 from holacache_client.planning.keys import Hasher, Scope
-from holacache_client.planning.planner import Hints, Shaped, plan_request, without_caching
+from holacache_client.planning.planner import Hints, PlannedRequest, plan_request, without_caching
 from holacache_client.planning.prompt import Json, Position
 from holacache_client.rules.bundle import Bundle
 from holacache_client.rules.decision import Decision
 from holacache_client.rules.events import BypassReason, Event, InvalidationReason, Segment, Status
 from holacache_client.rules.labels import ID_LENGTH, MODEL_LENGTH, SHORTEST_UNIQUE_ID, as_label
 from holacache_client.rules.usage import COUNT_LIMIT, Usage, normalise_usage
-from holacache_client.state.call_log import Entry, Ledger
-from holacache_client.state.snapshots import Footprint
+from holacache_client.state.call_log import CallLog, Entry
+from holacache_client.state.snapshots import CallSnapshot
 
 
 class Subject(NamedTuple):
@@ -44,31 +44,33 @@ class Plan:
         subject: Subject,
         request: Json,
         decide: Callable[[], tuple[Decision, Bundle | None]],
-        ledger: Ledger,
+        call_log: CallLog,
         notices: Notices,
     ) -> None:
-        self._subject, self._ledger, self._notices = subject, ledger, notices
+        self._subject, self._ledger, self._notices = subject, call_log, notices
         self._time, self._started = time.time(), time.monotonic()
         self._unreported = [True]
         self._decision: Decision | None = None
         self._bundle: Bundle | None = None
-        self._previous: Footprint | None = None
+        self._previous: CallSnapshot | None = None
         self._resent = False
         # Not keyed by the workspace, so that a change of workspace shows.
         scope = subject.scope
         chain = (subject.agent, subject.seat, scope.session, None if scope.session else scope.principal)
         self._chain = hashlib.sha256(ascii(chain).encode()).hexdigest()[:32]
         self.reply = Reply(subject.api)
-        failure = Shaped(request=request, bypass_reason="policy_unavailable", explanation="holacache itself failed.")
-        self._shaped = failure
+        failure = PlannedRequest(
+            request=request, bypass_reason="policy_unavailable", explanation="holacache itself failed."
+        )
+        self._planned = failure
         with notices.contained("plan a request"):
             self._decision, self._bundle = decide()
-            previous = self._previous = ledger.previous(self._chain)
+            previous = self._previous = call_log.previous(self._chain)
             hints = Hints(previous.written and Position(*previous.written), previous.sensitive) if previous else None
-            self._shaped = plan_request(subject.api, request, self._decision, self._bundle, scope, hints)
-            if self._shaped.bypass_reason:
-                notices.bypass(self._shaped.bypass_reason, self._shaped.explanation)
-        if self._shaped is failure and self._decision and self._decision.suppress_caching:
+            self._planned = plan_request(subject.api, request, self._decision, self._bundle, scope, hints)
+            if self._planned.bypass_reason:
+                notices.bypass(self._planned.bypass_reason, self._planned.explanation)
+        if self._planned is failure and self._decision and self._decision.suppress_caching:
             with notices.contained("remove a request's markers"):
                 failure.bypass_reason = self._decision.bypass_reason
                 failure.request = without_caching(subject.api, request, self._decision, self._bundle)
@@ -79,27 +81,27 @@ class Plan:
 
     @property
     def request(self) -> Json:
-        return self._shaped.request
+        return self._planned.request
 
     @property
     def bypass_reason(self) -> BypassReason | None:
-        return self._shaped.bypass_reason
+        return self._planned.bypass_reason
 
     @property
     def explanation(self) -> str:
-        return self._shaped.explanation
+        return self._planned.explanation
 
     @property
     def reuse_key(self) -> str | None:
-        return self._shaped.reuse_key
+        return self._planned.reuse_key
 
     @property
     def prefix_tokens(self) -> int | None:
-        return self._shaped.prefix_tokens
+        return self._planned.prefix_tokens
 
     @property
     def segments(self) -> list[Segment]:
-        return self._shaped.segments
+        return self._planned.segments
 
     def __repr__(self) -> str:
         return f"<Plan {self._subject.provider}/{self._subject.model}: {self.bypass_reason or 'cached'}>"
@@ -135,15 +137,15 @@ class Plan:
         except IndexError:
             return
         with self._notices.contained("record a call"):
-            event, footprint, reason = self._event(status), None, None
+            event, snapshot, reason = self._event(status), None, None
             with self._notices.contained("compare a call with the one before"):
-                footprint, reason = self._compare(event)
+                snapshot, reason = self._compare(event)
             # The server may have seen calls of this session that this machine has not.
             event.invalidation_reason = None if reason == "unexplained" else reason
-            self._ledger.record(Entry(event, reason, self._chain, footprint))
+            self._ledger.record(Entry(event, reason, self._chain, snapshot))
 
     def _event(self, status: Status) -> Event:
-        subject, shaped, reply, bundle = self._subject, self._shaped, self.reply, self._bundle
+        subject, planned, reply, bundle = self._subject, self._planned, self.reply, self._bundle
         usage = None
         with self._notices.contained("read a call's usage"):
             usage = normalise_usage(subject.api, reply.usage)
@@ -162,26 +164,26 @@ class Plan:
             status=status,
             provider_request_id=as_label(reply.request_id, ID_LENGTH),
             service_tier=as_label(reply.service_tier),
-            requested=shaped.requested,
-            ttl_seconds=shaped.ttl_seconds,
-            prefix_tokens=shaped.prefix_tokens,
+            requested=planned.requested,
+            ttl_seconds=planned.ttl_seconds,
+            prefix_tokens=planned.prefix_tokens,
             latency_ms=min(round((time.monotonic() - self._started) * 1000), COUNT_LIMIT - 1),
             policy_revision=bundle.revision if bundle else None,
-            bypass_reason=shaped.bypass_reason,
+            bypass_reason=planned.bypass_reason,
             principal=Hasher(bundle.hashing_key).digest({"principal": principal}) if bundle and principal else None,
-            reuse_key=shaped.reuse_key,
-            segments=shaped.segments or None,
+            reuse_key=planned.reuse_key,
+            segments=planned.segments or None,
             usage=None if usage == Usage() else usage,
         )
 
-    def _compare(self, event: Event) -> tuple[Footprint | None, InvalidationReason | None]:
+    def _compare(self, event: Event) -> tuple[CallSnapshot | None, InvalidationReason | None]:
         bundle, decision, previous, scope = self._bundle, self._decision, self._previous, self._subject.scope
         if bundle is None or decision is None:
             return None, None
         # The provider may have stored even a call that did not end well.
-        if event.status != "ok" and not self._shaped.hints.sensitive:
+        if event.status != "ok" and not self._planned.hints.sensitive:
             return None, None
-        call = footprint_of(self._shaped, bundle, decision, scope, self._time)
+        call = snapshot_of(self._planned, bundle, decision, scope, self._time)
         call.retagged = self._resent or bool(previous and (previous.retagged or previous.reuse_key != call.reuse_key))
         if event.usage is None or event.outcome not in ("hit", "miss"):
             # It cached nothing, so the next call is compared with the last one that did.
@@ -193,4 +195,4 @@ class Plan:
         )
         if previous is None:
             return call, None
-        return call, reason_for(previous, call, self._shaped, event.usage, scope.session is not None)
+        return call, reason_for(previous, call, self._planned, event.usage, scope.session is not None)

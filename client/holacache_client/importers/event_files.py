@@ -12,7 +12,7 @@ from typing import Any
 
 from holacache_client.importers.imported_calls import Entry, Source
 from holacache_client.importers.json_lines import JsonLines
-from holacache_client.rules.errors import Fault, unknown_field
+from holacache_client.rules.errors import FieldError, unknown_field
 from holacache_client.rules.events import SentEvent
 from holacache_client.rules.usage import Usage
 
@@ -51,10 +51,10 @@ class _Table:
             for cells in filled:
                 try:
                     yield rows.line_num, _fields(columns, cells, separator)
-                except Fault as fault:
-                    yield rows.line_num, f"{fault.field} {fault.detail}"
-        except Fault as fault:
-            yield rows.line_num, f"the column {fault.field} {fault.detail}"
+                except FieldError as field_error:
+                    yield rows.line_num, f"{field_error.field} {field_error.detail}"
+        except FieldError as field_error:
+            yield rows.line_num, f"the column {field_error.field} {field_error.detail}"
         except csv.Error as error:
             yield rows.line_num, f"not CSV ({error}), so the rest was not read"
 
@@ -67,9 +67,11 @@ def _columns(headings: list[str]) -> list[str]:
         name = first.lower() + dot + (rest.lower() if rest.isupper() or rest.istitle() else rest)
         name = f"usage.{name}" if first.lower() in Usage.__struct_fields__ else name
         if name and name not in SentEvent.__struct_fields__ and not name.startswith("usage."):
-            raise Fault(unknown_field("", name).field, "is no field of an event; the first row must name the fields")
+            raise FieldError(
+                unknown_field("", name).field, "is no field of an event; the first row must name the fields"
+            )
         if name and name in columns:
-            raise Fault(name.partition(".")[0], "is given twice")
+            raise FieldError(name.partition(".")[0], "is given twice")
         columns.append(name)
     return columns
 
@@ -80,14 +82,14 @@ def _fields(columns: list[str], cells: list[str], separator: str) -> dict[str, A
         if not cell:
             continue
         if not column:
-            raise Fault("a cell", "is in a column with no name")
+            raise FieldError("a cell", "is in a column with no name")
         *parents, name = column.split(".")
         holder = fields
         for parent in parents:
             if not isinstance(holder := holder.setdefault(parent, {}), dict):
                 break
         if not isinstance(holder, dict) or name in holder:
-            raise Fault("usage", "is given both whole and in parts")
+            raise FieldError("usage", "is given both whole and in parts")
         holder[name] = _value(column, cell, separator)
     return fields
 
@@ -98,7 +100,7 @@ def _value(column: str, cell: str, separator: str) -> Any:
         try:
             return json.loads(cell)
         except (ValueError, RecursionError):
-            raise Fault(field, "must hold JSON") from None
+            raise FieldError(field, "must hold JSON") from None
     if column == "time":
         # As BigQuery and PostgreSQL write their offsets.
         return re.sub(r"(?<=:[0-9]{2})(\.[0-9]+)?([+-][0-9]{2})$", r"\1\2:00", re.sub(" ?UTC$", "Z", cell))
@@ -108,7 +110,7 @@ def _value(column: str, cell: str, separator: str) -> Any:
         return cell
     if grouped := _GROUPED.fullmatch(cell):
         if not grouped[2] and (grouped[1] == "." or (grouped[1] == "," and separator != ",")):
-            raise Fault(field, "has a mark that may be for thousands or for decimals; write digits alone")
+            raise FieldError(field, "has a mark that may be for thousands or for decimals; write digits alone")
         cell = cell.replace(grouped[1], "")
     if whole := re.fullmatch(r"([0-9]{1,20})([.,]0+)?", cell):
         return int(whole[1])

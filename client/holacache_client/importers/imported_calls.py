@@ -7,7 +7,7 @@ from datetime import UTC, datetime
 from pathlib import Path
 from typing import Any, Protocol
 
-from holacache_client.rules.errors import Fault
+from holacache_client.rules.errors import FieldError
 from holacache_client.rules.events import Event, EventReader
 from holacache_client.rules.merging import Merged, merge
 
@@ -20,7 +20,7 @@ class Source(Protocol):
         """What is new since the last time. A file that is growing may end in the middle of a line."""
 
 
-class Harvest:
+class ImportedCalls:
     def __init__(self, open_source: Callable[[Path], Source], suffixes: tuple[str, ...] = (".jsonl",)) -> None:
         self.skipped: list[str] = []
         self._open_source, self._suffixes = open_source, suffixes
@@ -71,8 +71,8 @@ class Harvest:
     def _take(self, reader: EventReader, fields: dict[str, Any]) -> str | None:
         try:
             report = Merged(reader.read(json.dumps(fields | {"source": fields.get("source") or "import"}).encode()), {})
-        except Fault as fault:
-            return f"{fault.field or 'its metadata'} {fault.detail}"
+        except FieldError as field_error:
+            return f"{field_error.field or 'its metadata'} {field_error.detail}"
         earlier = self._calls.get(report.event.id)
         self._calls[report.event.id] = merge(earlier, report) if earlier else report
         return None

@@ -13,7 +13,7 @@ from holacache_client.rules.events import Event, Status
 from holacache_client.rules.labels import ID_LENGTH, MODEL_LENGTH, NAME_LENGTH, SHORTEST_UNIQUE_ID, as_label
 from holacache_client.rules.providers import provider_id
 from holacache_client.rules.usage import COUNT_LIMIT, Usage, normalise_usage
-from holacache_client.state.call_log import Entry, Ledger
+from holacache_client.state.call_log import CallLog, Entry
 
 _MODEL_CALLS = ("completion", "responses", "anthropic_messages", "generate_content", "generate_content_stream")
 _REQUEST_IDS = ("llm_provider-request-id", "llm_provider-x-request-id", "llm_provider-x-amzn-requestid")
@@ -22,9 +22,9 @@ _MOCKED_REPLY = "my-original-response"
 
 
 class Callback(CustomLogger):  # type: ignore[misc]
-    def __init__(self, names: dict[str, str], scopes: Scopes, ledger: Ledger, notices: Notices) -> None:
+    def __init__(self, names: dict[str, str], scopes: Scopes, call_log: CallLog, notices: Notices) -> None:
         super().__init__()
-        self._names, self._scopes, self._ledger, self._notices = names, scopes, ledger, notices
+        self._names, self._scopes, self._ledger, self._notices = names, scopes, call_log, notices
 
     def __deepcopy__(self, memo: object) -> "Callback":
         # LiteLLM copies a call's arguments, callbacks included.

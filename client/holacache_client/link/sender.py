@@ -10,7 +10,7 @@ import msgspec
 
 from holacache_client.link.server import Server, Unreachable
 from holacache_client.notices import Notices
-from holacache_client.state.call_log import Ledger
+from holacache_client.state.call_log import CallLog
 from holacache_client.state.database import Database, Unavailable
 
 if TYPE_CHECKING:
@@ -34,8 +34,8 @@ class _Answer(msgspec.Struct):
 
 
 class Sender:
-    def __init__(self, server: Server | None, database: Database, ledger: Ledger, notices: Notices) -> None:
-        self._server, self._database, self._ledger, self._notices = server, database, ledger, notices
+    def __init__(self, server: Server | None, database: Database, call_log: CallLog, notices: Notices) -> None:
+        self._server, self._database, self._ledger, self._notices = server, database, call_log, notices
         self._batch_size = _BATCH_SIZE
         self._failures = 0
         # By the monotonic clock: when our own backoff ends, and when the server's Retry-After does.

@@ -26,7 +26,7 @@ class Hints(NamedTuple):
     sensitive: bool = False
 
 
-class Shaped(Struct, kw_only=True):
+class PlannedRequest(Struct, kw_only=True):
     """`request` is the one to send. Every other field is metadata."""
 
     request: Json
@@ -46,7 +46,7 @@ class Shaped(Struct, kw_only=True):
 
 def plan_request(
     api: Api, request: Json, decision: Decision, bundle: Bundle | None, scope: Scope, hints: Hints | None = None
-) -> Shaped:
+) -> PlannedRequest:
     """Never changes `request`. Under a bypass that leaves it alone, the answer holds the very same object."""
     return _Planner(api, request, decision, bundle, scope, hints or Hints()).plan()
 
@@ -75,7 +75,7 @@ class _Planner:
         self.kept = self._safe(self.theirs) if decision.caller_markers == "keep" else []
         self.gates: dict[BypassReason, str] = {}
 
-    def plan(self) -> Shaped:
+    def plan(self) -> PlannedRequest:
         self._close_gates()
         added = self._choose_markers() if not self.gates.keys() - {"size"} else []
         if not self.gates and self.bundle and not self._exceeds_consent(self.kept):
@@ -149,7 +149,7 @@ class _Planner:
                 return True
         return False
 
-    def _bypass(self) -> Shaped:
+    def _bypass(self) -> PlannedRequest:
         reason = min(self.gates, key=_GATE_ORDER.index)
         request, sent = self.given.request, self.theirs
         is_off = self.decision.mode == "off"
@@ -166,7 +166,7 @@ class _Planner:
         edits = Edits(removed=removed - {position for position, _ in kept}, only_at_markers=True)
         return self.dialect.write(prompt, edits), kept
 
-    def _shape(self, bundle: Bundle, added: list[Position]) -> Shaped:
+    def _shape(self, bundle: Bundle, added: list[Position]) -> PlannedRequest:
         decision, hasher = self.decision, Hasher(bundle.hashing_key)
         parts = key_parts(bundle, decision, self.scope)
         reuse_key = hasher.digest(parts)
@@ -189,9 +189,9 @@ class _Planner:
         )
         request = self.dialect.write(self.layout.prompt, edits)
         sent = [*self.kept, *((position, decision.ttl_seconds or 0) for position in added)]
-        shaped = self._describe(request, sent, None, decision.explanation, reuse_key)
-        shaped.requested, shaped.ttl_seconds = True, shaped.ttl_seconds or edits.ttl_seconds
-        return shaped
+        planned = self._describe(request, sent, None, decision.explanation, reuse_key)
+        planned.requested, planned.ttl_seconds = True, planned.ttl_seconds or edits.ttl_seconds
+        return planned
 
     def _tools_are_an_entry(self) -> bool:
         """Whether the tag goes into a tool. It must not depend on which markers fit, or it would move between calls."""
@@ -210,7 +210,7 @@ class _Planner:
 
     def _describe(
         self, request: Json, markers: Markers, reason: BypassReason | None, explanation: str, reuse_key: str | None
-    ) -> Shaped:
+    ) -> PlannedRequest:
         layout, prompt = self.layout, self.layout.prompt
         # Of a stored conversation, the turns in the request are not the ones that come first.
         stable = min(layout.end.piece, prompt.first_turn) if self.continues else layout.end.piece
@@ -221,7 +221,7 @@ class _Planner:
         if len(leading) > _MOST_LEADING_SEGMENTS:
             leading[1 : 1 - _MOST_LEADING_SEGMENTS] = []
         turns = range(prompt.first_turn, len(hashes))[len(leading) - MAX_SEGMENTS :]
-        return Shaped(
+        return PlannedRequest(
             request=request,
             bypass_reason=reason,
             explanation=explanation,

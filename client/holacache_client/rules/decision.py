@@ -11,7 +11,7 @@ from holacache_client.rules.bundle import Bundle, LiveConsent
 from holacache_client.rules.capabilities import Capability
 from holacache_client.rules.documents import Document
 from holacache_client.rules.events import BypassReason
-from holacache_client.rules.layers import DEFAULT_SOURCE, Layered, Subject, merge_layers
+from holacache_client.rules.layers import DEFAULT_SOURCE, MergedPolicy, Subject, merge_layers
 
 # Under these gates, leaving the request alone is not enough: the provider might cache it anyway.
 _SUPPRESSING = frozenset({"disabled", "retention", "ambient", "reuse"})
@@ -66,23 +66,23 @@ def resolve(
     """Merge the bundle's layers and any `local` documents, then apply the gates. Pure: `now` is its only clock."""
     subject = Subject(provider, model, agent, seat)
     capability = bundle.catalog.find(provider, model)
-    layered = merge_layers(subject, bundle.catalog, bundle.tenant_policy, bundle.workspace_policy, local)
+    merged = merge_layers(subject, bundle.catalog, bundle.tenant_policy, bundle.workspace_policy, local)
     if capability:
-        _fill_from(capability, layered)
-    settings = layered.settings
+        _fill_from(capability, merged)
+    settings = merged.settings
     # A copy, since the layer's own list belongs to the bundle.
     settings["breakpoints"] = list(settings["breakpoints"])
     retention = capability.retention(settings["ttl_seconds"]) if capability else None
     consents = consents_for(bundle, subject.provider, subject.model, now)
     covering = sorted(consent.id for consent in consents if accepts_retention(consent.max_retention_seconds, retention))
 
-    gates = dict(_closed_gates(layered, capability, prefix_tokens, _retention_gap(consents, retention)))
+    gates = dict(_closed_gates(merged, capability, prefix_tokens, _retention_gap(consents, retention)))
     bypass_reason = next(iter(gates), None)
     return Decision(
         **subject._asdict(),
         **settings,
-        ambient=layered.ambient_source is not None,
-        paid_write=layered.paid_write,
+        ambient=merged.ambient_source is not None,
+        paid_write=merged.paid_write,
         marker=capability.marker if capability else None,
         max_breakpoints=capability.max_breakpoints if capability else None,
         retention_seconds=retention,
@@ -92,18 +92,18 @@ def resolve(
         emit_markers=bypass_reason is None,
         suppress_caching="ambient" in gates if "off" in gates else not _SUPPRESSING.isdisjoint(gates),
         bypass_reason=bypass_reason,
-        explanation=gates[bypass_reason] if bypass_reason else _why_on(layered),
-        sources=layered.sources | {"ambient": layered.ambient_source or DEFAULT_SOURCE},
+        explanation=gates[bypass_reason] if bypass_reason else _why_on(merged),
+        sources=merged.sources | {"ambient": merged.ambient_source or DEFAULT_SOURCE},
     )
 
 
-def _fill_from(capability: Capability, layered: Layered) -> None:
-    settings, sources = layered.settings, layered.sources
+def _fill_from(capability: Capability, merged: MergedPolicy) -> None:
+    settings, sources = merged.settings, merged.sources
     if settings["ttl_seconds"] is None or not capability.ttl_seconds:
         settings["ttl_seconds"], sources["ttl_seconds"] = capability.default_ttl_seconds, "capability"
     if settings["min_prefix_tokens"] is None or settings["min_prefix_tokens"] < capability.min_prefix_tokens:
         settings["min_prefix_tokens"], sources["min_prefix_tokens"] = capability.min_prefix_tokens, "capability"
-    layered.paid_write = layered.paid_write or capability.paid_write
+    merged.paid_write = merged.paid_write or capability.paid_write
 
 
 def consents_for(bundle: Bundle, provider: str, model: str, now: datetime) -> list[LiveConsent]:
@@ -134,13 +134,13 @@ def _retention_gap(consents: list[LiveConsent], retention: int | None) -> str | 
 
 
 def _closed_gates(
-    layered: Layered, capability: Capability | None, prefix_tokens: int | None, retention_gap: str | None
+    merged: MergedPolicy, capability: Capability | None, prefix_tokens: int | None, retention_gap: str | None
 ) -> Iterator[tuple[BypassReason, str]]:
     """Every gate that applies, in the contract's order, with its explanation."""
-    settings, sources = layered.settings, layered.sources
+    settings, sources = merged.settings, merged.sources
     ttl, reuses, minimum = settings["ttl_seconds"], settings["expected_reuses"], settings["min_prefix_tokens"]
     if settings["mode"] == "off":
-        yield "off", _why_off(layered)
+        yield "off", _why_off(merged)
     if settings["mode"] == "disabled":
         yield "disabled", f"{sources['mode']} asks the provider not to cache."
     if capability is None:
@@ -152,9 +152,9 @@ def _closed_gates(
     if capability and capability.ttl_seconds and ttl not in capability.ttl_seconds:
         listed = ", ".join(map(str, capability.ttl_seconds))
         yield "ttl", f"{sources['ttl_seconds']} sets a TTL of {ttl} seconds, and the model takes only {listed}."
-    if layered.ambient_source and layered.paid_write:
-        yield "ambient", f"{layered.ambient_source} makes the agent ambient, and writes cost a premium on this model."
-    if reuses is not None and layered.paid_write:
+    if merged.ambient_source and merged.paid_write:
+        yield "ambient", f"{merged.ambient_source} makes the agent ambient, and writes cost a premium on this model."
+    if reuses is not None and merged.paid_write:
         needed = capability.reuses_to_break_even(ttl) if capability else 1
         if reuses < needed:
             yield "reuse", f"{sources['expected_reuses']} expects {reuses} reuses, and a write pays off from {needed}."
@@ -162,13 +162,13 @@ def _closed_gates(
         yield "size", f"The stable prefix is below the minimum of {minimum} tokens."
 
 
-def _why_off(layered: Layered) -> str:
-    if layered.unreadable_at:
-        return f"{layered.unreadable_at} holds a value that this version does not know, so caching is off."
-    if layered.sources["mode"] == DEFAULT_SOURCE:
+def _why_off(merged: MergedPolicy) -> str:
+    if merged.unreadable_at:
+        return f"{merged.unreadable_at} holds a value that this version does not know, so caching is off."
+    if merged.sources["mode"] == DEFAULT_SOURCE:
         return "No policy turns caching on. Set the mode to automatic."
-    return f"{layered.sources['mode']} turns caching off."
+    return f"{merged.sources['mode']} turns caching off."
 
 
-def _why_on(layered: Layered) -> str:
-    return f"{layered.sources['mode']} sets the mode to {layered.settings['mode']}, and a live consent covers it."
+def _why_on(merged: MergedPolicy) -> str:
+    return f"{merged.sources['mode']} sets the mode to {merged.settings['mode']}, and a live consent covers it."

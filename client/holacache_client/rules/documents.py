@@ -3,7 +3,7 @@
 from collections.abc import Callable, Iterator, Mapping
 from typing import Any, NamedTuple
 
-from holacache_client.rules.errors import Fault, join_path, unknown_field
+from holacache_client.rules.errors import FieldError, join_path, unknown_field
 from holacache_client.rules.events import MAX_SEGMENTS, SEGMENT_ID
 from holacache_client.rules.labels import check_label, check_model
 from holacache_client.rules.usage import COUNT_LIMIT
@@ -98,7 +98,7 @@ def blocks(document: Document) -> Iterator[Block]:
             yield from level(("agents", agent, "seats", seat), node, agent, seat)
 
 
-def check_document(document: object, *, may_lock: bool) -> tuple[Document, list[Fault]]:
+def check_document(document: object, *, may_lock: bool) -> tuple[Document, list[FieldError]]:
     """The document without its nulls, and a fault for every bad path in it."""
     checker = _Checker()
     fields: dict[str, _Check] = {
@@ -108,7 +108,7 @@ def check_document(document: object, *, may_lock: bool) -> tuple[Document, list[
         "paid_write_providers": checker.providers,
         "locked": checker.locked if may_lock else checker.misplaced_lock,
     }
-    return checker.fields("", document, fields), checker.faults
+    return checker.fields("", document, fields), checker.field_errors
 
 
 _Check = Callable[[str, Any], Any]
@@ -118,15 +118,17 @@ class _Checker:
     """Each method returns the cleaned value and notes what is wrong with it."""
 
     def __init__(self) -> None:
-        self.faults: list[Fault] = []
+        self.field_errors: list[FieldError] = []
         self._settings = {name: self._value(setting) for name, setting in SETTINGS.items()}
 
     def fields(self, path: str, node: Any, checks: Mapping[str, _Check]) -> Document:
         cleaned = {}
         for name, value in self._object(path, node).items():
             if name not in checks:
-                fault = unknown_field(path, name)
-                self.faults.append(Fault(fault.field, f"{fault.detail}; the fields here are {', '.join(checks)}"))
+                field_error = unknown_field(path, name)
+                self.field_errors.append(
+                    FieldError(field_error.field, f"{field_error.detail}; the fields here are {', '.join(checks)}")
+                )
             elif value is not None:
                 cleaned[name] = checks[name](join_path(path, name), value)
         return cleaned
@@ -165,16 +167,16 @@ class _Checker:
     def locked(self, path: str, value: Any) -> Any:
         for index, name in enumerate(self._list(path, value)):
             if not isinstance(name, str) or name not in SETTINGS:
-                self.faults.append(Fault(f"{path}[{index}]", f"must be one of {', '.join(SETTINGS)}"))
+                self.field_errors.append(FieldError(f"{path}[{index}]", f"must be one of {', '.join(SETTINGS)}"))
         return value
 
     def misplaced_lock(self, path: str, value: Any) -> None:
-        self.faults.append(Fault(path, "belongs in the tenant's document"))
+        self.field_errors.append(FieldError(path, "belongs in the tenant's document"))
 
     def _value(self, setting: Setting) -> _Check:
         def check(path: str, value: Any) -> Any:
             if not setting.accepts(value):
-                self.faults.append(Fault(path, f"must be {setting.expected}"))
+                self.field_errors.append(FieldError(path, f"must be {setting.expected}"))
             return value
 
         return check
@@ -182,22 +184,22 @@ class _Checker:
     def _object(self, path: str, node: Any) -> dict[Any, Any]:
         if isinstance(node, dict):
             return node
-        self.faults.append(Fault(path, "must be an object"))
+        self.field_errors.append(FieldError(path, "must be an object"))
         return {}
 
     def _list(self, path: str, node: Any) -> list[Any]:
         if isinstance(node, list):
             return node
-        self.faults.append(Fault(path, "must be a list"))
+        self.field_errors.append(FieldError(path, "must be a list"))
         return []
 
     def _name_is_good(self, path: str, name: Any, check_name: Callable[[str, str], None]) -> bool:
         try:
             if not isinstance(name, str):
-                raise Fault(path, "must be text")
+                raise FieldError(path, "must be text")
             check_name(path, name)
-        except Fault as fault:
-            self.faults.append(fault)
+        except FieldError as field_error:
+            self.field_errors.append(field_error)
             return False
         return True
 
@@ -205,7 +207,7 @@ class _Checker:
 def _check_target(path: str, target: str) -> None:
     provider, slash, model = target.partition("/")
     if not slash:
-        raise Fault(path, "must be provider/model or provider/*")
+        raise FieldError(path, "must be provider/model or provider/*")
     check_label(path, provider)
     if model != "*":
         check_model(path, model)

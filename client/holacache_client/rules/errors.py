@@ -10,7 +10,7 @@ _NESTED_OBJECT = re.compile(r"segments\[\d{1,2}\]")
 _UNKNOWN, _MISSING = "Object contains unknown field `", "Object missing required field `"
 
 
-class Fault(ValueError):
+class FieldError(ValueError):
     """One bad field and the cause."""
 
     def __init__(self, field: str, detail: str) -> None:
@@ -23,13 +23,13 @@ def join_path(*parts: str) -> str:
     return ".".join(part for part in parts if part)
 
 
-def unknown_field(parent: str, name: object) -> Fault:
+def unknown_field(parent: str, name: object) -> FieldError:
     """Name the field only if it reads like one, because a key can carry text as well as a value can."""
     shown = name if isinstance(name, str) and _FIELD_NAME.fullmatch(name) else "(unknown)"
-    return Fault(join_path(parent, shown), "is not a known field")
+    return FieldError(join_path(parent, shown), "is not a known field")
 
 
-def fault_from(error: msgspec.ValidationError, expectations: dict[str, str], parent: str = "") -> Fault:
+def field_error_from(error: msgspec.ValidationError, expectations: dict[str, str], parent: str = "") -> FieldError:
     """Reword msgspec's error, which may quote the value. `expectations` says what a field must be, by its name."""
     parts = _MESSAGE.fullmatch(str(error))
     assert parts is not None  # The pattern matches any text.
@@ -39,10 +39,10 @@ def fault_from(error: msgspec.ValidationError, expectations: dict[str, str], par
         nested = path if _NESTED_OBJECT.fullmatch(path) else parent
         return unknown_field(nested, cause[len(_UNKNOWN) : -1])
     if cause.startswith(_MISSING):
-        return Fault(join_path(path, cause[len(_MISSING) : -1]), "is required")
+        return FieldError(join_path(path, cause[len(_MISSING) : -1]), "is required")
     path = path.removesuffix("[...]")
     if expected := expectations.get(path.rpartition(".")[2]):
-        return Fault(path, f"must be {expected}")
+        return FieldError(path, f"must be {expected}")
     if cause.startswith("Expected `"):
-        return Fault(path, cause[0].lower() + cause[1:].replace("`", ""))
-    return Fault(path, "is not valid")
+        return FieldError(path, cause[0].lower() + cause[1:].replace("`", ""))
+    return FieldError(path, "is not valid")

@@ -9,7 +9,7 @@ import msgspec
 from msgspec import Meta, Struct
 from msgspec.structs import astuple
 
-from holacache_client.rules.errors import Fault, fault_from
+from holacache_client.rules.errors import FieldError, field_error_from
 from holacache_client.rules.labels import ID_LENGTH, check_label, check_model
 from holacache_client.rules.usage import COUNT_LIMIT, Count, Usage, UsageFormat, decode_usage
 
@@ -150,14 +150,14 @@ class EventReader:
         self._good_segment_ids: set[tuple[str, ...]] = set()
 
     def read(self, text: bytes | msgspec.Raw) -> Event:
-        """Turn one event's JSON into an `Event`, or raise a `Fault`."""
+        """Turn one event's JSON into an `Event`, or raise a `FieldError`."""
         try:
             sent = _decode(text)
             usage = decode_usage(sent.usage_format or "holacache", sent.usage)
         except msgspec.ValidationError as error:
-            raise fault_from(error, _EXPECTATIONS) from None
+            raise field_error_from(error, _EXPECTATIONS) from None
         except (msgspec.DecodeError, UnicodeError, RecursionError):
-            raise Fault("", "is not valid JSON in UTF-8") from None
+            raise FieldError("", "is not valid JSON in UTF-8") from None
         self.check_time_and_labels(sent)
         hashes = f"{sent.principal or ''}{sent.reuse_key or ''}"
         if sent.segments:
@@ -178,7 +178,7 @@ class EventReader:
 
     def check_time_and_labels(self, sent: _EventFields) -> None:
         if not _EARLIEST <= sent.time <= self._latest:
-            raise Fault("time", "is before 1970" if sent.time < _EARLIEST else "is more than a day ahead")
+            raise FieldError("time", "is before 1970" if sent.time < _EARLIEST else "is more than a day ahead")
         check_label("id", sent.id, ID_LENGTH)
         if sent.provider_request_id is not None:
             check_label("provider_request_id", sent.provider_request_id, ID_LENGTH)
@@ -197,9 +197,11 @@ class EventReader:
         for index, segment_id in enumerate(ids):
             position = segment_position(segment_id)
             if position is None:
-                raise Fault(f"segments[{index}].id", "must be tools, system, system.N or turn.N")
+                raise FieldError(f"segments[{index}].id", "must be tools, system, system.N or turn.N")
             if position <= previous:
-                raise Fault(f"segments[{index}].id", "is out of prefix order: tools, system, then turns, each once")
+                raise FieldError(
+                    f"segments[{index}].id", "is out of prefix order: tools, system, then turns, each once"
+                )
             previous = position
         self._good_segment_ids.add(ids)
 
@@ -217,10 +219,12 @@ def _is_hex(text: str) -> bool:
     return not text.encode().translate(None, _HEX_DIGITS)
 
 
-def _bad_hash(sent: SentEvent) -> Fault:
+def _bad_hash(sent: SentEvent) -> FieldError:
     hashes = {f"segments[{index}].hash": segment.hash for index, segment in enumerate(sent.segments or ())}
     hashes |= {"principal": sent.principal or "", "reuse_key": sent.reuse_key or ""}
-    return Fault(next(field for field, text in hashes.items() if not _is_hex(text)), f"must be {_EXPECTATIONS['hash']}")
+    return FieldError(
+        next(field for field, text in hashes.items() if not _is_hex(text)), f"must be {_EXPECTATIONS['hash']}"
+    )
 
 
 def segment_position(segment_id: str) -> tuple[int, int] | None:

@@ -5,7 +5,7 @@ import re
 import unicodedata
 from functools import lru_cache
 
-from holacache_client.rules.errors import Fault
+from holacache_client.rules.errors import FieldError
 
 NAME_LENGTH = 64
 ID_LENGTH = 128
@@ -49,21 +49,21 @@ _find_location = re.compile(
 
 
 def check_label(field: str, text: str, limit: int = NAME_LENGTH, punctuation: str = _PUNCTUATION) -> None:
-    """Raise a `Fault` unless `text` is a label."""
+    """Raise a `FieldError` unless `text` is a label."""
     length = len(text)
     if not 0 < length <= limit:
-        raise Fault(field, f"must be 1 to {limit} characters long")
+        raise FieldError(field, f"must be 1 to {limit} characters long")
     if not _is_plain(text) and not all(_is_label_character(c, punctuation) for c in text):
-        raise Fault(field, f"may hold only letters, digits and {' '.join(punctuation)}")
+        raise FieldError(field, f"may hold only letters, digits and {' '.join(punctuation)}")
     if length >= _SHORTEST_CREDENTIAL and _find_credential(text):
-        raise Fault(field, "looks like a credential")
+        raise FieldError(field, "looks like a credential")
 
 
 def check_model(field: str, text: str) -> None:
-    """Raise a `Fault` unless `text` is a model id."""
+    """Raise a `FieldError` unless `text` is a model id."""
     check_label(field, text, MODEL_LENGTH, _MODEL_PUNCTUATION)
     if _find_location(text):
-        raise Fault(field, "must be a model id, not a URL or a file path")
+        raise FieldError(field, "must be a model id, not a URL or a file path")
 
 
 @lru_cache(maxsize=1024)
@@ -73,7 +73,7 @@ def as_label(text: str | None, limit: int = NAME_LENGTH) -> str | None:
         return None
     try:
         check_model("", text) if limit == MODEL_LENGTH else check_label("", text, limit)
-    except Fault:
+    except FieldError:
         return hashlib.sha256(text.encode(errors="backslashreplace")).hexdigest()
     return text
 

@@ -21,7 +21,7 @@ class Subject(NamedTuple):
 
 
 @dataclass
-class Layered:
+class MergedPolicy:
     settings: dict[str, Any] = field(default_factory=lambda: {name: s.default for name, s in SETTINGS.items()})
     sources: dict[str, str] = field(default_factory=lambda: dict.fromkeys(SETTINGS, DEFAULT_SOURCE))
     ambient_source: str | None = None
@@ -36,13 +36,13 @@ class _Unreadable(Exception):
 
 def merge_layers(
     subject: Subject, catalog: Capabilities, tenant: Document, workspace: Document, local: Sequence[Document] = ()
-) -> Layered:
-    result = Layered()
+) -> MergedPolicy:
+    result = MergedPolicy()
     locked: list[Any] = []
     served = None
     for layer, document in (("tenant", tenant), ("workspace", workspace), *(("local", item) for item in local)):
         if layer == "local" and served is None:
-            served = Layered(dict(result.settings), dict(result.sources))
+            served = MergedPolicy(dict(result.settings), dict(result.sources))
         try:
             _apply(result, layer, _node(document, ""), subject, catalog, locked, served)
             if layer == "tenant":
@@ -56,13 +56,13 @@ def merge_layers(
 
 
 def _apply(
-    result: Layered,
+    result: MergedPolicy,
     layer: str,
     document: Document,
     subject: Subject,
     catalog: Capabilities,
     locked: list[Any],
-    served: Layered | None,
+    served: MergedPolicy | None,
 ) -> None:
     providers = _node(document.get("paid_write_providers", []), "paid_write_providers", list)
     result.paid_write = result.paid_write or subject.provider in providers
@@ -80,7 +80,7 @@ def _apply(
                 result.settings[name], result.sources[name] = value, f"{layer}:{path}"
 
 
-def _local_may_set(name: str, value: Any, served: Layered) -> bool:
+def _local_may_set(name: str, value: Any, served: MergedPolicy) -> bool:
     """Local layers cannot undo an explicit `off` or `disabled`, nor widen sharing."""
     current = served.settings[name]
     if name == "mode":

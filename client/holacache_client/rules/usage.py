@@ -6,7 +6,7 @@ from typing import Annotated, Any, Literal
 import msgspec
 from msgspec import Meta, Struct
 
-from holacache_client.rules.errors import Fault, fault_from
+from holacache_client.rules.errors import FieldError, field_error_from
 
 COUNT_LIMIT = 2**31
 Count = Annotated[int, Meta(ge=0, lt=COUNT_LIMIT)]
@@ -36,7 +36,7 @@ class Usage(Struct, forbid_unknown_fields=True, omit_defaults=True, gc=False):
             return self
         split = self.cache_write_by_ttl
         if self.cache_write is not None and sum(filter(None, split.values())) > self.cache_write:
-            raise Fault("usage.cache_write_by_ttl", "adds up to more than cache_write")
+            raise FieldError("usage.cache_write_by_ttl", "adds up to more than cache_write")
         return from_exclusive(
             self.uncached, self.cache_read, self.cache_write, self.output, dict(sorted(split.items()))
         )
@@ -299,17 +299,17 @@ def decode_usage(usage_format: str, text: bytes | msgspec.Raw) -> Usage | None:
     try:
         reported = _DECODERS[usage_format].decode(text)
     except msgspec.ValidationError as error:
-        raise fault_from(error, _EXPECTATIONS, "usage") from None
+        raise field_error_from(error, _EXPECTATIONS, "usage") from None
     if reported is None:
         return None
     usage: Usage = reported.normalised()
     if max(usage.uncached or 0, usage.cache_read or 0, usage.cache_write or 0, usage.output or 0) >= COUNT_LIMIT:
-        raise Fault("usage", "adds up to a count of 2^31 or more")
+        raise FieldError("usage", "adds up to a count of 2^31 or more")
     return None if usage == _NOTHING else usage
 
 
 def normalise_usage(usage_format: UsageFormat, usage: Mapping[str, Any]) -> Usage:
     """Map a provider's usage object to disjoint counts. Raises ValueError, naming the field, on a bad count."""
     if usage_format not in _DECODERS:
-        raise Fault("usage_format", f"must be one of {', '.join(_DECODERS)}")
+        raise FieldError("usage_format", f"must be one of {', '.join(_DECODERS)}")
     return decode_usage(usage_format, msgspec.json.encode(usage)) or Usage()

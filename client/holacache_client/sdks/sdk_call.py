@@ -8,7 +8,7 @@ from holacache_client.planning.dialects import Api
 from holacache_client.planning.prompt import Json
 from holacache_client.sdks import thinking
 from holacache_client.sdks.hooks import Hooks
-from holacache_client.sdks.watchers import Tap, finish_with
+from holacache_client.sdks.watchers import ResponseWatcher, finish_with
 
 _APIS: dict[str, Api] = {
     "/v1/messages": "anthropic",
@@ -29,7 +29,7 @@ _PROVIDER_BY_HOST = {
 _UNTOUCHED = ("off", "policy_unavailable", "capability")
 
 
-class Exchange:
+class SdkCall:
     @classmethod
     def begin(cls, client: Any, hooks: Hooks, options: Any, is_stream: bool) -> Self | None:
         """None for a request that is no model call."""
@@ -61,15 +61,15 @@ class Exchange:
     def shape(self, options: Any) -> Any:
         if self._request is self._given:
             return options
-        shaped = copy.copy(options)
+        planned = copy.copy(options)
         # The Bedrock and Vertex clients take fields out of the body that they are given.
-        shaped.json_data, shaped.extra_json = dict(self._request), None
+        planned.json_data, planned.extra_json = dict(self._request), None
         if self._drops_thinking:
             headers = {name.lower(): value for name, value in (options.headers or {}).items()}
             defaults = {name.lower(): value for name, value in self._client.default_headers.items()}
             betas = (defaults | headers).get("anthropic-beta")
-            shaped.headers = headers | {"anthropic-beta": f"{betas},{thinking.BETA}" if betas else thinking.BETA}
-        return shaped
+            planned.headers = headers | {"anthropic-beta": f"{betas},{thinking.BETA}" if betas else thinking.BETA}
+        return planned
 
     def mend(self, refusal: bytes) -> bool:
         """Whether the call is to be shaped and sent again."""
@@ -91,7 +91,7 @@ class Exchange:
             elif error:
                 self.plan.fail(error)
             else:
-                Tap(response, self.plan, self._is_stream, self._hides_usage)
+                ResponseWatcher(response, self.plan, self._is_stream, self._hides_usage)
 
 
 def _body(options: Any) -> Json:

@@ -7,10 +7,10 @@ from contextvars import ContextVar
 from typing import Any
 
 from holacache_client.sdks.hooks import Hooks
-from holacache_client.sdks.sdk_call import Exchange
+from holacache_client.sdks.sdk_call import SdkCall
 
 # Of the call under way: anthropic's exchanges that a retry may still complete, and openai's successful response.
-_unanswered: ContextVar[list[Exchange] | None] = ContextVar("holacache_unanswered", default=None)
+_unanswered: ContextVar[list[SdkCall] | None] = ContextVar("holacache_unanswered", default=None)
 _responses: ContextVar[list[Any] | None] = ContextVar("holacache_responses", default=None)
 
 
@@ -43,18 +43,18 @@ def _hook_attempts(client: Any, hooks: Hooks) -> None:
             return await call(*arguments, **keywords)
 
     def attempt(options: Any, **keywords: Any) -> Any:
-        with _attempting(client, hooks, options, keywords.get("stream", False)) as (exchange, settle):
-            sent = send(exchange.shape(options) if exchange else options, **keywords)
-            if exchange and sent[0].status_code == 400 and exchange.mend(sent[0].read()):
-                sent = send(exchange.shape(options), **keywords)
+        with _attempting(client, hooks, options, keywords.get("stream", False)) as (sdk_call, settle):
+            sent = send(sdk_call.shape(options) if sdk_call else options, **keywords)
+            if sdk_call and sent[0].status_code == 400 and sdk_call.mend(sent[0].read()):
+                sent = send(sdk_call.shape(options), **keywords)
             settle(sent[0])
             return sent
 
     async def attempt_async(options: Any, **keywords: Any) -> Any:
-        with _attempting(client, hooks, options, keywords.get("stream", False)) as (exchange, settle):
-            sent = await send(exchange.shape(options) if exchange else options, **keywords)
-            if exchange and sent[0].status_code == 400 and exchange.mend(await sent[0].aread()):
-                sent = await send(exchange.shape(options), **keywords)
+        with _attempting(client, hooks, options, keywords.get("stream", False)) as (sdk_call, settle):
+            sent = await send(sdk_call.shape(options) if sdk_call else options, **keywords)
+            if sdk_call and sent[0].status_code == 400 and sdk_call.mend(await sent[0].aread()):
+                sent = await send(sdk_call.shape(options), **keywords)
             settle(sent[0])
             return sent
 
@@ -63,12 +63,12 @@ def _hook_attempts(client: Any, hooks: Hooks) -> None:
 
 
 @contextmanager
-def _retrying(shared: list[Exchange] | None = None) -> Iterator[list[Exchange]]:
+def _retrying(shared: list[SdkCall] | None = None) -> Iterator[list[SdkCall]]:
     """Whatever is still unanswered at the end has failed."""
     if shared is not None:
         yield shared
         return
-    unanswered: list[Exchange] = []
+    unanswered: list[SdkCall] = []
     token = _unanswered.set(unanswered)
     try:
         yield unanswered
@@ -78,38 +78,38 @@ def _retrying(shared: list[Exchange] | None = None) -> Iterator[list[Exchange]]:
         raise
     finally:
         _unanswered.reset(token)
-        for exchange in unanswered:
-            exchange.plan.finish("failed")
+        for sdk_call in unanswered:
+            sdk_call.plan.finish("failed")
 
 
 @contextmanager
 def _attempting(
     client: Any, hooks: Hooks, options: Any, is_stream: bool
-) -> Iterator[tuple[Exchange | None, Callable[[Any], None]]]:
+) -> Iterator[tuple[SdkCall | None, Callable[[Any], None]]]:
     # Middleware may make an attempt while its stream is read, after the call has returned.
     with _retrying(_unanswered.get()) as unanswered:
-        exchange = next((each for each in unanswered if each.is_retried_by(options)), None)
-        if exchange is None and (exchange := Exchange.begin(client, hooks, options, is_stream)):
-            unanswered.append(exchange)
+        sdk_call = next((each for each in unanswered if each.is_retried_by(options)), None)
+        if sdk_call is None and (sdk_call := SdkCall.begin(client, hooks, options, is_stream)):
+            unanswered.append(sdk_call)
 
         def settle(response: Any) -> None:
-            if exchange in unanswered and response.is_success:
-                unanswered.remove(exchange)
-                exchange.watch(response)
+            if sdk_call in unanswered and response.is_success:
+                unanswered.remove(sdk_call)
+                sdk_call.watch(response)
 
-        yield exchange, settle
+        yield sdk_call, settle
 
 
 def _hook_requests(client: Any, hooks: Hooks) -> None:
     send, process = client.request, client._process_response
 
     def request(cast_to: Any, options: Any, *arguments: Any, **keywords: Any) -> Any:
-        with _requesting(client, hooks, options, keywords.get("stream", False)) as shaped:
-            return send(cast_to, shaped, *arguments, **keywords)
+        with _requesting(client, hooks, options, keywords.get("stream", False)) as planned:
+            return send(cast_to, planned, *arguments, **keywords)
 
     async def request_async(cast_to: Any, options: Any, *arguments: Any, **keywords: Any) -> Any:
-        with _requesting(client, hooks, options, keywords.get("stream", False)) as shaped:
-            return await send(cast_to, shaped, *arguments, **keywords)
+        with _requesting(client, hooks, options, keywords.get("stream", False)) as planned:
+            return await send(cast_to, planned, *arguments, **keywords)
 
     def process_response(**keywords: Any) -> Any:
         if (responses := _responses.get()) is not None:
@@ -122,16 +122,16 @@ def _hook_requests(client: Any, hooks: Hooks) -> None:
 
 @contextmanager
 def _requesting(client: Any, hooks: Hooks, options: Any, is_stream: bool) -> Iterator[Any]:
-    if (exchange := Exchange.begin(client, hooks, options, is_stream)) is None:
+    if (sdk_call := SdkCall.begin(client, hooks, options, is_stream)) is None:
         yield options
         return
     responses: list[Any] = []
     token = _responses.set(responses)
     try:
-        yield exchange.shape(options)
+        yield sdk_call.shape(options)
     except BaseException as error:
-        exchange.watch(responses[-1], error) if responses else exchange.plan.fail(error)
+        sdk_call.watch(responses[-1], error) if responses else sdk_call.plan.fail(error)
         raise
     finally:
         _responses.reset(token)
-    exchange.watch(responses[-1]) if responses else exchange.plan.finish("ok")
+    sdk_call.watch(responses[-1]) if responses else sdk_call.plan.finish("ok")

@@ -33,7 +33,7 @@ def finish_with(plan: Plan, body: bytes | str) -> None:
     plan.finish(plan.reply.status or ("ok" if is_json else "failed"))
 
 
-class Tap:
+class ResponseWatcher:
     """Every way to read a response goes through `iter_bytes`, and every way to leave it through `close`."""
 
     def __init__(self, response: Any, plan: Plan, is_stream: bool, hides_usage: bool) -> None:

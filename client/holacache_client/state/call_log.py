@@ -12,7 +12,7 @@ from holacache_client.notices import Notices
 from holacache_client.rules.events import Event, InvalidationReason
 from holacache_client.rules.usage import Usage
 from holacache_client.state.database import Database, Unavailable
-from holacache_client.state.snapshots import Footprint
+from holacache_client.state.snapshots import CallSnapshot
 
 DEFAULT_OUTBOX_LIMIT = 50_000
 _KEPT_SECONDS = 30 * 86400
@@ -24,17 +24,17 @@ _CLAIM_SECONDS = 30
 _OURS = """(credential = :credential OR (agent IS :agent AND credential IN (
     SELECT credential FROM leases
     WHERE destination = (SELECT destination FROM leases WHERE credential = :credential))))"""
-_decode_footprint = msgspec.json.Decoder(Footprint).decode
+_decode_snapshot = msgspec.json.Decoder(CallSnapshot).decode
 
 
 class Entry(NamedTuple):
     event: Event
     reason: InvalidationReason | None
     chain: str
-    footprint: Footprint | None
+    snapshot: CallSnapshot | None
 
 
-class Ledger:
+class CallLog:
     def __init__(self, database: Database, notices: Notices, credential: str, agent: str | None, limit: int) -> None:
         """With no credential there is no server, and no event is queued."""
         self._database, self._notices, self._limit = database, notices, limit
@@ -42,22 +42,22 @@ class Ledger:
         # Calls wait here while the file is busy.
         self._unwritten: deque[Entry] = deque()
         self._dropped_unwritten = 0
-        self._recent: dict[str, Footprint] = {}
+        self._recent: dict[str, CallSnapshot] = {}
 
-    def previous(self, chain: str) -> Footprint | None:
+    def previous(self, chain: str) -> CallSnapshot | None:
         """Another process may have made the session's last call."""
         known = self._recent.get(chain)
         with suppress(Unavailable, msgspec.DecodeError), self._database.reading(patient=False) as connection:
             select = "SELECT footprint FROM sessions WHERE chain = ? AND time > ?"
             if row := connection.execute(select, (chain, known.time if known else 0)).fetchone():
-                return _decode_footprint(row[0])
+                return _decode_snapshot(row[0])
         return known
 
     def record(self, entry: Entry) -> None:
-        if entry.footprint:
+        if entry.snapshot:
             if len(self._recent) >= _MOST_SESSIONS_IN_MEMORY:
                 self._recent = {}
-            self._recent[entry.chain] = entry.footprint
+            self._recent[entry.chain] = entry.snapshot
         if len(self._unwritten) >= self._limit:
             self._dropped_unwritten += 1
         else:
@@ -132,11 +132,11 @@ class Ledger:
 
     def _insert(self, connection: sqlite3.Connection, entry: Entry) -> None:
         event, usage, owner = entry.event, entry.event.usage or Usage(), tuple(self._owner.values())
-        if entry.footprint:
+        if entry.snapshot:
             connection.execute(
                 """INSERT INTO sessions VALUES (?, ?, ?) ON CONFLICT (chain) DO UPDATE
                    SET time = excluded.time, footprint = excluded.footprint WHERE excluded.time >= time""",
-                (entry.chain, entry.footprint.time, msgspec.json.encode(entry.footprint)),
+                (entry.chain, entry.snapshot.time, msgspec.json.encode(entry.snapshot)),
             )
         if event.run:
             facts = (event.run, event.time.timestamp(), event.outcome, event.bypass_reason, entry.reason)

@@ -3,7 +3,7 @@
 from msgspec import Struct
 
 
-class Footprint(Struct, kw_only=True):
+class CallSnapshot(Struct, kw_only=True):
     """Hashes and counts of one call. It is stored, so a new field needs a default."""
 
     time: float

@@ -43,7 +43,7 @@ class Models(Page):
         provider, model = last.provider, last.model
         capability, decision = bundle.catalog.find(provider, model), resolve(bundle, provider, model, now=now)
         last_time = from_micros(last.last_time or 0)
-        tariff = prices.in_force(provider, model, last_time, None, None)
+        stored_price = prices.in_force(provider, model, last_time, None, None)
         broken = max(series, key=lambda each: each.last_reason_time or 0)
         named = {"workspace": self.workspace.slug, "provider": provider, "model": model}
         callers = [resolve(bundle, provider, model, now=now, agent=each.agent, seat=each.seat) for each in series]
@@ -52,7 +52,7 @@ class Models(Page):
         if unconsented:
             needed = max(each.retention_seconds or 0 for each in unconsented)
             actions["Give consent"] = self.action("new-consent", **named, max_retention_seconds=needed or "any")
-        if tariff is None:
+        if stored_price is None:
             actions["Add a price"] = self.action("new-price", provider=provider, model=model)
         return {
             "last": last,
@@ -72,7 +72,7 @@ class Models(Page):
             "callers": len(callers),
             "unconsented": len(unconsented),
             "retention_seconds": max(each.retention_seconds or 0 for each in callers),
-            "rates": tariff and tariff.price.per_million,
+            "rates": stored_price and stored_price.price.per_million,
             "loss": LOSSES.get(broken.last_reason or ""),
             "loss_time": broken.last_reason_time and from_micros(broken.last_reason_time),
             "prefix_tokens": next(

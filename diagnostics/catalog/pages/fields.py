@@ -3,12 +3,12 @@
 import re
 
 from holacache_client.rules.durations import parse_duration
-from holacache_client.rules.errors import Fault
+from holacache_client.rules.errors import FieldError
 
 
 def seconds_in(field: str, text: str) -> int:
     if (seconds := parse_duration(text)) is None:
-        raise Fault(field, "takes durations such as 5m, 1h or 300")
+        raise FieldError(field, "takes durations such as 5m, 1h or 300")
     return seconds
 
 

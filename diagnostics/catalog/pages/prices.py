@@ -11,7 +11,7 @@ from diagnostics.catalog.services.prices import PriceInfo, add_price
 from diagnostics.pricing.models import PriceSnapshot
 from diagnostics.storage.models.events import Series
 from holacache.catalog.prices import Price
-from holacache_client.rules.errors import Fault
+from holacache_client.rules.errors import FieldError
 from tenants.api.fields import validated
 from tenants.web import formats
 from tenants.web.base import filled
@@ -66,7 +66,7 @@ class NewPrice(InSettings):
     def act(self, data: dict[str, Any]) -> HttpResponse:
         pairs = [word.partition("=") for word in items_in(data["cache_write"])]
         if not all(sign for _, sign, _ in pairs):
-            raise Fault("cache_write", "takes a rate for each TTL, with a decimal point, such as 5m=2.50; 1h=4")
+            raise FieldError("cache_write", "takes a rate for each TTL, with a decimal point, such as 5m=2.50; 1h=4")
         writes = {str(seconds_in("cache_write", ttl)): rate.strip().removeprefix("$") for ttl, _, rate in pairs}
         rates = filled({name: data[name].removeprefix("$") for name in ("input", "cache_read")}) | {
             "cache_write": writes
@@ -81,7 +81,7 @@ class NewPrice(InSettings):
         warnings = []
         if later := [each.effective_from for each in own if each.effective_from > added.effective_from]:
             fix = "To correct that one, add a price from its date"
-            warnings.append(Fault("It", f"ends on {formats.moment(min(later))}, where a later one starts. {fix}"))
+            warnings.append(FieldError("It", f"ends on {formats.moment(min(later))}, where a later one starts. {fix}"))
         if not Series.objects.filter(provider=provider, model=model).exists():
-            warnings.append(Fault("No call", "so far has named exactly that provider and model"))
+            warnings.append(FieldError("No call", "so far has named exactly that provider and model"))
         return self.done("The price is added.", warnings)

@@ -2,21 +2,21 @@
 
 from typing import Any
 
-from diagnostics.pipeline.reprocessing import request_rework
+from diagnostics.pipeline.reprocessing import request_reprocessing
 from holacache_client.rules.capabilities import Capability
 from tenants.capabilities.services import remove_capability, save_capability
-from tenants.ledger.changes import Actor, changing
+from tenants.ledger.changes import Actor, audited_change
 
 
 def save_model(actor: Actor, provider: str, model: str, fields: dict[str, Any]) -> Capability:
     """A row or an alias can change how past calls are priced and explained, so the job looks at them again."""
-    with changing(actor) as change:
+    with audited_change(actor) as change:
         row = save_capability(change, provider, model, fields)
-        request_rework(provider)
+        request_reprocessing(provider)
     return row
 
 
 def remove_model(actor: Actor, provider: str, model: str) -> None:
-    with changing(actor) as change:
+    with audited_change(actor) as change:
         remove_capability(change, provider, model)
-        request_rework(provider)
+        request_reprocessing(provider)

@@ -7,8 +7,8 @@ from msgspec import Struct
 from diagnostics.advice.models import Advice
 from diagnostics.catalog.services.policy_entries import without_model
 from diagnostics.database import placeholders
-from diagnostics.pipeline.job import BATCH_SIZE, settle_batch
-from diagnostics.pipeline.lines import Amounts, Kind
+from diagnostics.pipeline.job import BATCH_SIZE, process_batch
+from diagnostics.pipeline.lines import RollupKey, RollupTotals
 from diagnostics.pipeline.rollup_changes import RollupChanges, save_rows
 from diagnostics.storage.models.events import EventRow, Series
 from diagnostics.storage.models.rollups import HOUR, Rollup, SetAside
@@ -16,7 +16,7 @@ from diagnostics.storage.selection import first_calls
 from diagnostics.storage.store import EventStore
 from holacache_client.rules.capabilities import Capabilities
 from tenants.bundle.services import build_bundle
-from tenants.ledger.changes import Actor, changing
+from tenants.ledger.changes import Actor, audited_change
 from tenants.policy.services import put_policy
 from tenants.workspaces.models import Workspace
 
@@ -31,7 +31,7 @@ class ModelDeletion(Struct):
 
 def delete_model_data(actor: Actor, workspace: Workspace, provider: str, model: str) -> ModelDeletion:
     """Remove a model's events, rollups and policy entries. Receipts stay, so a repeated event stays deleted."""
-    with changing(actor) as change:
+    with audited_change(actor) as change:
         bundle = build_bundle(workspace.id).bundle
         document, removed, kept = without_model(bundle, provider, model, change.time)
         if document != bundle.workspace_policy:
@@ -60,7 +60,7 @@ def _series_of(workspace: Workspace, catalog: Capabilities, provider: str, model
 def _delete_figures(workspace: Workspace, catalog: Capabilities, provider: str, model: str) -> int:
     store = EventStore(workspace)
     # A call is classed before it goes.
-    while settle_batch(store):
+    while process_batch(store):
         pass
     series = _series_of(workspace, catalog, provider, model)
     events = EventRow.objects.filter(workspace=workspace, series__in=series).order_by("seq")
@@ -71,9 +71,9 @@ def _delete_figures(workspace: Workspace, catalog: Capabilities, provider: str, 
     # The workspace's sums hold these too.
     rollups, changes = Rollup.objects.filter(workspace=workspace, series__in=series), RollupChanges()
     for hour, series_id, *row in rollups.filter(span=HOUR).values_list(
-        "time", "series", *Kind._fields, *Amounts._fields
+        "time", "series", *RollupKey._fields, *RollupTotals._fields
     ):
-        changes.take_out(hour, series_id, Kind(*row[: len(Kind._fields)]), row[len(Kind._fields) :])
+        changes.take_out(hour, series_id, RollupKey(*row[: len(RollupKey._fields)]), row[len(RollupKey._fields) :])
     save_rows(store, {key: amounts for key, amounts in changes.rows().items() if key[0] < 0})
     if ids := [each.id for each in series]:
         store.delete(Rollup, f"series_id IN ({placeholders(ids)})", *ids)

@@ -4,11 +4,11 @@ from typing import Literal
 import msgspec
 from msgspec.structs import asdict
 
-from diagnostics.pipeline.reprocessing import request_rework
+from diagnostics.pipeline.reprocessing import request_reprocessing
 from diagnostics.pricing.book import decode_price
 from diagnostics.pricing.models import PriceSnapshot
 from holacache.catalog.prices import Price
-from tenants.ledger.changes import Actor, changing
+from tenants.ledger.changes import Actor, audited_change
 
 
 class PriceInfo(Price, frozen=True, kw_only=True):
@@ -36,7 +36,7 @@ class PriceInfo(Price, frozen=True, kw_only=True):
 
 def add_price(actor: Actor, provider: str, model: str, price: Price, source: str | None = None) -> PriceInfo:
     """Store a price, and have the job reprice the events for which it is now the one in force."""
-    with changing(actor) as change:
+    with audited_change(actor) as change:
         row = PriceSnapshot.objects.create(
             tenant=change.tenant,
             provider=provider,
@@ -45,7 +45,7 @@ def add_price(actor: Actor, provider: str, model: str, price: Price, source: str
             source=source,
             created_at=change.time,
         )
-        request_rework(provider, price.effective_from)
+        request_reprocessing(provider, price.effective_from)
         info = PriceInfo.of(row)
         change.record("price.added", f"price:{info.id}", after=info)
     return info

@@ -8,7 +8,7 @@ from diagnostics.storage.calls import Labels
 from diagnostics.storage.models.events import Series
 from holacache_client.rules.decision import resolve
 from holacache_client.rules.documents import SETTINGS, Document, blocks
-from holacache_client.rules.errors import Fault
+from holacache_client.rules.errors import FieldError
 from holacache_client.rules.reasons import BYPASSES
 from tenants.api.fields import Input, WholeNumber
 from tenants.bundle.api import DecisionQuery
@@ -142,7 +142,7 @@ class Why(Page):
         try:
             decision = resolve(build_bundle(self.workspace.id).bundle, now=timezone.now(), **self.query(DecisionQuery))
         except Refused as refusal:
-            return context | {"faults": list[Fault](refusal.faults)}
+            return context | {"field_errors": list[FieldError](refusal.field_errors)}
         table = Table("Resolved settings", ["Setting", "Value", "Set by"])
         for name in (*SETTINGS, "ambient"):
             layer, _, path = decision.sources[name].partition(":")

@@ -13,7 +13,7 @@ from diagnostics.dashboard.pages.policy import AboutPolicy, RevisionQuery, spell
 from diagnostics.replay.pages import prediction_words
 from holacache_client.rules.capabilities import Capability
 from holacache_client.rules.documents import SHARING, Document, check_document
-from holacache_client.rules.errors import Fault
+from holacache_client.rules.errors import FieldError
 from tenants.capabilities.services import tenant_catalog
 from tenants.errors import Refused, Stale
 from tenants.policy.edits import Place, settings_at, with_settings
@@ -59,7 +59,7 @@ class EditSettings(AboutPolicy, Action):
     def find_place(self) -> Place:
         place = Place(*(self.request.GET.get(name) or None for name in Place._fields))
         if place.seat and not place.agent:
-            raise Fault("seat", "needs an agent")
+            raise FieldError("seat", "needs an agent")
         return place
 
     def prepare(self) -> None:
@@ -108,8 +108,8 @@ class EditSettings(AboutPolicy, Action):
         elif "ambient" in data:
             agents.get(self.place.agent, {}).pop("ambient", None)
         if "predict" in self.request.POST:
-            if faults := check_document(document, may_lock=True)[1]:
-                raise Refused(*faults)
+            if field_errors := check_document(document, may_lock=True)[1]:
+                raise Refused(*field_errors)
             self.prediction = prediction_words(self.named_workspace, document)
             return self._show(self.form(self.request.POST), 200)
         # The edit was made on the revision that was read above, so that one must be the form's too.
@@ -118,7 +118,7 @@ class EditSettings(AboutPolicy, Action):
             saved = put_policy(self.actor, self.named_workspace, document, [data["based_on"]] if is_current else [])
         except Stale:
             raise Stale(
-                Fault(
+                FieldError(
                     "", "Someone else changed this policy after you opened the form. Open it again to see their change"
                 )
             ) from None
@@ -152,9 +152,9 @@ class NewEntry(AboutPolicy, Action):
 
     def act(self, data: dict[str, Any]) -> HttpResponse:
         if data["seat"] and not data["agent"]:
-            raise Fault("agent", "is needed with a seat")
+            raise FieldError("agent", "is needed with a seat")
         if data["target"] and "/" not in data["target"]:
-            raise Fault("target", "must be provider/model or provider/*")
+            raise FieldError("target", "must be provider/model or provider/*")
         return redirect(self.url("edit-settings", workspace=self.slug, **filled(data), next=self.return_url()))
 
 
@@ -175,9 +175,9 @@ class EditYaml(AboutPolicy, Action):
 
     def post(self, request: HttpRequest, **path: Any) -> HttpResponse:
         text, based_on = request.POST.get("text", "").replace("\r\n", "\n"), request.POST.get("based_on", "")
-        document, faults = from_yaml(text, may_lock=self.named_workspace is None)
-        if faults or request.POST.get("step") == "edit":
-            return self._editor(text, based_on, faults=faults)
+        document, field_errors = from_yaml(text, may_lock=self.named_workspace is None)
+        if field_errors or request.POST.get("step") == "edit":
+            return self._editor(text, based_on, field_errors=field_errors)
         if request.POST.get("step") == "save":
             with suppress(Stale):
                 reviewed = request.POST.get("reviewed", based_on)

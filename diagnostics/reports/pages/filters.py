@@ -11,7 +11,7 @@ from diagnostics.storage.calls import END_OF_TIME, SECOND, Labels, to_micros
 from diagnostics.storage.models.events import Series
 from diagnostics.storage.models.rollups import DAY, HOUR
 from diagnostics.storage.selection import Selection
-from holacache_client.rules.errors import Fault
+from holacache_client.rules.errors import FieldError
 from holacache_client.rules.reasons import BYPASSES, LOSSES
 from tenants.api.fields import Choice, Input, Label, ModelId
 from tenants.web.base import Page
@@ -41,7 +41,7 @@ class FilteredPage(Page):
         query |= dict.fromkeys(("first", "last"), query["day"]) if "day" in query else {}
         first, last = query.get("first"), query.get("last")
         if any(day and not 1970 < day.year < 3000 for day in (first, last)) or (first and last and last < first):
-            raise Fault("The dates", "must be in order, and from 1971 to 2999")
+            raise FieldError("The dates", "must be in order, and from 1971 to 2999")
         return {name: str(value) for name, value in query.items()}
 
     @cached_property

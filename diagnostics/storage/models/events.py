@@ -22,7 +22,7 @@ class WorkspaceOwned(models.Model):
         abstract = True
 
 
-class Stream(WorkspaceOwned):
+class WorkspaceCursor(WorkspaceOwned):
     """A workspace's event counter. Whoever writes the workspace's events or rollups locks this row first."""
 
     last_seq = models.BigIntegerField()
@@ -34,6 +34,7 @@ class Stream(WorkspaceOwned):
     purged_rollups = models.BigIntegerField(db_default=0)
 
     class Meta:
+        db_table = "diagnostics_stream"
         constraints = [models.UniqueConstraint(fields=["workspace"], name="stream_workspace")]
 
 

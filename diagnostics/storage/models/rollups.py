@@ -35,13 +35,14 @@ class Rollup(SeriesOwned):
     lost_written = models.BigIntegerField()
 
 
-class Rework(WorkspaceOwned):
+class ReprocessRequest(WorkspaceOwned):
     """A provider's events from `since` on need another look, because a price, capability or consent has changed."""
 
     provider = models.TextField()
     since = models.BigIntegerField()
 
     class Meta:
+        db_table = "diagnostics_rework"
         constraints = [models.UniqueConstraint(fields=["workspace", "provider"], name="rework_provider")]
 
 

@@ -19,7 +19,7 @@ from django.utils.http import urlencode
 from django.views import View
 from django_scopes import scopes_disabled
 
-from holacache_client.rules.errors import Fault
+from holacache_client.rules.errors import FieldError
 from tenants.errors import Conflict, Forbidden, Refused
 from tenants.members import services
 from tenants.members.throttle import WINDOW, Throttle, network_address_of
@@ -35,7 +35,7 @@ class Throttled(Refused):
     status = 429
 
     def __init__(self) -> None:
-        super().__init__(Fault("", f"Too many attempts. Try again in {WINDOW.seconds // 60} minutes"))
+        super().__init__(FieldError("", f"Too many attempts. Try again in {WINDOW.seconds // 60} minutes"))
 
 
 class EmailForm(Form):
@@ -60,7 +60,7 @@ class TenantForm(Form):
     workspace = forms.CharField(max_length=SLUG_LENGTH, initial="prod", help_text="An environment or a team in it.")
 
 
-class Doorway(FormMixin, View):
+class AccountPage(FormMixin, View):
     template = "tenants/web/account.html"
     sso_url = ""
 
@@ -88,7 +88,7 @@ class Doorway(FormMixin, View):
 
 def _need_passwords() -> None:
     if not settings.PASSWORDS:
-        raise Forbidden(Fault("", "Passwords are turned off here. Use single sign-on"))
+        raise Forbidden(FieldError("", "Passwords are turned off here. Use single sign-on"))
 
 
 class Home(LoginRequiredMixin, View):
@@ -101,7 +101,7 @@ class Home(LoginRequiredMixin, View):
         return error_page(request, 403, "You belong to no tenant. Ask an owner for an invitation.")
 
 
-class SignIn(Doorway):
+class SignIn(AccountPage):
     title = submit = "Sign in"
 
     def prepare(self) -> None:
@@ -115,13 +115,13 @@ class SignIn(Doorway):
         throttle = self.throttle("sign-in", data["email"])
         user = authenticate(self.request, username=services.normal_email(data["email"]), password=data["password"])
         if user is None:
-            raise Refused(Fault("", "The email or the password is wrong"))
+            raise Refused(FieldError("", "The email or the password is wrong"))
         throttle.forgive()
         services.sign_in(self.request, user, "password")
         return redirect(self.return_url())
 
 
-class SetUp(Doorway):
+class SetUp(AccountPage):
     title, submit = "Welcome to holacache", "Create the owner"
     intro = "This account will own the tenants that are here already, and can create more."
 
@@ -140,7 +140,7 @@ class SetUp(Doorway):
         return redirect("home")
 
 
-class Join(Doorway):
+class Join(AccountPage):
     def dispatch(self, request: HttpRequest, *args: Any, **kwargs: Any) -> HttpResponseBase:
         if (invitation := services.open_invitation(kwargs["token"])) is None:
             return error_page(request, 404, "This invitation has been used or has expired. Ask an owner for a new one.")
@@ -159,23 +159,23 @@ class Join(Doorway):
         return redirect("overview", self.invitation.tenant.slug)
 
 
-class NewTenant(LoginRequiredMixin, Doorway):
+class NewTenant(LoginRequiredMixin, AccountPage):
     title, submit, form_class = "Create a tenant", "Create", TenantForm
 
     def prepare(self) -> None:
         if not cast(User, self.request.user).is_superuser:
-            raise Forbidden(Fault("", "Only the installation's first owner creates tenants"))
+            raise Forbidden(FieldError("", "Only the installation's first owner creates tenants"))
 
     def act(self, data: dict[str, Any]) -> HttpResponse:
         slug = data["tenant"].lower()
         with scopes_disabled():
             if Tenant.objects.filter(slug=slug).exists():
-                raise Conflict(Fault("tenant", "is taken"))
+                raise Conflict(FieldError("tenant", "is taken"))
         establish(slug, data["workspace"].lower(), f"user:{self.request.user.get_username()}")
         return redirect("overview", slug)
 
 
-class ForgotPassword(Doorway):
+class ForgotPassword(AccountPage):
     title = "Reset your password"
 
     def prepare(self) -> None:

@@ -3,7 +3,7 @@ import json
 import pytest
 
 from holacache_client.importers import event_files
-from holacache_client.importers.imported_calls import Harvest
+from holacache_client.importers.imported_calls import ImportedCalls
 
 EVENT = {"id": "007", "time": "2026-12-01T10:00:00Z", "provider": "acme", "model": "m1", "requested": True}
 USAGE = {"uncached": 12, "cache_read": 9000}
@@ -12,9 +12,9 @@ HEAD, ROW = "id,time,provider,model,requested", "007,2026-12-01T10:00:00Z,acme,m
 
 def read(folder, name, content):
     (folder / name).write_bytes(content if isinstance(content, bytes) else content.encode())
-    harvest = Harvest(event_files.open_file)
-    harvest.read_file(folder / name)
-    return harvest.events(), [text.partition(", ")[2] for text in harvest.skipped]
+    imported = ImportedCalls(event_files.open_file)
+    imported.read_file(folder / name)
+    return imported.events(), [text.partition(", ")[2] for text in imported.skipped]
 
 
 @pytest.mark.parametrize(

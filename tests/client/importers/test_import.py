@@ -4,7 +4,7 @@ from decimal import Decimal
 import pytest
 
 from holacache_client.importers import claude_code, codex
-from holacache_client.importers.imported_calls import Harvest
+from holacache_client.importers.imported_calls import ImportedCalls
 from tests.installation import eventually
 
 
@@ -25,10 +25,10 @@ def line(message_id="msg_1", output=5, model="claude-sonnet-4-6", **fields):
     return json.dumps(entry | {"message": message} | fields)
 
 
-def harvest(folder, open_source=claude_code.open_log, **files):
+def imported(folder, open_source=claude_code.open_log, **files):
     for name, content in files.items():
         (folder / f"{name}.jsonl").write_bytes(content if isinstance(content, bytes) else content.encode())
-    gathered = Harvest(open_source)
+    gathered = ImportedCalls(open_source)
     for path in gathered.find_files([folder]):
         gathered.read_file(path)
     return gathered
@@ -42,7 +42,7 @@ def test_a_call_is_one_message_id_across_lines_and_files(tmp_path):
         json.dumps({"type": "summary", "summary": "a secret"}),
         line("msg_bdrk_3", agentId="a7"),
     ]
-    gathered = harvest(tmp_path, a="\n".join(first), copy=line(output=4), b="\n".join(others), empty="")
+    gathered = imported(tmp_path, a="\n".join(first), copy=line(output=4), b="\n".join(others), empty="")
     call, by_sub_agent = gathered.events()
     assert (call.usage.output, call.time.second, call.provider_request_id, call.source) == (90, 0, "req_1", "import")
     assert (call.agent, call.run, call.session, call.provider) == ("claude-code", "s1", "s1", "anthropic")
@@ -52,19 +52,19 @@ def test_a_call_is_one_message_id_across_lines_and_files(tmp_path):
 
 @pytest.mark.parametrize("save", [lambda t: "\ufeff" + t, lambda t: t.replace("\n", "\r\n"), lambda t: f"\n{t}\n  \n"])
 def test_a_log_reads_the_same_however_it_was_saved(tmp_path, save):
-    gathered = harvest(tmp_path, log=save(f"{line()}\n{line('msg_2')}\n"))
+    gathered = imported(tmp_path, log=save(f"{line()}\n{line('msg_2')}\n"))
     assert ([event.id for event in gathered.events()], gathered.skipped) == (["msg_1", "msg_2"], [])
 
 
 def test_text_that_is_cut_in_the_middle_of_an_emoji_costs_no_call(tmp_path):
     """JavaScript writes half of a surrogate pair as an escape, which strict parsers refuse."""
-    gathered = harvest(tmp_path, log=line(summary="cut \ud83d") + "\n")
+    gathered = imported(tmp_path, log=line(summary="cut \ud83d") + "\n")
     assert (len(gathered.events()), gathered.skipped) == (1, [])
 
 
 def test_what_cannot_be_read_is_named_and_the_rest_goes_in(tmp_path):
     (tmp_path / "gone.jsonl").symlink_to(tmp_path / "nowhere")
-    gathered = harvest(
+    gathered = imported(
         tmp_path,
         cut=f"{line()}\n{line('msg_2')[:90]}",
         odd=f"a secret\n[1]\n{line('msg_3', timestamp='a secret')}\n{line('msg_4')}\n",
@@ -151,7 +151,7 @@ def codex_log(session, *totals, turn="t1"):
 
 def test_codex_counts_a_change_of_the_total_once_even_in_a_fork(tmp_path):
     logs = {"a": codex_log("s1", 100, 100, 200), "fork": codex_log("s2", 100, 100, 200, 300)}
-    events = harvest(tmp_path, codex.open_log, **logs, other=codex_log("s3", 100, turn="t2")).events()
+    events = imported(tmp_path, codex.open_log, **logs, other=codex_log("s3", 100, turn="t2")).events()
     assert [event.time.second for event in events] == [1, 1, 11, 31]
     assert {(e.agent, e.provider, e.usage.uncached, e.usage.cache_read, e.usage.cache_write) for e in events} == {
         ("codex", "openai", 40, 60, None)
@@ -173,7 +173,7 @@ def test_real_codex_logs_give_their_totals_and_a_dry_run_shows_what_goes(install
 
 
 def test_a_growing_log_is_read_on_from_where_it_stopped(tmp_path):
-    path, gathered, text = tmp_path / "log.jsonl", Harvest(codex.open_log), codex_log("s1", 100, 200)
+    path, gathered, text = tmp_path / "log.jsonl", ImportedCalls(codex.open_log), codex_log("s1", 100, 200)
 
     def news(content):
         path.write_text(content)

@@ -3,7 +3,7 @@ from datetime import UTC, datetime
 
 import pytest
 
-from holacache_client.rules.errors import Fault
+from holacache_client.rules.errors import FieldError
 from holacache_client.rules.events import EventReader
 
 NOW = datetime(2026, 12, 25, 10, tzinfo=UTC)
@@ -81,6 +81,6 @@ def test_what_people_really_send_is_accepted(fields):
     ],
 )
 def test_a_bad_event_is_refused_with_its_field_and_cause(fields, field, cause):
-    with pytest.raises(Fault, match=cause) as raised:
+    with pytest.raises(FieldError, match=cause) as raised:
         read(**fields)
     assert raised.value.field == field

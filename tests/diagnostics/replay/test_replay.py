@@ -9,9 +9,9 @@ from django.utils import timezone
 from benchmarks import traces
 from diagnostics import tasks
 from diagnostics.replay import prefixes
-from diagnostics.replay.models import Study
+from diagnostics.replay.models import ReplayJob
 from holacache_client.importers import claude_code
-from holacache_client.importers.imported_calls import Harvest
+from holacache_client.importers.imported_calls import ImportedCalls
 from tests.diagnostics.fleets import PREFIX, call, conversation, replayed, segments
 from tests.organisation import faults
 
@@ -115,7 +115,7 @@ def test_a_replay_whose_worker_died_is_run_again_and_bad_settings_are_named(acme
     path = f"replays/{acme.owner.post('replays', {'settings': HOUR})['id']}"
     for seconds, state in ((30, "running"), (-1, "done")):
         with acme.scope():
-            Study.objects.update(state="running", claimed_until=timezone.now() + timedelta(seconds=seconds))
+            ReplayJob.objects.update(state="running", claimed_until=timezone.now() + timedelta(seconds=seconds))
         tasks.study()
         assert acme.owner.get(path)["state"] == state
 
@@ -132,10 +132,10 @@ def test_a_slice_of_real_conversations_is_predicted_from_counts_alone(acme, shar
 
 
 def test_real_logs_at_their_own_ttl_cost_what_they_did(acme, shared_data):
-    harvest = Harvest(claude_code.open_log)
-    for path in harvest.find_files([shared_data / "agent-logs/claude-code"]):
-        harvest.read_file(path)
-    acme.report(*msgspec.to_builtins(harvest.events(), str_keys=True))
+    imported = ImportedCalls(claude_code.open_log)
+    for path in imported.find_files([shared_data / "agent-logs/claude-code"]):
+        imported.read_file(path)
+    acme.report(*msgspec.to_builtins(imported.events(), str_keys=True))
     own, longer = replayed(acme, FIVE_MINUTES), replayed(acme, HOUR)
     assert float(Decimal(own["replayed"]["input_cost_usd"])) == pytest.approx(29.11, rel=0.03)
     assert longer["replayed"]["tokens"]["cache_read"] > own["replayed"]["tokens"]["cache_read"]
