@@ -5,6 +5,7 @@ from unittest.mock import Mock
 import pytest
 from hypothesis import HealthCheck, settings
 
+from tests.clock import start_clock
 from tests.installation import Installation
 from tests.organisation import Organisation
 
@@ -12,6 +13,11 @@ settings.register_profile(
     "seeded", derandomize=True, database=None, deadline=None, suppress_health_check=list(HealthCheck)
 )
 settings.load_profile("seeded")
+
+
+def pytest_collection():
+    """Before any test module is imported, and after xdist has started its workers, which each set their own clock."""
+    start_clock()
 
 
 @pytest.fixture

@@ -5,9 +5,7 @@ import io
 import itertools
 import json
 import zipfile
-from contextlib import contextmanager
-from datetime import UTC, datetime, timedelta
-from unittest import mock
+from datetime import timedelta
 
 from django.contrib.auth.models import User
 from django.test import Client
@@ -20,8 +18,8 @@ from diagnostics.storage.store import EventStore
 from tenants.members import services as members
 from tenants.models import Tenant, Workspace
 from tenants.workspaces.enrolment import enrol
+from tests.clock import START, stopped_at
 
-START = datetime(2026, 12, 1, 10, tzinfo=UTC)
 M1_PRICE = {
     "provider": "acme",
     "model": "m1",
@@ -58,11 +56,7 @@ def unzipped(content):
         return {name: archive.read(name) for name in archive.namelist()}
 
 
-@contextmanager
-def clock(time):
-    """The server's clock, stopped at a time."""
-    with mock.patch("django.utils.timezone.now", return_value=time):
-        yield
+clock = stopped_at
 
 
 class Api:

@@ -10,7 +10,7 @@ from google.rpc.status_pb2 import Status
 from opentelemetry.proto.collector.logs.v1 import logs_service_pb2 as logs
 from opentelemetry.proto.collector.trace.v1 import trace_service_pb2 as traces
 
-from tests.organisation import START
+from tests.clock import START
 
 PROTOBUF, JSON = "application/x-protobuf", "application/json"
 MESSAGES = {

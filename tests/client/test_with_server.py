@@ -9,9 +9,17 @@ import pytest
 from holacache_client import Holacache
 from tests.client.conversations import CLAUDE, LONG, Conversation, marker_count
 from tests.client.routes import ROUTES
+from tests.clock import stopped_at
 from tests.installation import eventually
 
 ROUTE = ROUTES["anthropic"]
+
+
+def allow_caching(installation):
+    """Returns the consent's id."""
+    installation.owner.put("policy", json={"defaults": {"mode": "automatic"}})
+    terms = {"provider": "anthropic", "max_retention_seconds": 300}
+    return installation.owner.post("consents", json=terms).json()["id"]
 
 
 @pytest.fixture
@@ -19,9 +27,7 @@ def agent(installation, tmp_path):
     installation.env |= {"HOLACACHE_POLL_SECONDS": "1", "HOLACACHE_LEASE_SECONDS": "4"}
     key = installation.init()["agent_key"]
     installation.server = installation.serve()
-    installation.owner.put("policy", json={"defaults": {"mode": "automatic"}})
-    terms = {"provider": "anthropic", "max_retention_seconds": 300}
-    installation.consent = installation.owner.post("consents", json=terms).json()["id"]
+    installation.consent = allow_caching(installation)
     with Holacache(agent="mira", url=installation.url, key=key, state_dir=tmp_path / "agent") as cache:
         assert cache.ready(30)
         yield cache
@@ -65,21 +71,19 @@ def test_calls_go_on_while_the_server_is_away_and_every_event_arrives_once(insta
     assert list(summary["bypass_reasons"]) == ["policy_unavailable"]
 
 
-def test_a_clock_in_the_system_prompt_is_named_and_costs_money(installation, agent, provider, monkeypatch):
-    now = time.time()
-    for seconds in (-140, -70, 0):
-        with agent.scope(session="s", run="r-17"), monkeypatch.context() as patch:
-            # Only the call's own time goes back. The lease keeps the real clock.
-            patch.setattr("holacache_client.calls.plan.time", Clock(now + seconds))
-            ROUTE.send(ROUTE.connect(agent, provider.url), Conversation(f"It is {seconds}. {LONG}"))
+def test_a_clock_in_the_system_prompt_is_named_and_costs_money(installation, provider, tmp_path):
+    key = installation.init()["agent_key"]
+    installation.serve()
+    allow_caching(installation)
+    agent = installation.enter_context(
+        Holacache(agent="mira", url=installation.url, key=key, state_dir=tmp_path / "agent")
+    )
+    assert agent.ready(30)
+    with stopped_at(time.time()) as clock, agent.scope(session="s", run="r-17"):
+        for _ in range(3):
+            ROUTE.send(ROUTE.connect(agent, provider.url), Conversation(f"It is {time.time()}. {LONG}"))
+            clock.shift(70)
     local, served = agent.run_summary("r-17", timeout=30), installation.settled_summary()
     assert local.invalidation_reasons == served["invalidation_reasons"] == {"instructions": 2}
     assert (local.misses, local.tokens) == (3, served["tokens"])
     assert local.savings_usd == Decimal(served["savings_usd"]) < 0
-
-
-class Clock:
-    monotonic = staticmethod(time.monotonic)
-
-    def __init__(self, now):
-        self.time = lambda: now

@@ -12,6 +12,7 @@ import psycopg
 from django.test import Client
 
 from holacache.logs import JsonFormatter
+from tests.clock import clock_variables
 from tests.installation import COMMAND, Installation, descendants, eventually, free_port, is_running
 from tests.organisation import SONNET, event
 from tests.paths import REPOSITORY
@@ -60,7 +61,7 @@ def test_the_compose_files_commands_and_health_checks_run_as_plain_processes(tmp
             )
             # The container's own file system is read-only.
             system = {"PATH": f"{Path(COMMAND).parent}:{os.defpath}", "HOLACACHE_HOME": "/proc/nowhere"}
-            installation.env = service["environment"] | system
+            installation.env = service["environment"] | system | clock_variables()
             return service
 
         def is_healthy(name):

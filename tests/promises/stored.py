@@ -5,12 +5,14 @@ import socket
 import sqlite3
 import tempfile
 from contextlib import closing, contextmanager
+from datetime import timedelta
 from importlib.metadata import version
 from pathlib import Path
 from unittest import mock
 
 from holacache_client import Holacache
 from tests.client.conversations import CLAUDE, Conversation
+from tests.clock import TODAY, start_clock
 from tests.installation import Installation
 
 RELEASES = Path(__file__).with_name("releases")
@@ -79,6 +81,8 @@ def main(folder, server):
 if __name__ == "__main__":
     from holacache.cli.project import load_django
 
+    # The tests that open these files then find them an hour old.
+    start_clock(TODAY - timedelta(hours=1))
     (target := RELEASES / version("holacache")).mkdir(parents=True)
     with tempfile.TemporaryDirectory() as scratch, Installation(Path(scratch)) as installation:
         with mock.patch.dict("os.environ", HOLACACHE_HOME=f"{scratch}/tools"):

@@ -3,7 +3,8 @@ from datetime import timedelta
 import pytest
 from django.utils import timezone
 
-from tests.organisation import SONNET, Api, clock, event, faults
+from tests.clock import stopped_at
+from tests.organisation import SONNET, Api, event, faults
 
 
 def test_a_key_is_shown_once_and_is_out_as_soon_as_it_is_revoked(acme):
@@ -55,14 +56,14 @@ def test_a_bound_key_speaks_for_its_agent_alone(acme):
 
 def test_a_key_expires_and_is_rotated_with_an_overlap(acme):
     def work(seconds, *keys):
-        with clock(now + timedelta(seconds=seconds)):
+        with stopped_at(now + timedelta(seconds=seconds)):
             return [Api(key["key"]).send("GET", "policy").status_code == 200 for key in keys]
 
     now, fields = timezone.now(), {"name": "k", "role": "agent", "workspace": "prod", "agent": "mira"}
     assert faults(acme.owner.send("POST", "keys", fields | {"expires_at": "2020-01-01"})) == {
         "expires_at": "must be in the future"
     }
-    with clock(now):
+    with stopped_at(now):
         old = acme.owner.post("keys", fields | {"expires_at": (now + timedelta(seconds=100)).isoformat()})
         new = acme.owner.post(f"keys/{old['id']}/rotate", {"overlap_seconds": 500})
         newest = acme.owner.post(f"keys/{new['id']}/rotate", {"overlap_seconds": 200})

@@ -10,6 +10,7 @@ from holacache_client import Holacache
 from holacache_client.rules.bundle import Identity
 from tests.client.conversations import CLAUDE, LONG, Conversation, marker, marker_count, text
 from tests.client.fakes.control import bundle_with
+from tests.clock import stopped_at
 from tests.installation import eventually, free_port
 
 DOWN = (503, {}, {})
@@ -46,16 +47,15 @@ def test_the_background_thread_follows_the_policy_and_sends_events(connect, cont
     eventually(lambda: reason(cache) == "disabled" and control.events)
 
 
-def test_a_stored_bundle_serves_only_its_key_and_server_and_only_within_its_lease(connect, control, monkeypatch):
+def test_a_stored_bundle_serves_only_its_key_and_server_and_only_within_its_lease(connect, control):
     connect().close()
     control.outage = DOWN
     assert reason(connect()) is None
     assert reason(connect(key="key-2")) == "policy_unavailable"
     assert reason(connect(url=f"{control.url}/other")) == "policy_unavailable"
-    now = time.time()
-    for moved in (901, -60):
-        monkeypatch.setattr(time, "time", lambda moved=moved: now + moved)
-        assert reason(connect()) == "policy_unavailable"
+    for seconds in (901, -60):
+        with stopped_at(time.time() + seconds):
+            assert reason(connect()) == "policy_unavailable"
 
 
 def test_the_constructor_asks_only_when_it_has_no_lease(control, tmp_path):
@@ -64,11 +64,10 @@ def test_the_constructor_asks_only_when_it_has_no_lease(control, tmp_path):
             assert (reason(cache), len(control.polls)) == (None, 1)
 
 
-def test_a_304_renews_the_lease(cache, monkeypatch):
-    now = time.time()
-    monkeypatch.setattr(time, "time", lambda: now + 901)
-    assert reason(cache) == "policy_unavailable"
-    assert cache.ready()
+def test_a_304_renews_the_lease(cache):
+    with stopped_at(time.time() + 901):
+        assert reason(cache) == "policy_unavailable"
+        assert cache.ready()
 
 
 @pytest.mark.parametrize(
@@ -81,13 +80,13 @@ def test_a_304_renews_the_lease(cache, monkeypatch):
     ],
     ids=["no bundle", "a newer format", "an older revision", "an error"],
 )
-def test_a_bad_answer_neither_replaces_the_bundle_nor_renews_it(connect, cache, control, monkeypatch, answer):
+def test_a_bad_answer_neither_replaces_the_bundle_nor_renews_it(connect, cache, control, answer):
     control.outage, now = answer, time.time()
-    monkeypatch.setattr(time, "time", lambda: now + 800)
-    poll(cache)
-    assert (reason(cache), reason(connect())) == (None, None)
-    monkeypatch.setattr(time, "time", lambda: now + 901)
-    assert reason(cache) == "policy_unavailable"
+    with stopped_at(now + 800):
+        poll(cache)
+        assert (reason(cache), reason(connect())) == (None, None)
+    with stopped_at(now + 901):
+        assert reason(cache) == "policy_unavailable"
 
 
 def test_a_new_epoch_may_go_back(cache, control):

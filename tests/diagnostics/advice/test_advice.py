@@ -1,5 +1,5 @@
 import itertools
-from datetime import timedelta
+from datetime import datetime, timedelta
 from decimal import Decimal
 
 import pytest
@@ -11,10 +11,10 @@ from holacache_client import Holacache
 from tests.client.conversations import Conversation
 from tests.client.fakes.provider import Provider
 from tests.client.routes import ROUTES
-from tests.client.test_with_server import Clock
+from tests.clock import stopped_at
 from tests.diagnostics.fleets import PREFIX, call, conversation, segments
 from tests.installation import eventually
-from tests.organisation import clock, faults
+from tests.organisation import faults
 
 ON = {"defaults": {"mode": "automatic"}}
 FLEETS = {
@@ -143,7 +143,7 @@ def test_an_entry_that_would_reach_other_seats_is_not_applied(acme):
 
 def test_imported_history_needs_a_range_and_says_what_to_change_there(acme):
     events = conversation(600, policy_revision=None, agent="claude-code", seat=None)
-    with clock(timezone.now() + timedelta(days=40)):
+    with stopped_at(timezone.now() + timedelta(days=40)):
         assert advice(acme, *events) == []
         item = advice(acme, **{"from": events[0]["time"]})[0]
         assert advice(acme)[0] == item
@@ -178,35 +178,39 @@ def test_the_pages_predict_an_edit_and_show_a_replay(acme):
     assert len(acme.actions()) == entries
 
 
-def test_a_real_agent_takes_up_applied_advice_and_its_cost_falls_as_predicted(installation, monkeypatch):
+def test_a_real_agent_takes_up_applied_advice_and_its_cost_falls_as_predicted(installation):
     key, route = installation.init()["agent_key"], ROUTES["anthropic"]
-    installation.env["HOLACACHE_POLL_SECONDS"] = "1"
+    # The agent's clock will jump by hours, which its lease must outlast.
+    installation.env |= {"HOLACACHE_POLL_SECONDS": "1", "HOLACACHE_LEASE_SECONDS": str(2 * 86400)}
     installation.serve()
     installation.owner.put("policy", json=ON)
     installation.owner.post("consents", json={"provider": "anthropic", "max_retention_seconds": 3600})
+    clock = installation.enter_context(stopped_at(timezone.now() - timedelta(days=1)))
     cache = installation.enter_context(
         Holacache("mira", url=installation.url, key=key, state_dir=installation.folder / "a")
     )
     provider = installation.enter_context(Provider())
 
-    def work(start, run):
-        for session, number in itertools.product(range(10), range(10)):
-            with monkeypatch.context() as patch, cache.scope(session=f"{run}-{session}", run=run):
-                for module in ("holacache_client.calls.plan", "tests.client.fakes.provider"):
-                    patch.setattr(f"{module}.time", Clock(start + (session * 10 + number) * 600))
+    def work(run):
+        for session, _ in itertools.product(range(10), range(10)):
+            with cache.scope(session=f"{run}-{session}", run=run):
                 route.send(client, Conversation())
+            clock.shift(600)
         assert cache.flush(30)
         return Decimal(installation.agent.get(f"runs/{run}").json()["input_cost_usd"])
 
     assert cache.ready(30)
     client = route.connect(cache, provider.url, seat="chat")
-    before = work(timezone.now().timestamp() - 86400, "before")
+    before = work("before")
     assert "longer_ttl: prod mira chat" in installation.output("advise")
     item = installation.owner.get("advice").json()["results"][0]
     installation.owner.post(f"advice/{item['id']}/apply").raise_for_status()
     eventually(lambda: cache.decide("anthropic", route.model, seat="chat").ttl_seconds == 3600)
 
-    after = work(timezone.now().timestamp(), "after")
+    # A minute after the advice was applied, by the server's clock.
+    applied_at = installation.owner.get(f"advice/{item['id']}").json()["applied_at"]
+    clock.move_to(datetime.fromisoformat(applied_at) + timedelta(minutes=1))
+    after = work("after")
     assert float(before - after) == pytest.approx(float(item["saving_usd"]), rel=0.03)
     installation.owner.post("advice/refresh")
     realised = installation.owner.get(f"advice/{item['id']}").json()["realised"]

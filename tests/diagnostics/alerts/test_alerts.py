@@ -10,8 +10,9 @@ from diagnostics.alerts import webhooks
 from diagnostics.alerts.deliveries import claim_due, deliver
 from diagnostics.alerts.services import check_alerts
 from tests.client.fakes.http import LocalServer
+from tests.clock import stopped_at
 from tests.installation import eventually
-from tests.organisation import M1_PRICE, SONNET, clock, event, faults
+from tests.organisation import M1_PRICE, SONNET, event, faults
 
 
 class Receiver(LocalServer):
@@ -53,7 +54,7 @@ def firing(organisation, *events):
 
 
 def later(**span):
-    return clock(timezone.now() + timedelta(**span))
+    return stopped_at(timezone.now() + timedelta(**span))
 
 
 def deliver_all():

@@ -12,7 +12,8 @@ from typer.testing import CliRunner
 
 from holacache.audit.verify import verify_export
 from holacache.cli import app
-from tests.organisation import SONNET, START, Organisation, at, clock, event, unzipped
+from tests.clock import START, stopped_at
+from tests.organisation import SONNET, Organisation, at, event, unzipped
 
 HOUR = 3600
 CLASSES = ("before_enrolment", "covered", "unverifiable", "violations", "unrequested")
@@ -42,16 +43,16 @@ HISTORY = {
 
 @pytest.fixture
 def fleet(db):
-    with clock(START):
+    with stopped_at(START):
         acme = Organisation("acme")
         acme.new_workspace("dev")
         acme.consent(workspace="dev", max_retention_seconds=None)
         acme.purge()
-    with clock(START + timedelta(hours=1)):
+    with stopped_at(START + timedelta(hours=1)):
         claude = acme.consent(max_retention_seconds=300, approved_by="=Legal", notice_version="2026-11")
         acme.consent("openai", 86400, expires_at=at(2 * HOUR))
         acme.consent("google", 3600)
-    with clock(START + timedelta(hours=3)):
+    with stopped_at(START + timedelta(hours=3)):
         acme.owner.post(f"consents/{claude['id']}/revoke")
     return acme
 
@@ -62,7 +63,7 @@ def play(acme, seed=0):
     events += [{name: call[name] for name in ("id", "provider", "model")} | {"time": at(5 * HOUR)} for call in events]
     events += chance.sample(events, 8)
     chance.shuffle(events)
-    with clock(START + timedelta(hours=6)):
+    with stopped_at(START + timedelta(hours=6)):
         for start in range(0, len(events), 3):
             acme.report(*events[start : start + 3])
             acme.run_job(batch_size=2, batches=chance.randrange(4))
@@ -76,7 +77,7 @@ def classes(acme, **filters):
 
 
 def purge_everything(acme):
-    with clock(timezone.now() + timedelta(days=100)):
+    with stopped_at(timezone.now() + timedelta(days=100)):
         acme.purge()
     assert acme.owner.get("events")["results"] == []
 

@@ -6,6 +6,7 @@ import subprocess
 import sys
 
 from diagnostics.otlp.conventions import FIELDS
+from tests.clock import clock_variables
 from tests.holacache.test_canary import CANARIES, MARK, everything_stored
 from tests.otlp import CHAT, JSON, PROTOBUF, attributes, encoded, export, log, span
 from tests.paths import REPOSITORY
@@ -35,7 +36,7 @@ def test_the_real_sdks_report_with_the_variables_in_the_docs(installation):
     variables = re.search(r"```sh\n(.*?)```", docs, re.DOTALL)[1]
     environment = {name: installation.env[name] for name in ("HOLACACHE_URL", "HOLACACHE_KEY")} | {"PATH": os.defpath}
     command = ["bash", "-c", f'{variables}exec "$0" -c "$1"', sys.executable, AGENT]
-    subprocess.run(command, env=environment, check=True, timeout=120)
+    subprocess.run(command, env=environment | clock_variables(), check=True, timeout=120)
 
     assert installation.settled_summary()["input_cost_usd"] == "0.0126"
     (call,) = installation.owner.get("events").json()["results"]

@@ -11,12 +11,13 @@ from holacache.audit.verify import verify_export
 from tenants.errors import Missing
 from tenants.members.services import actor_for, set_role
 from tenants.models import Member, Workspace
+from tests.clock import stopped_at
 from tests.diagnostics.dashboard.test_pages import furnish
-from tests.organisation import M1_PRICE, Organisation, clock, event, faults, unzipped
+from tests.organisation import M1_PRICE, Organisation, event, faults, unzipped
 
 
 def later(days):
-    return clock(timezone.now() + timedelta(days=days))
+    return stopped_at(timezone.now() + timedelta(days=days))
 
 
 def raw_events(organisation):
