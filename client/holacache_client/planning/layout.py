@@ -1,48 +1,73 @@
 """How large a prompt's pieces are, and where its stable part ends."""
 
 from collections.abc import Iterator, Mapping
-from itertools import accumulate
-from typing import Any
+from typing import Any, NamedTuple
 
 from holacache_client.planning.dialects.base import Dialect
 from holacache_client.planning.keys import canonical_json
 from holacache_client.planning.prompt import TAG_BLOCK, Json, Position, Prompt
 from holacache_client.planning.sensitive import SensitiveText, dump_model
 
+# A rough estimate, which needs no tokeniser.
 _BYTES_PER_TOKEN = 4
 # An image costs about this much, however many bytes it has.
 _MEDIA_BYTES = 1600 * _BYTES_PER_TOKEN
 _MEDIA_FIELDS = frozenset({"data", "bytes", "url", "image_url", "file_data"})
+# A choice: a string with no space among this many first characters is taken for base64 or a URL.
+_SAMPLED_CHARACTERS = 200
+
+
+class _StablePart(NamedTuple):
+    # The first block after the history.
+    end: Position
+    # The pieces of the user's current turn.
+    current_turn: range
 
 
 class Layout:
+    """Measures one prompt, and finds the blocks that may take a marker."""
+
     def __init__(self, dialect: Dialect, prompt: Prompt) -> None:
-        self.dialect, self.prompt, self.pieces = dialect, prompt, prompt.pieces
+        self.dialect = dialect
+        self.prompt = prompt
+        self.pieces = prompt.pieces
+
+        # The first block that is tainted or restricted. `_encode` sets it too.
+        self.sensitive: Position | None = None
         marked: list[str] = []
         given = {name: prompt.request[name] for name in dialect.parameters if prompt.request.get(name) is not None}
         self.parameters: Json = _plain(given, marked)
-        # The first block that is tainted or restricted. A parameter, such as a template's variable, may go anywhere.
-        self.sensitive = Position(0, 0) if marked else None
+        if marked:
+            # A parameter, such as a template's variable, may go anywhere in the prompt.
+            self.sensitive = Position(0, 0)
+
         self.encoded = [self._encode(number, piece.canonical) for number, piece in enumerate(self.pieces)]
-        if not self.pieces[0].blocks:
+        has_tools = bool(self.pieces[0].blocks)
+        if not has_tools:
             self.encoded[0] = b""
-        sizes = map(_size, self.encoded, (piece.canonical for piece in self.pieces))
-        self._bytes_before = [0, *accumulate(sizes)]
-        self._unrestricted_end, self.current_turn = self._stable_end(len(self.pieces))
-        self.cut_short = self.sensitive is not None and self.sensitive < self._unrestricted_end
+        self._bytes_before = self._running_sizes()
+
+        stable = self._stable_part(len(self.pieces))
+        self.current_turn = stable.current_turn
         # The first block that is not part of the stable prefix.
-        self.end = min(self._unrestricted_end, self.sensitive or self._unrestricted_end)
+        self.end = stable.end
+        # Whether sensitive data ends the prefix before the history does.
+        self.cut_short = False
+        if self.sensitive is not None and self.sensitive < stable.end:
+            self.end = self.sensitive
+            self.cut_short = True
         self.prefix_tokens = self.tokens_before(self.end)
 
     def tokens_before(self, position: Position) -> int:
+        """The estimated size of all that comes before this block."""
         size = self._bytes_before[position.piece]
         if position.block:
             blocks = self.pieces[position.piece].blocks
             if position.block >= len(blocks):
                 size = self._bytes_before[position.piece + 1]
             else:
-                some = _plain(blocks[: position.block], [])
-                size += _size(canonical_json(some), some)
+                earlier_blocks = _plain(blocks[: position.block], [])
+                size += _size(canonical_json(earlier_blocks), earlier_blocks)
         return size // _BYTES_PER_TOKEN
 
     def tokens_through(self, position: Position) -> int:
@@ -50,17 +75,23 @@ class Layout:
 
     def markable_before(self, end: Position) -> Iterator[Position]:
         """The blocks that may take a marker of ours, from the last to the first."""
-        for number in range(min(end.piece, len(self.pieces) - 1), -1, -1):
-            piece = self.pieces[number]
-            count = min(end.block, len(piece.blocks)) if number == end.piece else len(piece.blocks)
-            if number == self.prompt.first_turn - 1 and number < end.piece and self._tag_must_carry():
+        last_piece = min(end.piece, len(self.pieces) - 1)
+        last_before_turns = self.prompt.first_turn - 1
+        for number in reversed(range(last_piece + 1)):
+            if number == last_before_turns and number < end.piece and self._tag_must_hold_marker():
                 yield Position(number, TAG_BLOCK)
-            if number not in self.current_turn:
-                for index in reversed(range(count)):
-                    if self.dialect.can_mark(piece, piece.blocks[index]):
-                        yield Position(number, index)
+            if number in self.current_turn:
+                continue
+            piece = self.pieces[number]
+            block_count = len(piece.blocks)
+            if number == end.piece:
+                block_count = min(end.block, block_count)
+            for index in reversed(range(block_count)):
+                if self.dialect.can_mark(piece, piece.blocks[index]):
+                    yield Position(number, index)
 
     def last_markable(self, end: Position) -> Position | None:
+        """The last block that may take a marker, before `end` and within the stable prefix."""
         return next(self.markable_before(min(end, self.end)), None)
 
     def end_one_call_ago(self) -> Position:
@@ -68,80 +99,122 @@ class Layout:
         count = len(self.pieces)
         while count > self.prompt.first_turn and self.pieces[count - 1].kind != "reply":
             count -= 1
-        return self._stable_end(count)[0]
+        return self._stable_part(count).end
 
     def blocks_between(self, earlier: Position, later: Position) -> int:
-        whole = sum(len(piece.blocks) for piece in self.pieces[earlier.piece : later.piece])
-        return whole + later.block - min(earlier.block, len(self.pieces[earlier.piece].blocks) - 1)
+        in_whole_pieces = sum(len(piece.blocks) for piece in self.pieces[earlier.piece : later.piece])
+        # A marker on the tag counts as one on its piece's last block.
+        earlier_block = min(earlier.block, len(self.pieces[earlier.piece].blocks) - 1)
+        return in_whole_pieces + later.block - earlier_block
 
-    def _tag_must_carry(self) -> bool:
-        """Tools at OpenAI, and its `instructions`, can hold no marker, but a tag that follows them can."""
+    def _running_sizes(self) -> list[int]:
+        """The bytes before each piece, and then those of the whole prompt."""
+        total = 0
+        totals = [total]
+        for piece, encoded in zip(self.pieces, self.encoded, strict=True):
+            total += _size(encoded, piece.canonical)
+            totals.append(total)
+        return totals
+
+    def _tag_must_hold_marker(self) -> bool:
+        """Whether the instructions or, where there are none, the tools have no block that takes a marker.
+
+        That is so of OpenAI's tools and `instructions`. A tag that follows them can hold the marker for them.
+        """
         filled = [number for number in range(self.prompt.first_turn) if self.encoded[number]]
         if not filled:
             return False
-        can_mark, leading = self.dialect.can_mark, self.pieces[min(filled[-1], 1) : filled[-1] + 1]
-        return not any(can_mark(piece, block) for piece in leading for block in piece.blocks)
+        last = filled[-1]
+        first = min(last, 1)
+        for piece in self.pieces[first : last + 1]:
+            if any(self.dialect.can_mark(piece, block) for block in piece.blocks):
+                return False
+        return True
 
-    def _stable_end(self, count: int) -> tuple[Position, range]:
-        """Of the first `count` pieces: where history ends, and the pieces of the user's current turn."""
-        pieces, first = self.pieces, self.prompt.first_turn
-        end = None
-        stop = count
-        while stop > first and pieces[stop - 1].kind != "user":
-            stop -= 1
-            if end is None and pieces[stop].kind == "results":
-                blocks = pieces[stop].blocks
-                # Text after the results is the user's, and new.
-                words = next((i for i, block in enumerate(blocks) if not self.dialect.is_result(block)), None)
-                end = Position(stop + 1, 0) if words is None else Position(stop, words)
-        start = stop
-        while start > first and pieces[start - 1].kind in ("user", "note"):
-            start -= 1
-        return end or Position(start, 0), range(start, stop)
+    def _stable_part(self, count: int) -> _StablePart:
+        """Where the history ends among the first `count` pieces.
+
+        It ends after the last tool results, if any follow the user's current turn, and otherwise before that turn.
+        """
+        pieces = self.pieces
+        first_turn = self.prompt.first_turn
+        end_of_results = None
+        turn_stop = count
+        while turn_stop > first_turn and pieces[turn_stop - 1].kind != "user":
+            turn_stop -= 1
+            if end_of_results is None and pieces[turn_stop].kind == "results":
+                end_of_results = self._end_of_results(turn_stop)
+        turn_start = turn_stop
+        while turn_start > first_turn and pieces[turn_start - 1].kind in ("user", "note"):
+            turn_start -= 1
+        end = end_of_results or Position(turn_start, 0)
+        return _StablePart(end, range(turn_start, turn_stop))
+
+    def _end_of_results(self, number: int) -> Position:
+        for index, block in enumerate(self.pieces[number].blocks):
+            # Text after the results is the user's, and new.
+            if not self.dialect.is_result(block):
+                return Position(number, index)
+        return Position(number + 1, 0)
 
     def _encode(self, number: int, value: Any) -> bytes:
+        """The piece as canonical JSON. If it is the first with marked text, `sensitive` is set to that block."""
         try:
             return canonical_json(value)
         except (TypeError, UnicodeError):
             # The encoder takes only plain data, so this is also how marked text shows, at no cost where there is none.
-            found: list[str] = []
-            plain = _plain(value, found)
-        if found and self.sensitive is None:
-            blocks = self.pieces[number].blocks
-            self.sensitive = Position(number, next((i for i, block in enumerate(blocks) if _is_marked(block)), 0))
+            marked: list[str] = []
+            plain = _plain(value, marked)
+        if marked and self.sensitive is None:
+            self.sensitive = Position(number, _first_marked(self.pieces[number].blocks))
         return canonical_json(plain)
 
 
-def _is_marked(value: Any) -> bool:
-    found: list[str] = []
-    _plain(value, found)
-    return bool(found)
+def _first_marked(blocks: list[Json]) -> int:
+    """The index of the first block with marked text. It is 0 if the mark is on the message, outside its blocks."""
+    for index, block in enumerate(blocks):
+        marked: list[str] = []
+        _plain(block, marked)
+        if marked:
+            return index
+    return 0
 
 
 def _plain(value: Any, marked: list[str]) -> Any:
+    """A copy of `value` that the encoder takes. The marked strings in it are appended to `marked`."""
     if isinstance(value, str):
         if isinstance(value, SensitiveText):
             marked.append(value)
+        # A lone surrogate cannot be encoded, so it is escaped.
         return value.encode(errors="backslashreplace").decode()
     if isinstance(value, Mapping):
         return {str(_plain(key, marked)): _plain(item, marked) for key, item in value.items()}
     if isinstance(value, list | tuple):
         return [_plain(item, marked) for item in value]
-    return dump_model(value) if hasattr(value, "model_dump") else value
+    if hasattr(value, "model_dump"):
+        return dump_model(value)
+    return value
 
 
 def _size(encoded: bytes, value: Any) -> int:
-    return len(encoded) if len(encoded) < _MEDIA_BYTES else len(encoded) - _excess_media(value)
+    """The bytes that count towards tokens. No image or file counts for more than `_MEDIA_BYTES`."""
+    if len(encoded) < _MEDIA_BYTES:
+        return len(encoded)
+    return len(encoded) - _excess_media(value)
 
 
 def _excess_media(value: Any, field: str = "") -> int:
+    """The bytes by which the images and files in `value` each exceed `_MEDIA_BYTES`."""
     if isinstance(value, dict):
         return sum(_excess_media(item, name) for name, item in value.items())
     if isinstance(value, list):
-        return sum(map(_excess_media, value))
-    if field in _MEDIA_FIELDS and isinstance(value, bytes):
-        return max(len(value) * 4 // 3 - _MEDIA_BYTES, 0)
-    # A document of plain text is in `data` too.
-    if field in _MEDIA_FIELDS and isinstance(value, str) and " " not in value[:200]:
+        return sum(_excess_media(item) for item in value)
+    if field not in _MEDIA_FIELDS:
+        return 0
+    if isinstance(value, bytes):
+        base64_length = len(value) * 4 // 3
+        return max(base64_length - _MEDIA_BYTES, 0)
+    # A document of plain text is in `data` too, and counts in full.
+    if isinstance(value, str) and " " not in value[:_SAMPLED_CHARACTERS]:
         return max(len(value) - _MEDIA_BYTES, 0)
     return 0

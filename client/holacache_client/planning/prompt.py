@@ -17,10 +17,20 @@ class Position(NamedTuple):
     block: int
 
 
-# A marker on the request as a whole, which the provider puts on the last block.
-WHOLE_REQUEST = Position(2**31, 0)
-# As a block: the tag, where it has to carry a marker for tools or instructions that cannot.
-TAG_BLOCK = 2**31
+# An index that sorts after every real piece or block.
+_AFTER_ALL = 2**31
+# The position of a marker on the request as a whole, which the provider puts on the last block.
+WHOLE_REQUEST = Position(_AFTER_ALL, 0)
+# The block index that stands for the tag. The tag takes the marker where the tools or instructions cannot hold one.
+TAG_BLOCK = _AFTER_ALL
+
+
+class NestedMarkers(NamedTuple):
+    """Markers of the caller's that stay inside their block, such as those on the content of a tool result."""
+
+    # The block with those markers still in it.
+    block: Json
+    markers: list[Any]
 
 
 class Piece(Struct, gc=False):
@@ -32,17 +42,29 @@ class Piece(Struct, gc=False):
     # What is hashed: no markers, and text spelled as a block.
     canonical: Any
     blocks: list[Json]
-    # Where a message holds its blocks.
+    # The field in which a message holds its blocks.
     field: str | None = None
-    # The caller's markers, by block.
+    # The caller's markers, by the index of their block. None where there are none, to save a dict for each piece.
     markers: dict[int, Any] | None = None
-    # By block: the block with the markers inside it, and those markers.
-    nested: dict[int, tuple[Json, list[Any]]] | None = None
+    nested: dict[int, NestedMarkers] | None = None
+
+    def add_marker(self, index: int, marker: Any) -> None:
+        if self.markers is None:
+            self.markers = {}
+        self.markers[index] = marker
+
+    def add_nested(self, index: int, nested: NestedMarkers) -> None:
+        if self.nested is None:
+            self.nested = {}
+        self.nested[index] = nested
 
 
 class Prompt(NamedTuple):
+    """A request, split into pieces in prefix order: the tools, then the instructions, then the turns."""
+
     request: Json
     pieces: list[Piece]
+    # The index in `pieces` at which the turns start.
     first_turn: int
 
     @classmethod
@@ -51,25 +73,34 @@ class Prompt(NamedTuple):
         return cls(request, [tools, *system, *turns], 1 + len(system))
 
     def segment_id(self, piece: int) -> str:
+        """The name by which events and expert breakpoints refer to the piece with this index."""
         if piece >= self.first_turn:
             return f"turn.{piece - self.first_turn}"
         if piece == 0:
             return "tools"
-        return "system" if piece == self.first_turn - 1 else f"system.{piece - 1}"
+        if piece == self.first_turn - 1:
+            return "system"
+        return f"system.{piece - 1}"
 
 
 @dataclass
 class Edits:
+    """The changes that a dialect is to write into a request."""
+
+    # The caller's markers to take out, and ours to put in.
     removed: set[Position] = field(default_factory=set)
     added: set[Position] = field(default_factory=set)
     ttl_seconds: int | None = None
+    # Goes into the description of the first tool that can hold it.
     tool_tag: str | None = None
-    # Before the instructions, and after them.
+    # The first goes before the instructions, and the second after them.
     first_tag: str | None = None
     second_tag: str | None = None
+    # For OpenAI's `prompt_cache_key`.
     key: str | None = None
     # Whether the caller's cache options give way to ours.
     overrides: bool = False
+    # Whether any of the caller's markers stay in the request.
     keeps_markers: bool = False
     # Whether the provider is told to cache at markers alone, and so nowhere if there are none.
     only_at_markers: bool = False

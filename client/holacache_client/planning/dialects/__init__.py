@@ -20,14 +20,15 @@ DIALECTS: dict[Api, type[Dialect]] = {
 
 
 def usual_api(provider: str, model: str, request: Json) -> Api:
+    """The API that a request is most likely meant for, where the caller has not named one."""
     if "contents" in request:
         return "gemini"
     if "input" in request or "previous_response_id" in request:
         return "openai-responses"
-    if (
-        provider == "anthropic"
-        or "anthropic_version" in request
-        or (provider in ("vertex", "azure") and "claude" in model)
-    ):
+    if provider == "anthropic" or "anthropic_version" in request:
         return "anthropic"
-    return "bedrock-converse" if provider == "bedrock" and "model" not in request else "openai-chat"
+    if provider in ("vertex", "azure") and "claude" in model:
+        return "anthropic"
+    if provider == "bedrock" and "model" not in request:
+        return "bedrock-converse"
+    return "openai-chat"

@@ -13,12 +13,12 @@ _MARKABLE = frozenset({"image", "document", "search_result", "tool_use", "tool_r
 class Messages(Dialect):
     containers = ("content", "source")
     marker_styles = ("anthropic", "bedrock-converse", "openrouter")
+    # As Anthropic documents it.
     lookback = 20
     parameters = ("tool_choice", "thinking", "output_config", "speed")
 
     def read(self, request: Json) -> Prompt:
-        system = request.get("system")
-        blocks = [self.text_block(system)] if system and isinstance(system, str) else as_list(system or None)
+        system_blocks = self._system_blocks(request)
         turns = []
         for message in as_list(request["messages"]):
             message = as_object(message)
@@ -27,13 +27,26 @@ class Messages(Dialect):
                 turn.kind = "results"
             turns.append(turn)
         tools = self.piece("tools", as_list(request.get("tools")))
-        return Prompt.of(request, tools, [self.piece("system", [block]) for block in blocks], turns)
+        system = [self.piece("system", [block]) for block in system_blocks]
+        return Prompt.of(request, tools, system, turns)
+
+    def _system_blocks(self, request: Json) -> list[Any]:
+        system = request.get("system")
+        if not system:
+            return []
+        if isinstance(system, str):
+            return [self.text_block(system)]
+        return as_list(system)
 
     def assemble(
         self, request: Json, tools: list[Any] | None, system: list[Any] | None, turns: list[Any] | None
     ) -> None:
-        parts = {"tools": tools, "system": system, "messages": turns}
-        request.update({name: part for name, part in parts.items() if part is not None})
+        if tools is not None:
+            request["tools"] = tools
+        if system is not None:
+            request["system"] = system
+        if turns is not None:
+            request["messages"] = turns
 
     def tool_name(self, tool: Json) -> str:
         return str(tool.get("name") or tool.get("mcp_server_name") or tool.get("type"))
@@ -47,9 +60,11 @@ class Messages(Dialect):
     def can_mark(self, piece: Piece, block: Json) -> bool:
         if piece.kind == "tools":
             return not block.get("defer_loading") and block.get("type") != "mcp_toolset"
-        return piece.kind != "note" and (
-            has_text(block) if block.get("type") == "text" else block.get("type") in _MARKABLE
-        )
+        if piece.kind == "note":
+            return False
+        if block.get("type") == "text":
+            return has_text(block)
+        return block.get("type") in _MARKABLE
 
     def is_result(self, block: Json) -> bool:
         return block.get("type") == "tool_result"

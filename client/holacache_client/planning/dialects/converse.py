@@ -18,43 +18,58 @@ _KINDS: dict[str, Kind] = {"user": "user", "assistant": "reply"}
 class Converse(Dialect):
     marker_field = "cachePoint"
     marker_styles = ("bedrock-converse",)
-    # AWS says about 20.
+    # AWS says only "about 20", so this leaves a margin.
     lookback = 16
     parameters = ("additionalModelRequestFields", "outputConfig")
 
     def read(self, request: Json) -> Prompt:
-        system: list[list[Json]] = []
-        for block in as_list(request.get("system")):
-            if system and self.marker_field in block:
-                system[-1].append(block)
-            else:
-                system.append([block])
+        system_groups = self._grouped_with_markers(as_list(request.get("system")))
         turns = []
         for message in as_list(request.get("messages")):
             turn = self.piece(_KINDS.get(message["role"], "note"), message, "content")
             if turn.kind == "user" and turn.blocks and self.is_result(turn.blocks[0]):
                 turn.kind = "results"
             turns.append(turn)
-        tools = self.piece("tools", as_list((request.get("toolConfig") or {}).get("tools")))
-        return Prompt.of(request, tools, [self.piece("system", blocks) for blocks in system], turns)
+        tool_config = request.get("toolConfig") or {}
+        tools = self.piece("tools", as_list(tool_config.get("tools")))
+        system = [self.piece("system", group) for group in system_groups]
+        return Prompt.of(request, tools, system, turns)
+
+    def _grouped_with_markers(self, blocks: list[Json]) -> list[list[Json]]:
+        """One group for each block of content, with the markers that follow it."""
+        groups: list[list[Json]] = []
+        for block in blocks:
+            if groups and self.marker_field in block:
+                groups[-1].append(block)
+            else:
+                groups.append([block])
+        return groups
 
     def take_block(self, piece: Piece, block: Json) -> None:
         if self.marker_field in block:
-            piece.markers = (piece.markers or {}) | {len(piece.blocks) - 1: block[self.marker_field]}
+            previous_index = len(piece.blocks) - 1
+            piece.add_marker(previous_index, block[self.marker_field])
         else:
             piece.blocks.append(block)
 
     def assemble(
         self, request: Json, tools: list[Any] | None, system: list[Any] | None, turns: list[Any] | None
     ) -> None:
-        parts = {"toolConfig": tools and {**request["toolConfig"], "tools": tools}, "system": system, "messages": turns}
-        request.update({name: part for name, part in parts.items() if part is not None})
+        if tools is not None:
+            request["toolConfig"] = {**request["toolConfig"], "tools": tools}
+        if system is not None:
+            request["system"] = system
+        if turns is not None:
+            request["messages"] = turns
 
     def tool_name(self, tool: Json) -> str:
-        return str((tool.get("toolSpec") or tool.get("systemTool") or {}).get("name"))
+        definition = tool.get("toolSpec") or tool.get("systemTool") or {}
+        return str(definition.get("name"))
 
     def tagged_tool(self, tool: Json, tag: str) -> Json | None:
-        return {**tool, "toolSpec": with_tagged_description(tool["toolSpec"], tag)} if "toolSpec" in tool else None
+        if "toolSpec" not in tool:
+            return None
+        return {**tool, "toolSpec": with_tagged_description(tool["toolSpec"], tag)}
 
     def can_mark(self, piece: Piece, block: Json) -> bool:
         if piece.kind == "note":
@@ -62,8 +77,9 @@ class Converse(Dialect):
         if has_text(block) or "image" in block:
             return True
         # Nova refuses a cache point among the tools, or after a tool's use or result.
-        is_nova = self.capability is not None and "nova" in self.capability.model
-        return not is_nova and (piece.kind == "tools" or "toolUse" in block or "toolResult" in block)
+        if self.capability is not None and "nova" in self.capability.model:
+            return False
+        return piece.kind == "tools" or "toolUse" in block or "toolResult" in block
 
     def is_result(self, block: Json) -> bool:
         return "toolResult" in block

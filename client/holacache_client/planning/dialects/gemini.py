@@ -10,16 +10,22 @@ class GenerateContent(Dialect):
     parameters = ("toolConfig", "tool_config")
 
     def read(self, request: Json) -> Prompt:
-        instruction = request.get(_spelling(request, "systemInstruction", "system_instruction")) or {}
+        instruction = request.get(_instruction_field(request)) or {}
         system = [self.piece("system", [part]) for part in as_list(instruction.get("parts"))]
         turns = []
-        for content in map(as_object, as_list(request["contents"])):
+        for content in as_list(request["contents"]):
+            content = as_object(content)
             parts = as_list(content.get("parts"))
-            kind: Kind = "reply" if content.get("role") == "model" else "user"
-            turns.append(
-                Piece("results" if any(map(self.is_result, parts)) else kind, content, content, parts, "parts")
-            )
-        return Prompt.of(request, self.piece("tools", as_list(request.get("tools"))), system, turns)
+            kind: Kind = "user"
+            if content.get("role") == "model":
+                kind = "reply"
+            for part in parts:
+                if self.is_result(part):
+                    kind = "results"
+                    break
+            turns.append(Piece(kind, content, content, parts, "parts"))
+        tools = self.piece("tools", as_list(request.get("tools")))
+        return Prompt.of(request, tools, system, turns)
 
     def assemble(
         self, request: Json, tools: list[Any] | None, system: list[Any] | None, turns: list[Any] | None
@@ -27,22 +33,22 @@ class GenerateContent(Dialect):
         if tools is not None:
             request["tools"] = tools
         if system is not None:
-            field = _spelling(request, "systemInstruction", "system_instruction")
-            request[field] = {**(request.get(field) or {}), "parts": system}
+            field = _instruction_field(request)
+            instruction = request.get(field) or {}
+            request[field] = {**instruction, "parts": system}
 
     def sorted_tools(self, tools: list[Json]) -> list[Json]:
-        def in_order(tool: Json) -> Json:
-            field = _declarations(tool)
-            return {**tool, field: sorted(tool[field], key=lambda each: each["name"])} if tool.get(field) else tool
-
-        return super().sorted_tools(list(map(in_order, tools)))
+        return super().sorted_tools([_with_sorted_declarations(tool) for tool in tools])
 
     def tool_name(self, tool: Json) -> str:
-        declarations = tool.get(_declarations(tool))
-        return str(declarations[0]["name"] if declarations else min(tool, default=""))
+        if declarations := tool.get(_declarations_field(tool)):
+            return str(declarations[0]["name"])
+        # A built-in tool, such as googleSearch, is named by its field.
+        return str(min(tool, default=""))
 
     def tagged_tool(self, tool: Json, tag: str) -> Json | None:
-        if not tool.get(field := _declarations(tool)):
+        field = _declarations_field(tool)
+        if not tool.get(field):
             return None
         first, *others = tool[field]
         return {**tool, field: [with_tagged_description(first, tag), *others]}
@@ -60,10 +66,21 @@ class GenerateContent(Dialect):
         return {"text": text}
 
 
-def _spelling(node: Json, camel: str, snake: str) -> str:
-    """The API takes both."""
+def _with_sorted_declarations(tool: Json) -> Json:
+    field = _declarations_field(tool)
+    if not tool.get(field):
+        return tool
+    return {**tool, field: sorted(tool[field], key=lambda declaration: declaration["name"])}
+
+
+def _instruction_field(request: Json) -> str:
+    return _spelling_in(request, "systemInstruction", "system_instruction")
+
+
+def _declarations_field(tool: Json) -> str:
+    return _spelling_in(tool, "functionDeclarations", "function_declarations")
+
+
+def _spelling_in(node: Json, camel: str, snake: str) -> str:
+    """The spelling of a field that `node` uses. The API takes both."""
     return snake if snake in node else camel
-
-
-def _declarations(tool: Json) -> str:
-    return _spelling(tool, "functionDeclarations", "function_declarations")

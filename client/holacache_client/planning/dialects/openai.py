@@ -2,6 +2,7 @@
 
 from abc import abstractmethod
 from dataclasses import replace
+from itertools import takewhile
 from typing import Any
 
 from holacache_client.planning.dialects.base import (
@@ -13,12 +14,15 @@ from holacache_client.planning.dialects.base import (
     ttl_of,
     with_tagged_description,
 )
-from holacache_client.planning.prompt import WHOLE_REQUEST, Edits, Json, Kind, Piece, Prompt
+from holacache_client.planning.prompt import WHOLE_REQUEST, Edits, Json, Kind, NestedMarkers, Piece, Prompt
 from holacache_client.rules.capabilities import Capability
 from holacache_client.rules.durations import spell_duration
 
+# OpenAI's default TTL, and the only one that Chat Completions takes.
 _HALF_HOUR = 1800
-_OPTIONS, _BREAKPOINT = "prompt_cache_options", "prompt_cache_breakpoint"
+_OPTIONS = "prompt_cache_options"
+_BREAKPOINT = "prompt_cache_breakpoint"
+_MARKER_FIELDS = ("cache_control", _BREAKPOINT)
 _INSTRUCTING_ROLES = ("system", "developer")
 _KINDS: dict[str | None, Kind] = {
     "user": "user",
@@ -30,116 +34,146 @@ _KINDS: dict[str | None, Kind] = {
 
 
 class _OpenAI(Dialect):
-    """Entries are matched only at the request's own breakpoints, so there is no lookback."""
+    """What the two APIs share. Entries are matched only at the request's own breakpoints, so there is no lookback."""
 
     # The field that holds the instructions and the turns.
-    conversation: str
+    conversation_field: str
+    # The role of a message that holds a tag, where the request has no instructions to take the role from.
     tag_role: str
 
     def __init__(self, capability: Capability | None) -> None:
         super().__init__(capability)
-        self.marker_field = "cache_control" if self.style == "openrouter" else _BREAKPOINT
+        if self.style != "openrouter":
+            self.marker_field = _BREAKPOINT
 
     @abstractmethod
-    def turn(self, item: Json) -> Piece: ...
+    def turn(self, item: Json) -> Piece:
+        """Read one item of the conversation."""
 
     def items(self, request: Json) -> list[Any]:
-        return as_list(request.get(self.conversation))
+        return as_list(request.get(self.conversation_field))
 
     def read(self, request: Json) -> Prompt:
         pieces = [self.turn(as_object(item)) for item in self.items(request)]
-        count = next((index for index, piece in enumerate(pieces) if piece.kind != "note"), len(pieces))
-        for piece in pieces[:count]:
+        # The system and developer messages that open the conversation are its instructions.
+        system = list(takewhile(lambda piece: piece.kind == "note", pieces))
+        for piece in system:
             piece.kind = "system"
-        return Prompt.of(request, self.piece("tools", as_list(request.get("tools"))), pieces[:count], pieces[count:])
+        turns = pieces[len(system) :]
+        tools = self.piece("tools", as_list(request.get("tools")))
+        return Prompt.of(request, tools, system, turns)
 
     def piece(self, kind: Kind, source: Any, field: str | None = None) -> Piece:
-        """OpenRouter takes either kind of marker, for any model, and on a message as well as on its parts."""
+        """Read a piece. OpenRouter takes either kind of marker, for any model, on a message as well as on its parts."""
         content = source[field] if field else source
-        has_own = field is not None and "cache_control" in source
-        if not has_own and (isinstance(content, str) or not any(map(_may_be_marked, content))):
+        message_is_marked = field is not None and "cache_control" in source
+        if not message_is_marked and (isinstance(content, str) or not _any_may_be_marked(content)):
             return super().piece(kind, source, field)
+        if isinstance(content, str):
+            content = [self.text_block(content)]
         piece = Piece(kind, source, None, [], field)
-        for block in [self.text_block(content)] if isinstance(content, str) else map(as_object, content):
-            if found := [block[name] for name in ("cache_control", _BREAKPOINT) if block.get(name)]:
-                piece.nested = (piece.nested or {}) | {len(piece.blocks): (block, found)}
+        for index, block in enumerate(content):
+            block = as_object(block)
+            markers = [block[name] for name in _MARKER_FIELDS if block.get(name)]
+            if markers:
+                piece.add_nested(index, NestedMarkers(block, markers))
             piece.blocks.append(_unmarked(block))
-        if has_own and source["cache_control"] and piece.blocks:
-            last = len(piece.blocks) - 1
-            marked = {**piece.blocks[last], "cache_control": source["cache_control"]}
-            piece.nested = {last: (marked, [source["cache_control"]])} | (piece.nested or {})
-        piece.canonical = {**_unmarked(source), field: piece.blocks} if field else piece.blocks
+        if message_is_marked:
+            _move_to_last_block(piece, source["cache_control"])
+        if field:
+            piece.canonical = {**_unmarked(source), field: piece.blocks}
+        else:
+            piece.canonical = piece.blocks
         return piece
 
     def bare_turn(self, kind: Kind, item: Json) -> Piece:
-        """One with no parts that could take a marker of ours."""
+        """Read a turn that has no parts on which a marker of ours could go."""
         if "cache_control" not in item:
             return Piece(kind, item, item, [])
-        return Piece(kind, item, _unmarked(item), [], nested={0: (item, [item["cache_control"]])})
+        nested = NestedMarkers(item, [item["cache_control"]])
+        return Piece(kind, item, _unmarked(item), [], nested={0: nested})
 
     def assemble(
         self, request: Json, tools: list[Any] | None, system: list[Any] | None, turns: list[Any] | None
     ) -> None:
         if tools is not None:
             request["tools"] = tools
-        if system is not None or turns is not None:
-            given = self.items(request)
-            roles = [as_object(item).get("role") in _INSTRUCTING_ROLES for item in given]
-            count = roles.index(False) if False in roles else len(given)
-            system, turns = given[:count] if system is None else system, given[count:] if turns is None else turns
-            request[self.conversation] = system + turns
+        if system is None and turns is None:
+            return
+        given = self.items(request)
+        given_system = list(takewhile(_is_instruction, given))
+        if system is None:
+            system = given_system
+        if turns is None:
+            turns = given[len(given_system) :]
+        request[self.conversation_field] = system + turns
 
     def tag_items(self, prompt: Prompt, tag: str, marker: Json | None) -> list[Json]:
-        roles = [piece.source["role"] for piece in prompt.pieces[1 : prompt.first_turn] if piece.field]
-        content = super().tag_items(prompt, tag, marker) if marker else tag
-        return [{"role": roles[0] if roles else self.tag_role, "content": content}]
+        role = self._role_of_instructions(prompt)
+        if marker:
+            return [{"role": role, "content": super().tag_items(prompt, tag, marker)}]
+        return [{"role": role, "content": tag}]
+
+    def _role_of_instructions(self, prompt: Prompt) -> Any:
+        for piece in prompt.pieces[1 : prompt.first_turn]:
+            if piece.field:
+                return piece.source["role"]
+        return self.tag_role
 
     def marker(self, request: Json, ttl_seconds: int | None) -> Json:
         if self.style == "openrouter":
             return super().marker(request, ttl_seconds)
-        return {"mode": "explicit"} | ttl_field(ttl_seconds, ttl_of(request.get(_OPTIONS), _HALF_HOUR))
+        return {"mode": "explicit"} | ttl_field(ttl_seconds, _default_ttl(request))
 
     def marker_ttl(self, request: Json, marker: Any) -> int:
-        if self.style != "openai" and "mode" not in marker:
+        is_anthropic_style = self.style != "openai" and "mode" not in marker
+        if is_anthropic_style:
             return super().marker_ttl(request, marker)
-        return ttl_of(marker, ttl_of(request.get(_OPTIONS), _HALF_HOUR))
+        return ttl_of(marker, _default_ttl(request))
 
     def request_marker(self, request: Json) -> Any:
         options = request.get(_OPTIONS) or {}
-        return options if options.get("mode") == "implicit" else super().request_marker(request)
+        if options.get("mode") == "implicit":
+            return options
+        return super().request_marker(request)
 
     def asks_by_option(self, request: Json) -> bool:
+        if request.get("prompt_cache_retention") == "24h":
+            return True
         options = request.get(_OPTIONS) or {}
-        return request.get("prompt_cache_retention") == "24h" or (
-            "ttl" in options and options.get("mode") != "explicit"
-        )
+        return "ttl" in options and options.get("mode") != "explicit"
 
     def set_options(self, request: Json, edits: Edits) -> None:
         super().set_options(request, edits)
-        if (
-            edits.key
-            and self.style in ("openai", "openai-key")
-            and (edits.overrides or not request.get("prompt_cache_key"))
-        ):
+        takes_key = self.style in ("openai", "openai-key")
+        callers_key_stays = request.get("prompt_cache_key") and not edits.overrides
+        if edits.key and takes_key and not callers_key_stays:
             request["prompt_cache_key"] = edits.key
-        options = dict(request.get(_OPTIONS) or {})
-        if WHOLE_REQUEST in edits.removed and options.get("mode") == "implicit":
-            options["mode"] = "explicit"
-        # Older models refuse these options.
-        if self.style == "openai":
-            if edits.overrides:
-                options.pop("ttl", None)
-            if edits.only_at_markers:
-                options.setdefault("mode", "explicit")
-            # The caller's own breakpoints take their TTL from here.
-            if edits.ttl_seconds and (edits.overrides or not edits.keeps_markers):
-                options.setdefault("ttl", spell_duration(edits.ttl_seconds))
+        options = self._edited_options(request, edits)
         if options or request.get(_OPTIONS):
             request[_OPTIONS] = options
 
+    def _edited_options(self, request: Json, edits: Edits) -> Json:
+        options = dict(request.get(_OPTIONS) or {})
+        if WHOLE_REQUEST in edits.removed and options.get("mode") == "implicit":
+            options["mode"] = "explicit"
+        if self.style != "openai":
+            # Older models refuse the options below.
+            return options
+        if edits.overrides:
+            options.pop("ttl", None)
+        if edits.only_at_markers:
+            options.setdefault("mode", "explicit")
+        # The caller's own breakpoints take their TTL from here.
+        if edits.ttl_seconds and (edits.overrides or not edits.keeps_markers):
+            options.setdefault("ttl", spell_duration(edits.ttl_seconds))
+        return options
+
 
 class Chat(_OpenAI):
-    conversation = "messages"
+    """Chat Completions."""
+
+    conversation_field = "messages"
     tag_role = "system"
     marker_styles = ("openai", "openrouter")
     parameters = (
@@ -159,20 +193,21 @@ class Chat(_OpenAI):
         return self.bare_turn(kind, item)
 
     def tool_name(self, tool: Json) -> str:
-        return str((tool.get(tool["type"]) or {}).get("name") or tool["type"])
+        definition = tool.get(tool["type"]) or {}
+        return str(definition.get("name") or tool["type"])
 
     def tagged_tool(self, tool: Json, tag: str) -> Json | None:
-        kind = tool["type"]
-        return {**tool, kind: with_tagged_description(tool[kind], tag)} if kind in ("function", "custom") else None
+        tool_type = tool["type"]
+        if tool_type not in ("function", "custom"):
+            return None
+        return {**tool, tool_type: with_tagged_description(tool[tool_type], tag)}
 
     def can_mark(self, piece: Piece, block: Json) -> bool:
         if block.get("type") == "text":
             return has_text(block)
-        return (
-            self.style == "openai"
-            and piece.kind != "tools"
-            and block.get("type") in ("image_url", "input_audio", "file")
-        )
+        if self.style != "openai" or piece.kind == "tools":
+            return False
+        return block.get("type") in ("image_url", "input_audio", "file")
 
     def ttl_problem(self, ttl_seconds: int | None) -> str | None:
         if self.style == "openai" and ttl_seconds not in (None, _HALF_HOUR):
@@ -181,50 +216,57 @@ class Chat(_OpenAI):
 
 
 class Responses(_OpenAI):
-    conversation = "input"
+    """The Responses API."""
+
+    conversation_field = "input"
     tag_role = "developer"
     marker_styles = ("openai",)
     parameters = ("tool_choice", "parallel_tool_calls", "text", "reasoning", "service_tier", "prompt")
 
     def items(self, request: Json) -> list[Any]:
         given = request.get("input")
-        return [{"role": "user", "content": given}] if isinstance(given, str) else as_list(given)
+        if isinstance(given, str):
+            return [{"role": "user", "content": given}]
+        return as_list(given)
 
     def read(self, request: Json) -> Prompt:
         prompt = super().read(request)
         if not request.get("instructions"):
             return prompt
         tools, *others = prompt.pieces
-        instructions = Piece("system", [], [self.text_block(request["instructions"])], [])
+        # The field is hashed, but it takes no marker and adds nothing to `input`.
+        instructions = Piece("system", source=[], canonical=[self.text_block(request["instructions"])], blocks=[])
         return Prompt(request, [tools, instructions, *others], prompt.first_turn + 1)
 
     def turn(self, item: Json) -> Piece:
-        kind = item.get("type")
-        if kind in ("function_call_output", "custom_tool_call_output"):
+        item_type = item.get("type")
+        if item_type in ("function_call_output", "custom_tool_call_output"):
             return self.piece("results", item, "output")
-        if item.get("role") in _KINDS and item.get("content"):
-            return self.piece(_KINDS[item["role"]], item, "content")
-        return self.bare_turn(
-            "results" if str(kind).endswith("_output") else _KINDS.get(item.get("role"), "reply"), item
-        )
+        role = item.get("role")
+        if role in _KINDS and item.get("content"):
+            return self.piece(_KINDS[role], item, "content")
+        if str(item_type).endswith("_output"):
+            return self.bare_turn("results", item)
+        return self.bare_turn(_KINDS.get(role, "reply"), item)
 
     def write(self, prompt: Prompt, edits: Edits) -> Json:
         request = prompt.request
-        instructions, untagged = request.get("instructions"), replace(edits, first_tag=None, second_tag=None)
+        instructions = request.get("instructions")
         if request.get("previous_response_id"):
             # The stored conversation has the tags of its first call, and new ones would pile up in it.
-            return super().write(prompt, untagged)
+            return super().write(prompt, replace(edits, first_tag=None, second_tag=None))
         if request.get("conversation"):
-            # Its first call looks like any other, so each is tagged in the one field that it does not store.
-            written = super().write(prompt, untagged)
+            # Its first call looks like any other, so every call is tagged, in the one field that it does not store.
+            written = super().write(prompt, replace(edits, first_tag=None, second_tag=None))
             if edits.first_tag or edits.second_tag:
-                written["instructions"] = "\n".join(filter(None, (edits.first_tag, instructions, edits.second_tag)))
+                lines = (edits.first_tag, instructions, edits.second_tag)
+                written["instructions"] = "\n".join(line for line in lines if line)
             return written
-        if self.marks or not (instructions and edits.first_tag):
-            return super().write(prompt, edits)
-        # With no breakpoints an entry can end anywhere, so the tag has to come before the instructions.
-        written = super().write(prompt, replace(edits, first_tag=None))
-        return written | {"instructions": f"{edits.first_tag}\n{instructions}"}
+        if instructions and edits.first_tag and not self.marks:
+            # With no breakpoints an entry can end anywhere, so the tag has to come before the instructions.
+            written = super().write(prompt, replace(edits, first_tag=None))
+            return written | {"instructions": f"{edits.first_tag}\n{instructions}"}
+        return super().write(prompt, edits)
 
     def tool_name(self, tool: Json) -> str:
         return str(tool.get("name") or tool.get("server_label") or tool["type"])
@@ -235,9 +277,9 @@ class Responses(_OpenAI):
         return None
 
     def can_mark(self, piece: Piece, block: Json) -> bool:
-        return (
-            has_text(block) if block.get("type") == "input_text" else block.get("type") in ("input_image", "input_file")
-        )
+        if block.get("type") == "input_text":
+            return has_text(block)
+        return block.get("type") in ("input_image", "input_file")
 
     def holds_prefix_elsewhere(self, request: Json) -> bool:
         return bool(request.get("previous_response_id") or request.get("conversation"))
@@ -246,9 +288,30 @@ class Responses(_OpenAI):
         return {"type": "input_text", "text": text}
 
 
-def _may_be_marked(block: Any) -> bool:
-    return type(block) is not dict or "cache_control" in block or _BREAKPOINT in block
+def _is_instruction(item: Any) -> bool:
+    return as_object(item).get("role") in _INSTRUCTING_ROLES
+
+
+def _default_ttl(request: Json) -> int:
+    """The TTL of the request's breakpoints that name none."""
+    return ttl_of(request.get(_OPTIONS), _HALF_HOUR)
+
+
+def _any_may_be_marked(blocks: Any) -> bool:
+    """False only if every block is a plain dict with no marker."""
+    return any(type(block) is not dict or "cache_control" in block or _BREAKPOINT in block for block in blocks)
+
+
+def _move_to_last_block(piece: Piece, message_marker: Any) -> None:
+    """Count a marker on a message as its last block's, unless that block has one of its own."""
+    if not message_marker or not piece.blocks:
+        return
+    last = len(piece.blocks) - 1
+    if piece.nested and last in piece.nested:
+        return
+    marked_block = {**piece.blocks[last], "cache_control": message_marker}
+    piece.add_nested(last, NestedMarkers(marked_block, [message_marker]))
 
 
 def _unmarked(node: Json) -> Json:
-    return {name: value for name, value in node.items() if name not in ("cache_control", _BREAKPOINT)}
+    return {name: value for name, value in node.items() if name not in _MARKER_FIELDS}
