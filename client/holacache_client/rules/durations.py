@@ -3,15 +3,20 @@
 import re
 
 _SECONDS = {"": 1, "s": 1, "m": 60, "h": 3600}
-_DURATION = re.compile(r"([1-9][0-9]{0,5}) *([smh]?)")
+_DURATION = re.compile(r"(?P<number>[1-9][0-9]{0,5}) *(?P<unit>[smh]?)")
 
 
 def parse_duration(value: object) -> int | None:
-    """In seconds, or None for what is no duration."""
+    """The duration in seconds, or None if the value is not a duration."""
     parts = _DURATION.fullmatch(str(value).strip().lower())
-    return int(parts[1]) * _SECONDS[parts[2]] if parts else None
+    if parts is None:
+        return None
+    return int(parts["number"]) * _SECONDS[parts["unit"]]
 
 
 def spell_duration(seconds: int) -> str:
-    unit = next(unit for unit in "hms" if seconds % _SECONDS[unit] == 0)
-    return f"{seconds // _SECONDS[unit]}{unit}"
+    """The duration in the largest unit that gives a whole number."""
+    for unit in ("h", "m"):
+        if seconds % _SECONDS[unit] == 0:
+            return f"{seconds // _SECONDS[unit]}{unit}"
+    return f"{seconds}s"

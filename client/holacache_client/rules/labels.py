@@ -1,24 +1,28 @@
-"""Labels are the only text that holacache stores, so their shape is what keeps prompts and secrets out."""
+"""What a label may be. Labels are the only text that holacache stores, so these checks keep prompts and secrets out."""
 
 import hashlib
 import re
 import unicodedata
 from functools import lru_cache
+from itertools import groupby
 
 from holacache_client.rules.errors import FieldError
 
+# The most characters in a name, such as an agent's; in an id, such as a session's; and in a model id.
 NAME_LENGTH = 64
 ID_LENGTH = 128
+MODEL_LENGTH = 256
 # Local servers that copy Chat Completions number their replies from a small range, which would merge different calls.
 SHORTEST_UNIQUE_ID = 16
-MODEL_LENGTH = 256
 
 _PUNCTUATION = "_.:-"
 _MODEL_PUNCTUATION = _PUNCTUATION + "/@[]"
+# A quick test that spares most labels the check of each character.
 _is_plain = re.compile(r"[A-Za-z0-9_.:-]+").fullmatch
 
 # More than this is a sentence, and may be a prompt.
 _MOST_WORDS = 5
+# The shortest text that the pattern below matches.
 _SHORTEST_CREDENTIAL = 20
 _find_credential = re.compile(
     r"""(?<![A-Za-z0-9])(?:
@@ -36,6 +40,7 @@ _find_credential = re.compile(
     re.VERBOSE | re.ASCII,
 ).search
 
+# Finds a URL, a file path or an email address.
 _find_location = re.compile(
     r"""^/ | // | :/ | (?:^|/)\.                    # a root, scheme, drive, or dotted folder
       | ^(?:www\.|file:|mailto:|data:|[a-z]:[^/]*/|(?:home|users|usr|tmp|var|etc|mnt|opt|src)/)
@@ -53,7 +58,7 @@ def check_label(field: str, text: str, limit: int = NAME_LENGTH, punctuation: st
     length = len(text)
     if not 0 < length <= limit:
         raise FieldError(field, f"must be 1 to {limit} characters long")
-    if not _is_plain(text) and not all(_is_label_character(c, punctuation) for c in text):
+    if not _is_plain(text) and not all(_is_label_character(character, punctuation) for character in text):
         raise FieldError(field, f"may hold only letters, digits and {' '.join(punctuation)}")
     if length >= _SHORTEST_CREDENTIAL and _find_credential(text):
         raise FieldError(field, "looks like a credential")
@@ -72,7 +77,10 @@ def as_label(text: str | None, limit: int = NAME_LENGTH) -> str | None:
     if text is None:
         return None
     try:
-        check_model("", text) if limit == MODEL_LENGTH else check_label("", text, limit)
+        if limit == MODEL_LENGTH:
+            check_model("", text)
+        else:
+            check_label("", text, limit)
     except FieldError:
         return hashlib.sha256(text.encode(errors="backslashreplace")).hexdigest()
     return text
@@ -80,11 +88,19 @@ def as_label(text: str | None, limit: int = NAME_LENGTH) -> str | None:
 
 def name_as_label(name: str) -> str | None:
     """Like `as_label`, but a name for people stays readable: "My Agent" becomes My-Agent."""
-    words = "".join(c if _is_label_character(c) else " " for c in name[: NAME_LENGTH + 1]).split()
-    is_a_name = len(name) <= NAME_LENGTH and 0 < len(words) <= _MOST_WORDS and not _find_location(name)
-    return as_label("-".join(words) if is_a_name else name)
+    if len(name) <= NAME_LENGTH and not _find_location(name):
+        words = _words_in(name)
+        if 0 < len(words) <= _MOST_WORDS:
+            return as_label("-".join(words))
+    return as_label(name)
+
+
+def _words_in(name: str) -> list[str]:
+    """The runs of characters that a label may hold."""
+    runs = groupby(name, key=_is_label_character)
+    return ["".join(characters) for is_allowed, characters in runs if is_allowed]
 
 
 def _is_label_character(character: str, punctuation: str = _PUNCTUATION) -> bool:
-    # Marks count as letters: Hindi and Thai cannot be spelled without them.
+    # Unicode's letters, marks and numbers. Hindi and Thai cannot be spelled without marks.
     return character in punctuation or unicodedata.category(character)[0] in "LMN"

@@ -8,44 +8,59 @@ from typing import Any, NamedTuple
 
 from holacache_client.rules.events import Event
 
+# Where reports disagree, the source of the higher rank wins.
 _SOURCE_RANK = {"otlp": 0, "import": 1, "client": 2}
 
 
 class Merged(NamedTuple):
+    """An event made from one or more reports of a call."""
+
     event: Event
     # The fields that a weaker source than the event's own supplied, and that source.
     borrowed: dict[str, str]
 
 
 def merge(first: Merged, second: Merged) -> Merged:
-    sources = (first.event.source or "client", second.event.source or "client")
-    strongest = max(sources, key=_SOURCE_RANK.__getitem__)
+    first_source = first.event.source or "client"
+    second_source = second.event.source or "client"
+    strongest = max(first_source, second_source, key=lambda source: _SOURCE_RANK[source])
     fields: dict[str, Any] = {"time": min(first.event.time, second.event.time), "source": strongest}
     borrowed: dict[str, str] = {}
+    reports = ((first, first_source), (second, second_source))
     for field in Event.__struct_fields__:
         if field in fields:
             continue
-        claims = [
-            (value, report.borrowed.get(field, source))
-            for report, source in zip((first, second), sources, strict=True)
-            if (value := getattr(report.event, field)) is not None
-        ]
-        if claims:
-            fields[field], source = max(claims, key=lambda claim: _strength(field, *claim))
-            if source != strongest:
-                borrowed[field] = source
+        candidates = []
+        for report, report_source in reports:
+            value = getattr(report.event, field)
+            if value is not None:
+                candidates.append((value, report.borrowed.get(field, report_source)))
+        if not candidates:
+            continue
+        value, source = max(candidates, key=lambda candidate: _strength(field, *candidate))
+        fields[field] = value
+        if source != strongest:
+            borrowed[field] = source
     return Merged(Event(**fields), borrowed)
 
 
 def _strength(field: str, value: Any, source: str) -> tuple[Any, ...]:
+    """A sort key for the values reported for one field. The value itself breaks ties, so order never matters."""
     rank = _SOURCE_RANK[source]
     if field == "usage":
+        # The report with the most output wins, whatever its source.
         counts = [_absent_lowest(count) for count in (value.cache_read, value.cache_write, value.uncached)]
-        return (_absent_lowest(value.output), rank, counts, sorted((value.cache_write_by_ttl or {}).items()))
+        split = sorted((value.cache_write_by_ttl or {}).items())
+        return (_absent_lowest(value.output), rank, counts, split)
     if field == "segments":
-        return (rank, len(value), [(s.id, s.hash, _absent_lowest(s.tokens), _absent_lowest(s.marked)) for s in value])
+        segments = [
+            (segment.id, segment.hash, _absent_lowest(segment.tokens), _absent_lowest(segment.marked))
+            for segment in value
+        ]
+        return (rank, len(value), segments)
     return (rank, value)
 
 
 def _absent_lowest(count: int | None) -> int:
+    """A sort key that puts an absent count below zero."""
     return -1 if count is None else count

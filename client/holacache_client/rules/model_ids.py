@@ -3,21 +3,32 @@
 import re
 from functools import lru_cache
 
-# Applied in order, each to the result of the one before: (providers, or None for all; what to remove).
-_DECORATIONS: tuple[tuple[frozenset[str] | None, re.Pattern[str]], ...] = tuple(
-    (frozenset(providers.split()) or None, re.compile(pattern))
-    for providers, pattern in (
-        ("", r"\[\w+\]$"),
-        ("anthropic openai azure deepseek", r"^(anthropic|openai|azure|azure_ai|deepseek)/"),
-        ("google vertex", r"^(.*/)?(models|gemini|google|vertex_ai|anthropic)/"),
-        ("bedrock", r"^(arn:.*:(foundation-model|inference-profile)/|bedrock/(converse/|invoke/)?)"),
-        ("bedrock", r"^(global|us|us-gov|eu|apac|au|ca|in|jp)\."),
-        ("openrouter", r"^openrouter/(?=.*/)"),
-        ("openrouter", r":(beta|thinking|nitro|floor|online|exacto)$"),
-        ("bedrock", r"-v\d+(:\w+)*$"),
-        ("", r"(-v\d+)?@(\d{8}|default|latest)$|-(\d{8}|\d{4}-\d\d-\d\d|latest)$"),
-        ("google vertex openrouter", r"-(00\d|preview(-\d\d-\d+)?)$"),
-    )
+
+class _Decoration:
+    """A part of a model id that does not change which model it is. With no providers named, it applies to all."""
+
+    def __init__(self, pattern: str, *providers: str) -> None:
+        self.pattern = re.compile(pattern)
+        self.providers = providers
+
+
+# Removed in order, each from the result of the one before.
+_DECORATIONS = (
+    # A context size, as in [1m].
+    _Decoration(r"\[\w+\]$"),
+    # A gateway's prefix, a resource's path or an ARN.
+    _Decoration(r"^(anthropic|openai|azure|azure_ai|deepseek)/", "anthropic", "openai", "azure", "deepseek"),
+    _Decoration(r"^(.*/)?(models|gemini|google|vertex_ai|anthropic)/", "google", "vertex"),
+    _Decoration(r"^(arn:.*:(foundation-model|inference-profile)/|bedrock/(converse/|invoke/)?)", "bedrock"),
+    # A region.
+    _Decoration(r"^(global|us|us-gov|eu|apac|au|ca|in|jp)\.", "bedrock"),
+    # OpenRouter's prefix and variants.
+    _Decoration(r"^openrouter/(?=.*/)", "openrouter"),
+    _Decoration(r":(beta|thinking|nitro|floor|online|exacto)$", "openrouter"),
+    # A version or a date.
+    _Decoration(r"-v\d+(:\w+)*$", "bedrock"),
+    _Decoration(r"(-v\d+)?@(\d{8}|default|latest)$|-(\d{8}|\d{4}-\d\d-\d\d|latest)$"),
+    _Decoration(r"-(00\d|preview(-\d\d-\d+)?)$", "google", "vertex", "openrouter"),
 )
 
 
@@ -25,7 +36,8 @@ _DECORATIONS: tuple[tuple[frozenset[str] | None, re.Pattern[str]], ...] = tuple(
 def spellings(provider: str, model: str) -> tuple[str, ...]:
     """`model` itself, then ever plainer forms: without context size, path, region, version and date."""
     names = [model, model.lower()]
-    for providers, decoration in _DECORATIONS:
-        if providers is None or provider in providers:
-            names.append(decoration.sub("", names[-1]))
-    return tuple(dict.fromkeys(filter(None, names)))
+    for decoration in _DECORATIONS:
+        if not decoration.providers or provider in decoration.providers:
+            names.append(decoration.pattern.sub("", names[-1]))
+    distinct = dict.fromkeys(names)
+    return tuple(name for name in distinct if name)

@@ -1,16 +1,33 @@
 """From what other tools call a provider to its id here."""
 
 _IDS = {
-    name: provider
-    for provider, names in {
-        "anthropic": "anthropic.messages anthropic_text",
-        "azure": "azure.ai.openai azure.ai.inference az.ai.openai az.ai.inference azure_ai azure_text azure.chat",
-        "bedrock": "aws aws.bedrock aws_bedrock amazon-bedrock bedrock_converse",
-        "google": "gcp.gemini gcp.gen_ai gemini google.generative-ai google_genai",
-        "openai": "openai.chat openai.responses text-completion-openai",
-        "vertex": "gcp.vertex_ai vertex_ai vertex_ai_beta vertexai google.vertex.chat",
-    }.items()
-    for name in names.split()
+    "anthropic.messages": "anthropic",
+    "anthropic_text": "anthropic",
+    "azure.ai.openai": "azure",
+    "azure.ai.inference": "azure",
+    "az.ai.openai": "azure",
+    "az.ai.inference": "azure",
+    "azure_ai": "azure",
+    "azure_text": "azure",
+    "azure.chat": "azure",
+    "aws": "bedrock",
+    "aws.bedrock": "bedrock",
+    "aws_bedrock": "bedrock",
+    "amazon-bedrock": "bedrock",
+    "bedrock_converse": "bedrock",
+    "gcp.gemini": "google",
+    "gcp.gen_ai": "google",
+    "gemini": "google",
+    "google.generative-ai": "google",
+    "google_genai": "google",
+    "openai.chat": "openai",
+    "openai.responses": "openai",
+    "text-completion-openai": "openai",
+    "gcp.vertex_ai": "vertex",
+    "vertex_ai": "vertex",
+    "vertex_ai_beta": "vertex",
+    "vertexai": "vertex",
+    "google.vertex.chat": "vertex",
 }
 
 

@@ -8,6 +8,7 @@ from msgspec import Meta, Struct
 
 from holacache_client.rules.errors import FieldError, field_error_from
 
+# Every count fits a signed 32-bit integer.
 COUNT_LIMIT = 2**31
 Count = Annotated[int, Meta(ge=0, lt=COUNT_LIMIT)]
 Seconds = Annotated[int, Meta(gt=0, lt=COUNT_LIMIT)]
@@ -15,7 +16,11 @@ UsageFormat = Literal[
     "holacache", "anthropic", "bedrock-converse", "openai-chat", "openai-responses", "gemini", "litellm"
 ]
 
-_FIVE_MINUTES, _HALF_HOUR, _HOUR, _TWELVE_HOURS = 300, 1800, 3600, 43200
+# The TTLs by which providers split their writes, in seconds.
+_FIVE_MINUTES = 300
+_HALF_HOUR = 1800
+_HOUR = 3600
+_TWELVE_HOURS = 43200
 
 
 class Usage(Struct, forbid_unknown_fields=True, omit_defaults=True, gc=False):
@@ -32,23 +37,32 @@ class Usage(Struct, forbid_unknown_fields=True, omit_defaults=True, gc=False):
         return (self.uncached or 0) + (self.cache_read or 0) + (self.cache_write or 0)
 
     def normalised(self) -> "Usage":
-        if self.cache_write_by_ttl is None:
-            return self
+        """The same counts, with the split in rising TTL order and without its empty entries."""
         split = self.cache_write_by_ttl
+        if split is None:
+            return self
+        # `filter` skips the counts that are None. It is faster than a generator, and ingest runs this for each event.
         if self.cache_write is not None and sum(filter(None, split.values())) > self.cache_write:
             raise FieldError("usage.cache_write_by_ttl", "adds up to more than cache_write")
-        return from_exclusive(
-            self.uncached, self.cache_read, self.cache_write, self.output, dict(sorted(split.items()))
-        )
+        rising = dict(sorted(split.items()))
+        return from_exclusive(self.uncached, self.cache_read, self.cache_write, self.output, rising)
 
 
-def _first(*counts: int | None) -> int | None:
+def _first_reported(*counts: int | None) -> int | None:
     """The count that one of several synonyms reports. Gateways zero the names that they do not use."""
-    return next((count for count in counts if count), 0 if 0 in counts else None)
+    for count in counts:
+        if count:
+            return count
+    if 0 in counts:
+        return 0
+    return None
 
 
 def _add(count: int | None, other: int | None) -> int | None:
-    return other if count is None else count + (other or 0)
+    """The sum, or None if neither count was reported."""
+    if count is None:
+        return other
+    return count + (other or 0)
 
 
 def from_exclusive(
@@ -58,17 +72,23 @@ def from_exclusive(
     output: int | None,
     split: Mapping[int, int | None] | None = None,
 ) -> Usage:
-    """`split` is in rising TTL order. Where it exceeds the write, the total holds and the longest TTL is cut."""
+    """Usage from an input count that leaves out the read and the write.
+
+    `split` is the write by TTL, in rising TTL order. If it exceeds the write, the longest TTL's share is cut.
+    """
     if not split:
         return Usage(uncached, read, write, output)
-    if write is None and any(tokens is not None for tokens in split.values()):
-        write = sum(filter(None, split.values()))
+    if write is None:
+        reported = [tokens for tokens in split.values() if tokens is not None]
+        if reported:
+            write = sum(reported)
     kept: dict[int, int | None] = {}
     room = write or 0
     for ttl, tokens in split.items():
         if tokens and room:
-            kept[ttl] = part = min(tokens, room)
-            room -= part
+            share = min(tokens, room)
+            kept[ttl] = share
+            room -= share
     return Usage(uncached, read, write, output, kept or None)
 
 
@@ -79,17 +99,24 @@ def from_inclusive(
     output: int | None,
     split: Mapping[int, int | None] | None = None,
 ) -> Usage:
-    """For an input total that contains the read and the write. Overlapping counts keep the read."""
+    """Usage from an input total that contains the read and the write. If they exceed it, the write is cut first."""
     if write is None and split:
-        write = sum(filter(None, split.values())) or None
+        write = sum(tokens for tokens in split.values() if tokens) or None
     if total is None:
         return from_exclusive(None, read, write, output, split)
-    read = read and min(read, total)
-    write = write and min(write, total - (read or 0))
-    return from_exclusive(total - (read or 0) - (write or 0), read, write, output, split)
+    uncached = total
+    if read:
+        read = min(read, uncached)
+        uncached -= read
+    if write:
+        write = min(write, uncached)
+        uncached -= write
+    return from_exclusive(uncached, read, write, output, split)
 
 
 class _EphemeralWrites(Struct, gc=False):
+    """A write, split by TTL under Anthropic's names. LiteLLM uses them too."""
+
     ephemeral_5m_input_tokens: Count | None = None
     ephemeral_30m_input_tokens: Count | None = None
     ephemeral_1h_input_tokens: Count | None = None
@@ -105,6 +132,8 @@ class _EphemeralWrites(Struct, gc=False):
 
 
 class _AnthropicCounts(Struct, gc=False):
+    """The counts that Anthropic gives for a whole call, and for each of its iterations."""
+
     input_tokens: Count | None = None
     cache_read_input_tokens: Count | None = None
     cache_creation_input_tokens: Count | None = None
@@ -112,7 +141,8 @@ class _AnthropicCounts(Struct, gc=False):
     cache_creation: _EphemeralWrites | None = None
 
     def counts(self) -> Usage:
-        write, split = self.cache_creation_input_tokens, self.cache_creation
+        write = self.cache_creation_input_tokens
+        split = self.cache_creation
         usage = Usage(self.input_tokens, self.cache_read_input_tokens, write, self.output_tokens)
         if split is None or write == 0:
             return usage
@@ -128,6 +158,8 @@ class _AnthropicIteration(_AnthropicCounts, gc=False):
 
 
 class _Anthropic(_AnthropicCounts, gc=False):
+    """The usage of Anthropic's Messages API."""
+
     iterations: list[_AnthropicIteration] | None = None
 
     def normalised(self) -> Usage:
@@ -135,18 +167,19 @@ class _Anthropic(_AnthropicCounts, gc=False):
         # Compaction is billed but missing from the top-level counts. Advisor turns are another model's.
         for iteration in self.iterations or ():
             if iteration.type == "compaction":
-                usage = _sum(usage, iteration.counts())
+                usage = _combined(usage, iteration.counts())
         return usage
 
 
-def _sum(usage: Usage, other: Usage) -> Usage:
-    split, more = usage.cache_write_by_ttl or {}, other.cache_write_by_ttl or {}
+def _combined(usage: Usage, other: Usage) -> Usage:
+    split = usage.cache_write_by_ttl or {}
+    other_split = other.cache_write_by_ttl or {}
     return from_exclusive(
         _add(usage.uncached, other.uncached),
         _add(usage.cache_read, other.cache_read),
         _add(usage.cache_write, other.cache_write),
         _add(usage.output, other.output),
-        {ttl: _add(split.get(ttl), more.get(ttl)) for ttl in sorted(split | more)},
+        {ttl: _add(split.get(ttl), other_split.get(ttl)) for ttl in sorted(split | other_split)},
     )
 
 
@@ -156,6 +189,8 @@ class _ConverseWrite(Struct, rename="camel", gc=False):
 
 
 class _Converse(Struct, rename="camel", gc=False):
+    """The usage of Bedrock's Converse API."""
+
     input_tokens: Count | None = None
     output_tokens: Count | None = None
     cache_read_input_tokens: Count | None = None
@@ -165,17 +200,17 @@ class _Converse(Struct, rename="camel", gc=False):
     cache_details: list[_ConverseWrite] | None = None
 
     def normalised(self) -> Usage:
-        split = self.cache_details and {
-            seconds: sum(write.input_tokens or 0 for write in self.cache_details if write.ttl == name)
-            for name, seconds in (("5m", _FIVE_MINUTES), ("1h", _HOUR))
-        }
-        return from_exclusive(
-            self.input_tokens,
-            _first(self.cache_read_input_tokens, self.cache_read_input_token_count),
-            _first(self.cache_write_input_tokens, self.cache_write_input_token_count),
-            self.output_tokens,
-            split or None,
-        )
+        read = _first_reported(self.cache_read_input_tokens, self.cache_read_input_token_count)
+        write = _first_reported(self.cache_write_input_tokens, self.cache_write_input_token_count)
+        split = None
+        if self.cache_details:
+            split = {_FIVE_MINUTES: 0, _HOUR: 0}
+            for detail in self.cache_details:
+                if detail.ttl == "5m":
+                    split[_FIVE_MINUTES] += detail.input_tokens or 0
+                elif detail.ttl == "1h":
+                    split[_HOUR] += detail.input_tokens or 0
+        return from_exclusive(self.input_tokens, read, write, self.output_tokens, split)
 
 
 class _OpenAIWrites(Struct, gc=False):
@@ -184,6 +219,8 @@ class _OpenAIWrites(Struct, gc=False):
 
 
 class _InputDetails(Struct, frozen=True, gc=False):
+    """OpenAI's breakdown of the input tokens."""
+
     cached_tokens: Count | None = None
     cache_write_tokens: Count | None = None
     cache_write_tokens_details: _OpenAIWrites | None = None
@@ -194,24 +231,31 @@ class _InputDetails(Struct, frozen=True, gc=False):
     def writes_by_ttl(self) -> dict[int, int | None] | None:
         if writes := self.cache_write_tokens_details:
             return {_HALF_HOUR: writes.ttl_30m_tokens, _TWELVE_HOURS: writes.ttl_12h_tokens}
-        return self.cache_creation_token_details.by_ttl() if self.cache_creation_token_details else None
+        if self.cache_creation_token_details:
+            return self.cache_creation_token_details.by_ttl()
+        return None
 
 
 _NO_DETAILS = _InputDetails()
 
 
 class _Responses(Struct, gc=False):
+    """The usage of OpenAI's Responses API."""
+
     input_tokens: Count | None = None
     output_tokens: Count | None = None
     input_tokens_details: _InputDetails | None = None
 
     def normalised(self) -> Usage:
         details = self.input_tokens_details or _NO_DETAILS
-        read, write = details.cached_tokens, details.cache_write_tokens
+        read = details.cached_tokens
+        write = details.cache_write_tokens
         return from_inclusive(self.input_tokens, read, write, self.output_tokens, details.writes_by_ttl())
 
 
 class _Chat(Struct, gc=False):
+    """The usage of Chat Completions, and of the APIs that copy it."""
+
     prompt_tokens: Count | None = None
     completion_tokens: Count | None = None
     prompt_tokens_details: _InputDetails | None = None
@@ -223,18 +267,20 @@ class _Chat(Struct, gc=False):
 
     def normalised(self) -> Usage:
         details = self.prompt_tokens_details or self.prompt_token_details or _NO_DETAILS
-        read = details.cached_tokens or _first(
-            details.cached_tokens, self.prompt_cache_hit_tokens, self.cached_tokens, self.num_cached_tokens
-        )
+        read = details.cached_tokens
+        if not read:
+            read = _first_reported(read, self.prompt_cache_hit_tokens, self.cached_tokens, self.num_cached_tokens)
         write = details.cache_write_tokens
         return from_inclusive(self.prompt_tokens, read, write, self.completion_tokens, details.writes_by_ttl())
 
 
 class _LiteLLM(Struct, gc=False):
+    """LiteLLM's usage. Its `prompt_tokens` contains the read and the write, even for Claude."""
+
     prompt_tokens: Count | None = None
     completion_tokens: Count | None = None
     prompt_tokens_details: _InputDetails | None = None
-    # Repeats of the details under Anthropic's names, and like them inside `prompt_tokens`.
+    # These repeat the details under Anthropic's names. They too are counted in `prompt_tokens`.
     cache_read_input_tokens: Count | None = None
     cache_creation_input_tokens: Count | None = None
 
@@ -242,15 +288,17 @@ class _LiteLLM(Struct, gc=False):
         details = self.prompt_tokens_details or _NO_DETAILS
         return from_inclusive(
             self.prompt_tokens,
-            _first(details.cached_tokens, self.cache_read_input_tokens),
-            _first(details.cache_write_tokens, details.cache_creation_tokens, self.cache_creation_input_tokens),
+            _first_reported(details.cached_tokens, self.cache_read_input_tokens),
+            _first_reported(
+                details.cache_write_tokens, details.cache_creation_tokens, self.cache_creation_input_tokens
+            ),
             self.completion_tokens,
             details.writes_by_ttl(),
         )
 
 
 class _Gemini(Struct, gc=False):
-    """Camel case is the wire's spelling, and snake case the Python SDK's."""
+    """Gemini's usage. Camel case is the wire's spelling, and snake case the Python SDK's."""
 
     promptTokenCount: Count | None = None
     cachedContentTokenCount: Count | None = None
@@ -266,17 +314,20 @@ class _Gemini(Struct, gc=False):
     total_token_count: Count | None = None
 
     def normalised(self) -> Usage:
-        prompt = _first(self.promptTokenCount, self.prompt_token_count)
-        read = _first(self.cachedContentTokenCount, self.cached_content_token_count)
-        output = _first(self.candidatesTokenCount, self.candidates_token_count)
+        prompt = _first_reported(self.promptTokenCount, self.prompt_token_count)
+        read = _first_reported(self.cachedContentTokenCount, self.cached_content_token_count)
+        output = _first_reported(self.candidatesTokenCount, self.candidates_token_count)
         thoughts = self.thoughtsTokenCount or self.thoughts_token_count
         if prompt is None:
             return Usage(None, read, None, _add(output, thoughts))
         # Gemini omits zeros.
-        read, output = min(read or 0, prompt), output or 0
-        total_input = prompt + (self.toolUsePromptTokenCount or self.tool_use_prompt_token_count or 0)
+        read = min(read or 0, prompt)
+        output = output or 0
+        tool_use_prompt = self.toolUsePromptTokenCount or self.tool_use_prompt_token_count or 0
+        total_input = prompt + tool_use_prompt
+        reported_total = self.totalTokenCount or self.total_token_count
         # Some replies already count the thoughts among the candidates, and then the total adds up without them.
-        if total_input + output != (self.totalTokenCount or self.total_token_count):
+        if total_input + output != reported_total:
             output += thoughts or 0
         return Usage(total_input - read, read, None, output)
 
@@ -305,7 +356,9 @@ def decode_usage(usage_format: str, text: bytes | msgspec.Raw) -> Usage | None:
     usage: Usage = reported.normalised()
     if max(usage.uncached or 0, usage.cache_read or 0, usage.cache_write or 0, usage.output or 0) >= COUNT_LIMIT:
         raise FieldError("usage", "adds up to a count of 2^31 or more")
-    return None if usage == _NOTHING else usage
+    if usage == _NOTHING:
+        return None
+    return usage
 
 
 def normalise_usage(usage_format: UsageFormat, usage: Mapping[str, Any]) -> Usage:
