@@ -1,4 +1,4 @@
-"""Takes a call's id, usage and fate from the provider's reply or stream, and nothing else."""
+"""Takes a call's id, usage and status from the provider's reply or stream, and nothing else."""
 
 from collections.abc import Mapping
 from typing import Any
@@ -6,12 +6,17 @@ from typing import Any
 from holacache_client.planning.dialects import Api
 from holacache_client.rules.events import Status
 
+# The types of the events that end a stream, well or badly.
 _ENDINGS = frozenset({"message_stop", "response.completed", "response.incomplete"})
 _FAILURES = frozenset({"error", "response.failed"})
 _GEMINI_TIERS = {"ON_DEMAND_PRIORITY": "priority", "ON_DEMAND_FLEX": "flex"}
+# The field in which an API's stream events wrap what a whole reply has at its top level.
+_BODY_FIELDS = {"anthropic": "message", "openai-responses": "response", "bedrock-converse": "metadata"}
 
 
 class Reply:
+    """What the provider has said of one call so far."""
+
     def __init__(self, api: Api) -> None:
         self.api = api
         self.id: str | None = None
@@ -29,29 +34,44 @@ class Reply:
         if usage.get("speed") == "fast":
             return "fast"
         tier = self._tier or usage.get("service_tier") or usage.get("serviceTier")
-        tier = tier or _GEMINI_TIERS.get(usage.get("trafficType", ""))
-        return tier.lower() if isinstance(tier, str) else None
+        if not tier:
+            tier = _GEMINI_TIERS.get(usage.get("trafficType", ""))
+        if not isinstance(tier, str):
+            return None
+        return tier.lower()
 
     def take(self, data: Mapping[str, Any]) -> None:
-        """A whole reply, or one event of a stream."""
-        kind = data.get("type")
-        inner = {"anthropic": "message", "openai-responses": "response", "bedrock-converse": "metadata"}.get(self.api)
-        body = data[inner] if inner and isinstance(data.get(inner), Mapping) else data
+        """Read a whole reply, or one event of a stream."""
+        event_type = data.get("type")
+        body = data
+        body_field = _BODY_FIELDS.get(self.api)
+        if body_field and isinstance(data.get(body_field), Mapping):
+            body = data[body_field]
+
         self.id = body.get("id") or body.get("responseId") or body.get("response_id") or self.id
         usage = body.get("usage") or body.get("usageMetadata") or body.get("usage_metadata") or {}
         # Counts in a stream are running totals, and a later event may leave one out or null.
-        self.usage.update({name: count for name, count in usage.items() if count is not None})
+        for name, count in usage.items():
+            if count is not None:
+                self.usage[name] = count
         self._tier = body.get("service_tier") or (body.get("serviceTier") or {}).get("type") or self._tier
-        if kind in _FAILURES or body.get("error") or body.get("status") == "failed":
+
+        ends_converse_stream = self.api == "bedrock-converse" and "metadata" in data
+        if event_type in _FAILURES or body.get("error") or body.get("status") == "failed":
             self.status = "failed"
         elif body.get("status") == "cancelled":
             self.status = "cancelled"
-        elif kind in _ENDINGS or (self.api == "bedrock-converse" and "metadata" in data):
+        elif event_type in _ENDINGS or ends_converse_stream:
             self.status = self.status or "ok"
+
         choices = data.get("choices") or data.get("candidates") or ()
-        if any(each.get("finish_reason") or each.get("finishReason") for each in choices):
+        if any(choice.get("finish_reason") or choice.get("finishReason") for choice in choices):
             self.answered = True
 
     def status_at_end(self) -> Status:
-        """For a stream that ran out. One that stops short of its ending was cut."""
-        return self.status or ("ok" if self.answered or (self.api == "gemini" and self.usage) else "failed")
+        """The status of a stream that has run out. One that stops short of its ending was cut, and has failed."""
+        if self.status:
+            return self.status
+        if self.answered or (self.api == "gemini" and self.usage):
+            return "ok"
+        return "failed"

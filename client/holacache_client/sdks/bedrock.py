@@ -3,6 +3,8 @@
 import io
 import json
 from collections.abc import Callable, Iterator
+from functools import partial
+from http import HTTPStatus
 from typing import Any
 
 from holacache_client.calls.plan import Plan
@@ -12,6 +14,7 @@ from holacache_client.sdks import thinking
 from holacache_client.sdks.hooks import Hooks
 from holacache_client.sdks.watchers import finish_with, take_json
 
+# Where Converse takes a model's own fields, such as `thinking`.
 _EXTRA_FIELDS = "additionalModelRequestFields"
 
 
@@ -20,20 +23,17 @@ def wrap(client: Any, hooks: Hooks) -> Any:
     wrapped = object.__new__(type(client))
     vars(wrapped).update(vars(client))
 
-    def send(operation: str, parameters: Json) -> Any:
-        return type(client)._make_api_call(wrapped, operation, parameters)
-
     def make_api_call(operation_name: str, api_params: Json) -> Any:
+        send = partial(type(client)._make_api_call, wrapped, operation_name)
         plan = None
         with hooks.notices.contained("read a request"):
             plan, api_params = _planned(hooks, operation_name, api_params)
         if plan is None:
-            return send(operation_name, api_params)
+            return send(api_params)
         try:
-            response = _send_mending(plan, api_params, lambda parameters: send(operation_name, parameters))
+            response = _send_with_thinking_retry(plan, api_params, send)
             if operation_name == "InvokeModel":
-                content = response["body"].read()
-                response["body"] = type(response["body"])(io.BytesIO(content), len(content))
+                content = _peek_at_body(response)
         except BaseException as error:
             plan.fail(error)
             raise
@@ -53,36 +53,55 @@ def wrap(client: Any, hooks: Hooks) -> Any:
 
 
 def _planned(hooks: Hooks, operation: str, parameters: Json) -> tuple[Plan | None, Json]:
+    """The plan, or None for a call that holacache does not govern, and the parameters to send."""
     if operation in ("Converse", "ConverseStream"):
         plan = hooks.start("bedrock-converse", "bedrock", parameters["modelId"], parameters)
         return plan, plan.request
-    if operation in ("InvokeModel", "InvokeModelWithResponseStream") and isinstance(
-        parameters.get("body"), str | bytes
-    ):
-        body = json.loads(parameters["body"])
-        if "anthropic_version" in body:
-            body = with_marks_restored(body)
-            plan = hooks.start("anthropic", "bedrock", parameters["modelId"], body)
-            return plan, parameters if plan.request is body else parameters | {"body": json.dumps(plan.request)}
-    return None, parameters
+    if operation not in ("InvokeModel", "InvokeModelWithResponseStream"):
+        return None, parameters
+    if not isinstance(parameters.get("body"), str | bytes):
+        return None, parameters
+    body = json.loads(parameters["body"])
+    if "anthropic_version" not in body:
+        return None, parameters
+    body = with_marks_restored(body)
+    plan = hooks.start("anthropic", "bedrock", parameters["modelId"], body)
+    if plan.request is body:
+        return plan, parameters
+    return plan, parameters | {"body": json.dumps(plan.request)}
 
 
-def _send_mending(plan: Plan, parameters: Json, send: Callable[[Json], Any]) -> Any:
+def _send_with_thinking_retry(plan: Plan, parameters: Json, send: Callable[[Json], Any]) -> Any:
+    """Send the call, and send it once more if Claude refuses its thinking blocks because of a tag of ours."""
     is_converse = plan.reply.api == "bedrock-converse"
-    fields = (parameters.get(_EXTRA_FIELDS) or {}) if is_converse else plan.request
+    fields = plan.request
+    if is_converse:
+        fields = parameters.get(_EXTRA_FIELDS) or {}
     try:
         return send(parameters)
     except Exception as error:
-        if not thinking.is_ours_to_mend(plan, str(error), fields):
+        if not thinking.should_resend(plan, str(error), fields):
             raise
-    fields = thinking.dropping_stale_blocks(fields) | {
-        "anthropic_beta": [*fields.get("anthropic_beta", ()), thinking.BETA]
-    }
-    return send(parameters | ({_EXTRA_FIELDS: fields} if is_converse else {"body": json.dumps(fields)}))
+    betas = [*fields.get("anthropic_beta", ()), thinking.BETA]
+    fields = thinking.dropping_stale_blocks(fields) | {"anthropic_beta": betas}
+    if is_converse:
+        return send(parameters | {_EXTRA_FIELDS: fields})
+    return send(parameters | {"body": json.dumps(fields)})
+
+
+def _peek_at_body(response: Json) -> bytes:
+    """Read the response's body, and leave an unread one in its place for the caller."""
+    body = response["body"]
+    content: bytes = body.read()
+    response["body"] = type(body)(io.BytesIO(content), len(content))
+    return content
 
 
 def _watch(plan: Plan, stream: Any) -> None:
-    frames, parser, close = stream._event_generator, stream._parser, stream._raw_stream.close
+    """Hook botocore's `EventStream`, so that the plan sees each event, and how the stream ends."""
+    frames = stream._event_generator
+    parser = stream._parser
+    close_raw_stream = stream._raw_stream.close
 
     def watched_frames() -> Iterator[Any]:
         try:
@@ -95,7 +114,7 @@ def _watch(plan: Plan, stream: Any) -> None:
     class WatchedParser:
         def parse(self, frame: Json, shape: Any) -> Any:
             event = parser.parse(frame, shape)
-            if frame["status_code"] != 200:
+            if frame["status_code"] != HTTPStatus.OK:
                 plan.finish("failed")
             elif "chunk" in event:
                 take_json(plan, event["chunk"].get("bytes", b""))
@@ -105,9 +124,11 @@ def _watch(plan: Plan, stream: Any) -> None:
                 plan.finish(plan.reply.status)
             return event
 
-    def closed() -> None:
+    def close() -> None:
         plan.finish("cancelled")
-        close()
+        close_raw_stream()
 
     plan.is_streaming = True
-    stream._event_generator, stream._parser, stream.close = watched_frames(), WatchedParser(), closed
+    stream._event_generator = watched_frames()
+    stream._parser = WatchedParser()
+    stream.close = close

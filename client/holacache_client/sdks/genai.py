@@ -15,7 +15,7 @@ from holacache_client.planning.sensitive import with_marks_restored
 from holacache_client.sdks.hooks import Hooks
 from holacache_client.sdks.watchers import finish_with, take_json
 
-_GENERATION = re.compile(r"(?:.*/)?([^/]+):(?:streamG|g)enerateContent(?:\?.*)?")
+_GENERATION_PATH = re.compile(r"(?:.*/)?(?P<model>[^/]+):(?:generateContent|streamGenerateContent)(?:\?.*)?")
 
 
 def wrap(client: Any, hooks: Hooks) -> Any:
@@ -27,32 +27,53 @@ def wrap(client: Any, hooks: Hooks) -> Any:
 
 
 def _with_models(client: Any, api_client: "_ApiClient", scopes: Scopes) -> Any:
-    wrapped, kind = copy.copy(client), type(client)
+    """A copy of a sync or async client, whose models and chats call through `api_client`."""
+    wrapped = copy.copy(client)
+    client_class = type(client)
 
     def chats(self: Any) -> Any:
-        factory = kind.chats.fget(self)
-        create = factory.create
-        factory.create = lambda **options: _keeping_scope(create(**options), "send_message_stream", scopes)
+        factory = client_class.chats.fget(self)
+        create_chat = factory.create
+
+        def create(**options: Any) -> Any:
+            return _keeping_scope(create_chat(**options), "send_message_stream", scopes)
+
+        factory.create = create
         return factory
 
-    # A client closes its connections when it is collected. The copy shares them, so it must not.
-    members = {"__del__": lambda self: None, "__module__": kind.__module__, "chats": property(chats)}
-    wrapped.__class__ = type(kind.__name__, (kind,), members)
-    wrapped._models = _keeping_scope(type(client.models)(api_client), "generate_content_stream", scopes)
+    members = {
+        # A client closes its connections when it is collected. The copy shares them, so it must not.
+        "__del__": lambda self: None,
+        "__module__": client_class.__module__,
+        "chats": property(chats),
+    }
+    wrapped.__class__ = type(client_class.__name__, (client_class,), members)
+    models = type(client.models)(api_client)
+    wrapped._models = _keeping_scope(models, "generate_content_stream", scopes)
     return wrapped
 
 
-def _keeping_scope(owner: Any, name: str, scopes: Scopes) -> Any:
-    """These streams send nothing until they are read, which may be in another scope than the one that made them."""
-    method = getattr(owner, name)
+def _keeping_scope(owner: Any, method_name: str, scopes: Scopes) -> Any:
+    """Make the streams of one of `owner`'s methods run in the scope in which they were made. Returns `owner`.
 
+    These streams send nothing until they are read, which may be in another scope.
+    """
+    method = getattr(owner, method_name)
+
+    @functools.wraps(method)
     def stream(*arguments: Any, **keywords: Any) -> Any:
-        return _read_within(method(*arguments, **keywords), scopes, scopes.current())
+        chunks = method(*arguments, **keywords)
+        return _read_within(chunks, scopes, scopes.current())
 
+    @functools.wraps(method)
     async def stream_async(*arguments: Any, **keywords: Any) -> Any:
-        return _read_within_async(await method(*arguments, **keywords), scopes, scopes.current())
+        chunks = await method(*arguments, **keywords)
+        return _read_within_async(chunks, scopes, scopes.current())
 
-    setattr(owner, name, functools.wraps(method)(stream_async if inspect.iscoroutinefunction(method) else stream))
+    if inspect.iscoroutinefunction(method):
+        setattr(owner, method_name, stream_async)
+    else:
+        setattr(owner, method_name, stream)
     return owner
 
 
@@ -77,16 +98,20 @@ async def _read_within_async(chunks: AsyncGenerator[Any, None], scopes: Scopes, 
 
 
 class _ApiClient:
+    """Stands in for the SDK's API client. It plans and watches model calls, and passes on all else."""
+
     def __init__(self, original: Any, hooks: Hooks) -> None:
         # Held, so that the original's connections stay open for as long as any copy or chat is in use.
         self._original = original
-        self._inner, self._hooks = original._api_client, hooks
+        self._inner = original._api_client
+        self._hooks = hooks
 
     def __getattr__(self, name: str) -> Any:
         return getattr(self._inner, name)
 
     def request(self, method: str, path: str, body: Json, *options: Any, **keywords: Any) -> Any:
-        if (plan := self._start(path, body)) is None:
+        plan = self._plan(path, body)
+        if plan is None:
             return self._inner.request(method, path, body, *options, **keywords)
         try:
             response = self._inner.request(method, path, plan.request, *options, **keywords)
@@ -97,7 +122,8 @@ class _ApiClient:
         return response
 
     async def async_request(self, method: str, path: str, body: Json, *options: Any, **keywords: Any) -> Any:
-        if (plan := self._start(path, body)) is None:
+        plan = self._plan(path, body)
+        if plan is None:
             return await self._inner.async_request(method, path, body, *options, **keywords)
         try:
             response = await self._inner.async_request(method, path, plan.request, *options, **keywords)
@@ -108,12 +134,15 @@ class _ApiClient:
         return response
 
     def request_streamed(self, method: str, path: str, body: Json, *options: Any, **keywords: Any) -> Any:
-        plan = self._start(path, body)
-        chunks = self._inner.request_streamed(method, path, plan.request if plan else body, *options, **keywords)
-        return _watched(plan, chunks) if plan else chunks
+        plan = self._plan(path, body)
+        if plan is None:
+            return self._inner.request_streamed(method, path, body, *options, **keywords)
+        chunks = self._inner.request_streamed(method, path, plan.request, *options, **keywords)
+        return _watched(plan, chunks)
 
     async def async_request_streamed(self, method: str, path: str, body: Json, *options: Any, **keywords: Any) -> Any:
-        if (plan := self._start(path, body)) is None:
+        plan = self._plan(path, body)
+        if plan is None:
             return await self._inner.async_request_streamed(method, path, body, *options, **keywords)
         try:
             chunks = await self._inner.async_request_streamed(method, path, plan.request, *options, **keywords)
@@ -123,11 +152,12 @@ class _ApiClient:
         plan.is_streaming = True
         return _watched_async(plan, chunks)
 
-    def _start(self, path: str, body: Json) -> Plan | None:
+    def _plan(self, path: str, body: Json) -> Plan | None:
+        """None for a request that is not a model call, or that cannot be read."""
         with self._hooks.notices.contained("read a request"):
-            if call := _GENERATION.fullmatch(path):
+            if call := _GENERATION_PATH.fullmatch(path):
                 provider = "vertex" if self._inner.vertexai else "google"
-                return self._hooks.start("gemini", provider, call[1], with_marks_restored(body))
+                return self._hooks.start("gemini", provider, call["model"], with_marks_restored(body))
         return None
 
 
@@ -156,4 +186,7 @@ async def _watched_async(plan: Plan, chunks: AsyncIterator[Any]) -> AsyncIterato
 
 def _interrupted(plan: Plan, error: BaseException) -> None:
     # The stream has no closing event, so a reader may well stop at the chunk that ends the answer.
-    plan.finish("ok") if isinstance(error, GeneratorExit) and plan.reply.answered else plan.fail(error)
+    if isinstance(error, GeneratorExit) and plan.reply.answered:
+        plan.finish("ok")
+    else:
+        plan.fail(error)

@@ -1,3 +1,5 @@
+"""What an SDK's wrapper needs from the `Holacache` that made it."""
+
 from collections.abc import Callable
 from typing import NamedTuple
 
@@ -9,7 +11,7 @@ from holacache_client.planning.prompt import Json
 
 
 class Hooks(NamedTuple):
-    # Takes the API, the provider that the client seems to call, the model and the request.
+    # Plans a call. It takes the API, the provider that the client seems to call, the model and the request.
     start: Callable[[Api, str, str, Json], Plan]
     notices: Notices
     scopes: Scopes

@@ -10,14 +10,21 @@ from holacache_client.planning.prompt import Json
 BETA = "thinking-binding-controls-2026-08-01"
 
 
-def is_ours_to_mend(plan: Plan, refusal: str, fields: Json) -> bool:
-    """`fields` is the part of the request that holds `thinking`. A caller who set the option has chosen."""
+def should_resend(plan: Plan, refusal: str, fields: Json) -> bool:
+    """Whether a tag of ours may have caused this refusal. `fields` is the part of the request that holds `thinking`."""
     thinking = fields.get("thinking") or {}
     if "bound to a different conversation" not in refusal:
         return False
-    return "block_binding" not in thinking and thinking.get("type") != "disabled" and plan.owns_prefix_change()
+    if "block_binding" in thinking:
+        # The caller has chosen what happens to such blocks.
+        return False
+    if thinking.get("type") == "disabled":
+        return False
+    return plan.owns_prefix_change()
 
 
 def dropping_stale_blocks(fields: Json) -> Json:
+    """A copy of `fields` with the option that drops the thinking blocks that no longer match."""
+    thinking = fields.get("thinking") or {"type": "adaptive"}
     binding = {"block_binding": {"prefix_mismatch_behavior": "drop_block"}}
-    return fields | {"thinking": (fields.get("thinking") or {"type": "adaptive"}) | binding}
+    return fields | {"thinking": thinking | binding}
