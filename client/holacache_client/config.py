@@ -10,6 +10,7 @@ from holacache_client.notices import logger
 from holacache_client.rules.durations import parse_duration
 
 POLICIES = ("designed", "within_run", "off")
+# By the first word of a model's name.
 _VENDORS = {"claude": "anthropic", "gpt": "openai", "gemini": "google", "deepseek": "deepseek"}
 
 
@@ -25,25 +26,32 @@ class CachePolicy:
         return self.policy != "off"
 
     def emits_markers(self, *, agent_is_ambient: bool, provider_is_paid_write: bool) -> bool:
-        """An ambient agent would pay for writes that it never reads."""
+        """Whether this seat's calls are marked. An ambient agent would pay for writes that it never reads."""
         return self.enabled and not (agent_is_ambient and provider_is_paid_write)
 
 
 @dataclass(frozen=True)
 class CacheConfig:
+    """One agent's local cache settings."""
+
     agent: str | None
-    # Whether the file has its say as a layer, as a broken one does and one with no block does not.
+    # Whether the file counts as a policy layer. A broken file does, and one with no `cache:` block does not.
     governs: bool = False
     agent_is_ambient: bool = False
     _providers: frozenset[str] = frozenset()
     _seats: dict[str, CachePolicy] = field(default_factory=dict)
 
     def cache_policy_for(self, seat: str | None) -> CachePolicy:
-        listed = self._seats.get(str(seat), CachePolicy()) if seat is not None else CachePolicy()
+        """The seat's policy in the file, unless the environment overrides it. An unknown seat or policy is off."""
+        if seat is None:
+            return CachePolicy()
+        listed = self._seats.get(str(seat), CachePolicy())
         override = self._override(seat)
         if override is None:
             return listed
-        return CachePolicy(override if override in POLICIES else "off", listed.ttl_seconds)
+        if override not in POLICIES:
+            override = "off"
+        return CachePolicy(override, listed.ttl_seconds)
 
     def paid_write_providers(self) -> frozenset[str]:
         return self._providers
@@ -59,15 +67,20 @@ class CacheConfig:
         if not self.governs and self._override(seat) is None:
             return None
         policy = self.cache_policy_for(seat)
-        settings: dict[str, Any] = {"strategy": policy.policy} if policy.enabled else {"mode": "off"}
-        if policy.enabled and mode_is_unset:
-            settings["mode"] = "automatic"
-        if policy.enabled and policy.ttl_seconds:
-            settings["ttl_seconds"] = policy.ttl_seconds
+        settings: dict[str, Any] = {}
+        if policy.enabled:
+            settings["strategy"] = policy.policy
+            if mode_is_unset:
+                settings["mode"] = "automatic"
+            if policy.ttl_seconds:
+                settings["ttl_seconds"] = policy.ttl_seconds
+        else:
+            settings["mode"] = "off"
         entry = {"ambient": self.agent_is_ambient, "defaults": settings}
         return {"paid_write_providers": sorted(self._providers), "agents": {self.agent: entry}}
 
     def _override(self, seat: str | None) -> str | None:
+        """The policy that the variable AGENT_CACHE_SEAT names, if it is set."""
         if self.agent is None or seat is None:
             return None
         variable = re.sub(r"[^A-Z0-9]", "_", f"{self.agent}_CACHE_{seat}".upper())
@@ -86,81 +99,133 @@ def load_cache_config(path: str | os.PathLike[str] | None, *, agent: str | None 
 
 
 def read_cache_config(path: Path, agent: str | None) -> CacheConfig:
-    """Raises a ValueError that quotes nothing of the file."""
+    """Read a file. If it cannot be used, raise a ValueError that quotes nothing of it."""
     try:
-        return _from_file(path.expanduser(), agent)
+        return _ConfigFile(path.expanduser()).read(agent)
     except Exception as error:
         raise ValueError(_cause(error)) from None
 
 
 def listed_seats(config: CacheConfig) -> dict[str, CachePolicy]:
-    """As the file has them, whatever the environment says."""
+    """The seats as the file has them, whatever the environment says."""
     return config._seats
 
 
-class _Broken(ValueError):
-    pass
+class _InvalidConfig(ValueError):
+    """The file is YAML, but its `cache:` block is wrong. The message is safe to show."""
 
 
-def _from_file(path: Path, agent: str | None) -> CacheConfig:
-    import yaml
+class _ConfigFile:
+    """Reads the `cache:` block of one file.
 
-    # Only our block is built, so tags in the others, such as !env, cannot break it.
-    loader = yaml.SafeLoader(path.read_bytes())
-    root = loader.get_single_node()
-    if root is None:
-        return CacheConfig(agent)
+    It works on YAML's nodes and builds values only for that block, so tags elsewhere, such as !env, cannot break it.
+    """
 
-    def entries(node: Any, where: str, only: str | None = None) -> dict[str, Any]:
-        """By the keys as they were typed, so that a seat may be called `on` or `1`."""
-        if node.tag.endswith(":null"):
-            return {}
-        if not isinstance(node, yaml.MappingNode):
-            raise _Broken(f"line {node.start_mark.line + 1}: {where} must be a mapping")
-        typed = [key.value for key, _ in node.value if only in (None, key.value)]
-        if repeated := next((name for name in typed if typed.count(name) > 1 and name != "<<"), None):
-            raise _Broken(f"{where} has {repeated} twice")
-        loader.flatten_mapping(node)
-        return {key.value: value for key, value in node.value if only in (None, key.value)}
+    def __init__(self, path: Path) -> None:
+        import yaml
 
-    def seat_policy(name: str, node: Any) -> CachePolicy:
-        fields = entries(node, f"cache.seats.{name}") if isinstance(node, yaml.MappingNode) else {"policy": node}
-        given = {key: loader.construct_object(value, deep=True) for key, value in fields.items()}
-        # YAML reads an unquoted off as false.
-        policy = "off" if given.get("policy") is False else str(given.get("policy")).strip().lower()
+        self._path = path
+        self._loader = yaml.SafeLoader(path.read_bytes())
+
+    def read(self, agent: str | None) -> CacheConfig:
+        root = self._loader.get_single_node()
+        if root is None:
+            return CacheConfig(agent)
+        block = self._entries(root, "the file", only="cache").get("cache")
+        if block is None:
+            return CacheConfig(agent)
+
+        fields = self._entries(block, "cache")
+        seat_nodes = {}
+        if "seats" in fields:
+            seat_nodes = self._entries(fields.pop("seats"), "cache.seats")
+        values = self._values(fields)
+        unknown = values.keys() - {"ambient", "paid_write_providers"}
+        if unknown:
+            raise _InvalidConfig(
+                f"cache.{min(unknown)} is not known; the fields are ambient, paid_write_providers and seats"
+            )
+        is_ambient = _ambient_flag(values.get("ambient"))
+        providers = _provider_names(values.get("paid_write_providers"))
+        seats = {name: self._seat_policy(name, node) for name, node in seat_nodes.items()}
+        return CacheConfig(agent, governs=True, agent_is_ambient=is_ambient, _providers=providers, _seats=seats)
+
+    def _seat_policy(self, name: str, node: Any) -> CachePolicy:
+        """Read a seat, which is a mapping or only a policy's name. A wrong one is logged, and is off."""
+        fields = {"policy": node}
+        if _is_mapping(node):
+            fields = self._entries(node, f"cache.seats.{name}")
+        given = self._values(fields)
+        policy = str(given.get("policy")).strip().lower()
+        if given.get("policy") is False:
+            # YAML reads an unquoted off as false.
+            policy = "off"
         ttl = parse_duration(given.get("ttl"))
-        if policy in POLICIES and given.keys() <= {"policy", "ttl"} and (ttl or given.get("ttl") is None):
+        ttl_is_valid = ttl is not None or given.get("ttl") is None
+        fields_are_known = given.keys() <= {"policy", "ttl"}
+        if policy in POLICIES and ttl_is_valid and fields_are_known:
             return CachePolicy(policy, ttl)
+        line = node.start_mark.line + 1
         expected = f"a policy ({', '.join(POLICIES)}) and at most a ttl, such as 5m or 1h"
-        logger.warning(
-            "holacache: %s, line %d: seat %s is off. It takes %s.", path, node.start_mark.line + 1, name, expected
-        )
+        logger.warning("holacache: %s, line %d: seat %s is off. It takes %s.", self._path, line, name, expected)
         return CachePolicy()
 
-    block = entries(root, "the file", only="cache").get("cache")
-    if block is None:
-        return CacheConfig(agent)
-    fields = entries(block, "cache")
-    seats = entries(fields.pop("seats"), "cache.seats") if "seats" in fields else {}
-    values = {name: loader.construct_object(node, deep=True) for name, node in fields.items()}
-    ambient, providers = values.pop("ambient", None), values.pop("paid_write_providers", None) or []
-    providers = [providers] if isinstance(providers, str) else providers
-    if values:
-        raise _Broken(f"cache.{min(values)} is not known; the fields are ambient, paid_write_providers and seats")
-    if str(ambient).lower() not in ("true", "false", "none"):
-        raise _Broken("cache.ambient must be true or false")
-    if not isinstance(providers, list) or not all(isinstance(name, str) for name in providers):
-        raise _Broken("cache.paid_write_providers must be a list of names")
-    policies = {name: seat_policy(name, node) for name, node in seats.items()}
-    names = frozenset(name.strip().lower() for name in providers)
-    return CacheConfig(agent, True, str(ambient).lower() == "true", names, policies)
+    def _entries(self, node: Any, where: str, only: str | None = None) -> dict[str, Any]:
+        """A mapping's nodes, by the keys as they were typed, so that a seat may be called `on` or `1`.
+
+        With `only`, every other key is ignored.
+        """
+        if node.tag.endswith(":null"):
+            return {}
+        if not _is_mapping(node):
+            raise _InvalidConfig(f"line {node.start_mark.line + 1}: {where} must be a mapping")
+        names = [key.value for key, _ in node.value if only in (None, key.value)]
+        if repeated := _first_repeated(names):
+            raise _InvalidConfig(f"{where} has {repeated} twice")
+        self._loader.flatten_mapping(node)
+        return {key.value: value for key, value in node.value if only in (None, key.value)}
+
+    def _values(self, nodes: dict[str, Any]) -> dict[str, Any]:
+        return {name: self._loader.construct_object(node, deep=True) for name, node in nodes.items()}
+
+
+def _is_mapping(node: Any) -> bool:
+    import yaml
+
+    return isinstance(node, yaml.MappingNode)
+
+
+def _first_repeated(names: list[str]) -> str | None:
+    for name in names:
+        # YAML's merge key may come more than once.
+        if name != "<<" and names.count(name) > 1:
+            return name
+    return None
+
+
+def _ambient_flag(value: object) -> bool:
+    spelled = str(value).lower()
+    if spelled not in ("true", "false", "none"):
+        raise _InvalidConfig("cache.ambient must be true or false")
+    return spelled == "true"
+
+
+def _provider_names(value: object) -> frozenset[str]:
+    """Read a list of names, or a single name."""
+    if not value:
+        return frozenset()
+    if isinstance(value, str):
+        value = [value]
+    if not isinstance(value, list) or not all(isinstance(name, str) for name in value):
+        raise _InvalidConfig("cache.paid_write_providers must be a list of names")
+    return frozenset(name.strip().lower() for name in value)
 
 
 def _cause(error: Exception) -> str:
-    """PyYAML's own message quotes the line, and the file may hold keys."""
+    """Why the file cannot be used. PyYAML's own message will not do: it quotes the line, and the file may hold keys."""
     if mark := getattr(error, "problem_mark", None):
         return f"line {mark.line + 1} is not valid YAML"
-    if isinstance(error, _Broken):
+    if isinstance(error, _InvalidConfig):
         return str(error)
     if hasattr(error, "encoding"):
         return "it is not text in UTF-8"

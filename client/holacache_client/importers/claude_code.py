@@ -23,23 +23,48 @@ def open_log(path: Path) -> JsonLines:
 
 
 def _event_in(line: dict[str, Any]) -> dict[str, Any] | None:
-    """A sub-agent's usage is repeated in a user line's `toolUseResult`, which is no call."""
-    message = line.get("message")
-    if line.get("type") != "assistant" or not isinstance(message, dict) or message.get("model") == _SYNTHETIC:
+    """The fields of the line's event, or None if the line is not a call."""
+    # A sub-agent's usage is repeated in a user line's `toolUseResult`, which is not a call.
+    if line.get("type") != "assistant":
         return None
-    usage, session, sub_agent = message.get("usage"), line.get("sessionId"), line.get("agentId")
+    message = line.get("message")
+    if not isinstance(message, dict) or message.get("model") == _SYNTHETIC:
+        return None
+    usage = message.get("usage")
     if not isinstance(usage, dict):
         return None
     return {
         "id": message.get("id"),
         "provider_request_id": line.get("requestId"),
         "time": line.get("timestamp"),
-        "provider": _PROVIDER_BY_ID_PREFIX.get(str(message.get("id"))[: len("msg_bdrk_")], "anthropic"),
+        "provider": _provider(str(message.get("id"))),
         "model": message.get("model"),
         "agent": _AGENT,
-        "run": session,
-        "session": f"{session}:{sub_agent}" if session and sub_agent else session,
-        "service_tier": "fast" if usage.get("speed") == "fast" else usage.get("service_tier"),
+        "run": line.get("sessionId"),
+        "session": _session(line),
+        "service_tier": _service_tier(usage),
         "usage_format": "anthropic",
         "usage": usage,
     }
+
+
+def _provider(message_id: str) -> str:
+    for prefix, provider in _PROVIDER_BY_ID_PREFIX.items():
+        if message_id.startswith(prefix):
+            return provider
+    return "anthropic"
+
+
+def _session(line: dict[str, Any]) -> Any:
+    """Each sub-agent counts as a session of its own."""
+    session = line.get("sessionId")
+    sub_agent = line.get("agentId")
+    if session and sub_agent:
+        return f"{session}:{sub_agent}"
+    return session
+
+
+def _service_tier(usage: dict[str, Any]) -> Any:
+    if usage.get("speed") == "fast":
+        return "fast"
+    return usage.get("service_tier")
