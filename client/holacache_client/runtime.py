@@ -4,6 +4,7 @@ import atexit
 import os
 import time
 from contextlib import suppress
+from http import HTTPStatus
 from typing import Any
 from weakref import WeakSet
 
@@ -22,10 +23,13 @@ from holacache_client.state.leases import Leases
 WAIT_SECONDS = 1.8
 
 _running: set["Runtime"] = set()
+# The runtimes whose locks are held for the fork that is under way.
 _forking: list["Runtime"] = []
 
 
 class Runtime:
+    """Owns the state file, the link to the server, and the two loops that poll and send."""
+
     def __init__(
         self, url: str, key: str, state_dir: str | os.PathLike[str] | None, agent: str | None, threads: bool, limit: int
     ) -> None:
@@ -36,45 +40,58 @@ class Runtime:
         self._database = Database(state_folder(state_dir), self.notices)
         credential = self._server.credential if self._server else ""
         self.call_log = CallLog(self._database, self.notices, credential, agent, limit)
-        self._poller = self._server and Poller(self._server, Leases(self._database, credential), self.notices)
+
+        # Polling and sending each have a thread, so that a slow upload never delays a revocation.
+        self._loops: list[Loop] = []
+        self._poller: Poller | None = None
+        self._polling: Loop | None = None
+        if self._server:
+            self._poller = Poller(self._server, Leases(self._database, credential), self.notices)
+            self._polling = Loop("fetch the policy", self._poller.poll, self.notices, threads)
+            self._loops.append(self._polling)
         sender = Sender(self._server, self._database, self.call_log, self.notices)
-        # Two threads, so that a slow upload never delays a revocation.
         self._sending = Loop("send events", sender.work, self.notices, threads)
-        self._polling = self._poller and Loop("fetch the policy", self._poller.poll, self.notices, threads)
-        self._loops = [loop for loop in (self._polling, self._sending) if loop]
+        self._loops.append(self._sending)
+
         _running.add(self)
-        must_wait = self._polling is not None and not self.current()[1]
-        if self._polling and must_wait:
-            # The poll below is the first.
+        if self._polling and not self._has_lease():
+            # There is no policy to start with, so wait for the first poll. The thread must not make one before it.
             self._polling.due = deadline
-        for loop in self._loops:
-            loop.start()
-        if self._polling and must_wait:
+            self._start_loops()
             self._polling.run_now(deadline - time.monotonic())
+        else:
+            self._start_loops()
 
     def current(self) -> tuple[Bundle | None, bool]:
-        return self._poller.current() if self._poller else (None, False)
+        """The bundle, and whether its lease holds."""
+        if self._poller is None:
+            return None, False
+        return self._poller.current()
 
     def ready(self, seconds: float) -> bool:
-        if polling := self._polling:
-            is_due = not polling.threaded and time.monotonic() >= polling.due
-            if is_due or not self.current()[1]:
-                polling.run_now(seconds)
-        return self.current()[1]
+        """Whether a lease holds, after a poll if one is needed."""
+        if self._polling and (self._polling.is_waiting_to_be_run() or not self._has_lease()):
+            self._polling.run_now(seconds)
+        return self._has_lease()
 
     def flush(self, seconds: float) -> bool:
+        """Send the events that wait. Returns whether none are left."""
         deadline = time.monotonic() + seconds
         self._sending.run_now(seconds)
-        if self._polling and not self._polling.threaded and self._polling.due <= time.monotonic() < deadline:
+        if self._polling and self._polling.is_waiting_to_be_run() and time.monotonic() < deadline:
             self._polling.run_now(deadline - time.monotonic())
-        with suppress(Unavailable):
-            return self.call_log.counts()[0] == 0
-        return False
+        try:
+            return self.call_log.counts().waiting == 0
+        except Unavailable:
+            return False
 
     def served_run(self, run: str, deadline: float) -> dict[str, Any]:
+        """The server's summary of a run, or an empty dict if it cannot be had."""
+        if self._server is None:
+            return {}
         with suppress(Unreachable, ValueError):
-            response = self._server and self._server.ask("GET", f"runs/{run}", deadline)
-            if response and response.status_code == 200:
+            response = self._server.ask("GET", f"runs/{run}", deadline)
+            if response.status_code == HTTPStatus.OK:
                 return dict(response.json())
         return {}
 
@@ -94,7 +111,16 @@ class Runtime:
         if self._server:
             self._server.close()
 
+    def _has_lease(self) -> bool:
+        _, is_leased = self.current()
+        return is_leased
+
+    def _start_loops(self) -> None:
+        for loop in self._loops:
+            loop.start()
+
     def _server_at(self, url: str, key: str) -> Server | None:
+        """None, with a notice, if the URL or the key cannot be used."""
         if not url.startswith(("http://", "https://")):
             self.notices.once("url", "HOLACACHE_URL must be set, and start with http:// or https://.")
         elif not (key and key.isascii() and key.isprintable()):
@@ -110,11 +136,11 @@ class Runtime:
             plan.disown()
         if self._server:
             self._server.forget_connections()
-        for loop in self._loops:
-            loop.start()
+        self._start_loops()
 
 
 def _before_fork() -> None:
+    # In a fixed order, so that two threads that fork at once cannot deadlock.
     runtimes = sorted(_running, key=id)
     for runtime in runtimes:
         runtime._database.before_fork()
@@ -122,7 +148,8 @@ def _before_fork() -> None:
 
 
 def _after_fork(in_child: bool) -> None:
-    runtimes, _forking[:] = list(_forking), []
+    runtimes = list(_forking)
+    _forking.clear()
     for runtime in runtimes:
         runtime._database.after_fork()
         if in_child:
@@ -139,5 +166,7 @@ def _close_all() -> None:
 
 if hasattr(os, "register_at_fork"):
     os.register_at_fork(
-        before=_before_fork, after_in_parent=lambda: _after_fork(False), after_in_child=lambda: _after_fork(True)
+        before=_before_fork,
+        after_in_parent=lambda: _after_fork(in_child=False),
+        after_in_child=lambda: _after_fork(in_child=True),
     )

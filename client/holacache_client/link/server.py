@@ -1,3 +1,5 @@
+"""HTTP requests to the holacache server."""
+
 import hashlib
 import time
 from typing import TYPE_CHECKING, Any
@@ -5,11 +7,12 @@ from typing import TYPE_CHECKING, Any
 if TYPE_CHECKING:
     import httpx2
 
+# A choice: the timeout of a request whose deadline is further off.
 _LONGEST_WAIT_SECONDS = 10
 
 
 class Unreachable(Exception):
-    pass
+    """No response came from the server in time."""
 
 
 class Server:
@@ -21,13 +24,16 @@ class Server:
         self._client: httpx2.Client | None = self._connect()
 
     def fingerprint(self, name: str) -> str:
-        """Stands for a key or a workspace at this server, and at no other."""
+        """A hash that stands for a key or a workspace at this server, and at no other."""
         return hashlib.sha256(f"{self.url} {name}".encode()).hexdigest()
 
     def ask(self, method: str, path: str, deadline: float, **options: Any) -> "httpx2.Response":
+        """Make a request to the API. `deadline` is by the monotonic clock."""
         import httpx2
 
-        client = self._client = self._client or self._connect()
+        # Another thread may close the server meanwhile, so this request keeps its own reference.
+        client = self._client or self._connect()
+        self._client = client
         timeout = min(deadline - time.monotonic(), _LONGEST_WAIT_SECONDS)
         if timeout <= 0:
             raise Unreachable("no time is left")
@@ -37,11 +43,12 @@ class Server:
             raise Unreachable(type(error).__name__) from None
 
     def forget_connections(self) -> None:
-        """In a child process: they are the parent's."""
+        """Drop the connections without closing them. A child process does this, because they are the parent's."""
         self._client = None
 
     def close(self) -> None:
-        client, self._client = self._client, None
+        client = self._client
+        self._client = None
         if client:
             client.close()
 

@@ -6,13 +6,20 @@ import threading
 import time
 from collections.abc import Iterator
 from contextlib import closing, contextmanager, suppress
+from datetime import UTC, datetime
 from pathlib import Path
 
 from holacache_client.notices import Notices
 
 FILE_NAME = "prompt-cache.sqlite3"
+# Choices: how long a model call waits for a lock, how long other work waits, and how long the first opening is tried.
 _BUSY_SECONDS = 0.01
+_PATIENT_SECONDS = 1
 _FIRST_OPEN_SECONDS = 0.5
+
+# The low byte of one of SQLite's extended result codes is its primary code.
+_PRIMARY_CODE_MASK = 0xFF
+_TRANSIENT = (sqlite3.SQLITE_BUSY, sqlite3.SQLITE_LOCKED, sqlite3.SQLITE_PROTOCOL)
 _UNWRITABLE = (sqlite3.SQLITE_READONLY, sqlite3.SQLITE_CANTOPEN, sqlite3.SQLITE_FULL, sqlite3.SQLITE_IOERR)
 
 # One list of statements for each version. Add to it, and never edit a released entry.
@@ -40,13 +47,19 @@ class Unavailable(Exception):
 
 
 class Database:
+    """One connection, which threads take turns to use. Where the file cannot be used, state is in memory."""
+
     def __init__(self, folder: Path | None, notices: Notices) -> None:
-        self.path = folder and folder / FILE_NAME
+        self.path: Path | None = None
+        if folder:
+            self.path = folder / FILE_NAME
         self._notices = notices
-        self._lock, self._checkpointing = threading.Lock(), threading.Lock()
+        self._lock = threading.Lock()
+        self._checkpoint_lock = threading.Lock()
         self._connection: sqlite3.Connection | None = None
+        # Of the file that was last opened.
         self._inode: int | None = None
-        # Processes that start together all try to create the tables.
+        # Processes that start together all try to create the tables, so opening may take several tries.
         deadline = time.monotonic() + _FIRST_OPEN_SECONDS
         while self._connection is None and time.monotonic() < deadline:
             with suppress(Unavailable), self.reading():
@@ -54,11 +67,16 @@ class Database:
 
     @contextmanager
     def reading(self, patient: bool = True) -> Iterator[sqlite3.Connection]:
-        """Model calls are not patient, and nor is a finaliser, whose own thread may hold the lock."""
-        if not self._lock.acquire(timeout=1 if patient else _BUSY_SECONDS):
+        """Lend the connection, and turn any error of the file into `Unavailable`.
+
+        A model call passes `patient=False`, to wait only briefly. So does a finaliser, whose thread may hold the lock.
+        """
+        timeout = _PATIENT_SECONDS if patient else _BUSY_SECONDS
+        if not self._lock.acquire(timeout=timeout):
             raise Unavailable
         try:
-            self._connection = self._connection or self._open()
+            if self._connection is None:
+                self._connection = self._open()
             yield self._connection
         except (sqlite3.Error, OSError) as error:
             self._recover(error)
@@ -68,32 +86,40 @@ class Database:
 
     @contextmanager
     def writing(self, patient: bool = True) -> Iterator[sqlite3.Connection]:
+        """Like `reading`, within a transaction."""
         with self.reading(patient) as connection, connection:
             connection.execute("BEGIN IMMEDIATE")
             yield connection
 
     def checkpoint(self) -> None:
-        """It waits for the disk, so it has a connection of its own and is never left to a model call's commit."""
+        """Copy the write-ahead log into the file.
+
+        That waits for the disk, so it has a connection of its own and is never left to a model call's commit.
+        """
         if self.path is None:
             return
         address = f"{self.path.absolute().as_uri()}?mode=rw"
-        with self._checkpointing, suppress(sqlite3.Error), closing(sqlite3.connect(address, 0, uri=True)) as connection:
+        with (
+            self._checkpoint_lock,
+            suppress(sqlite3.Error),
+            closing(sqlite3.connect(address, timeout=0, uri=True)) as connection,
+        ):
             connection.execute("PRAGMA wal_checkpoint(PASSIVE)")
 
     def release_file(self) -> None:
-        """The next use opens it again."""
+        """Close the file. The next use opens it again."""
         with self._lock:
             self._close_file()
 
     def before_fork(self) -> None:
-        """SQLite's locks go wrong in a child that inherits a connection."""
-        self._checkpointing.acquire()
+        """Close the file until `after_fork`, because SQLite's locks go wrong in a child that inherits a connection."""
+        self._checkpoint_lock.acquire()
         self._lock.acquire()
         self._close_file()
 
     def after_fork(self) -> None:
         self._lock.release()
-        self._checkpointing.release()
+        self._checkpoint_lock.release()
 
     def _close_file(self) -> None:
         if self._connection and self.path:
@@ -103,16 +129,9 @@ class Database:
 
     def _open(self) -> sqlite3.Connection:
         if self.path:
-            self.path.parent.mkdir(mode=0o700, parents=True, exist_ok=True)
-            # Not opened where it exists: closing a file drops the locks that this process's connections hold on it.
-            with suppress(FileExistsError):
-                self.path.touch(0o600, exist_ok=False)
-            status = self.path.stat()
-            if status.st_mode & 0o077:
-                self.path.chmod(0o600)
-            self._inode = status.st_ino
+            self._inode = _ensure_private_file(self.path)
         connection = sqlite3.connect(
-            self.path or ":memory:", _BUSY_SECONDS, isolation_level=None, check_same_thread=False
+            self.path or ":memory:", timeout=_BUSY_SECONDS, isolation_level=None, check_same_thread=False
         )
         try:
             # Safe against a killed process. A power cut may lose the last events, and never the file.
@@ -125,36 +144,54 @@ class Database:
         return connection
 
     def _recover(self, error: Exception) -> None:
-        code = getattr(error, "sqlite_errorcode", 0) & 0xFF
-        if self.path is None or code in (sqlite3.SQLITE_BUSY, sqlite3.SQLITE_LOCKED, sqlite3.SQLITE_PROTOCOL):
+        """Make the next use work: with a new file if this one is damaged, or in memory if it cannot be written."""
+        code = getattr(error, "sqlite_errorcode", 0) & _PRIMARY_CODE_MASK
+        if self.path is None or code in _TRANSIENT:
             return
         self._close_file()
+        if code in _UNWRITABLE or isinstance(error, OSError):
+            self._fall_back_to_memory(getattr(error, "strerror", None) or str(error))
+            return
         try:
-            if code in _UNWRITABLE or isinstance(error, OSError):
-                raise OSError(getattr(error, "strerror", None) or str(error))
-            # Damage, or tables that are not ours.
+            # Any other error means damage, or tables that are not ours.
             self._set_aside(self.path)
         except OSError as cause:
-            fix = "Set HOLACACHE_STATE_DIR to a folder that can be written."
-            self._notices.once("state", f"{self.path} cannot be used ({cause}), so state is in memory only. {fix}")
-            self.path = None
+            self._fall_back_to_memory(str(cause))
+
+    def _fall_back_to_memory(self, cause: str) -> None:
+        fix = "Set HOLACACHE_STATE_DIR to a folder that can be written."
+        self._notices.once("state", f"{self.path} cannot be used ({cause}), so state is in memory only. {fix}")
+        self.path = None
 
     def _set_aside(self, path: Path) -> None:
-        # Another process may have replaced the file already.
+        """Rename a corrupt file, unless another process has replaced it already."""
         with suppress(FileNotFoundError):
-            if path.stat().st_ino == self._inode:
-                kept = (
-                    f"{path}.corrupt-{time.strftime('%Y%m%dT%H%M%S', time.gmtime())}{time.time_ns() % 10**9 // 1000:06}"
-                )
-                for companion in ("-wal", "-shm"):
-                    with suppress(FileNotFoundError):
-                        Path(f"{path}{companion}").rename(f"{kept}{companion}")
-                path.rename(kept)
-                self._notices.once(kept, f"{path} is corrupt. It is kept as {kept}, and the client starts afresh.")
+            if path.stat().st_ino != self._inode:
+                return
+            kept = f"{path}.corrupt-{datetime.now(UTC):%Y%m%dT%H%M%S%f}"
+            for companion in ("-wal", "-shm"):
+                with suppress(FileNotFoundError):
+                    Path(f"{path}{companion}").rename(f"{kept}{companion}")
+            path.rename(kept)
+            self._notices.once(kept, f"{path} is corrupt. It is kept as {kept}, and the client starts afresh.")
+
+
+def _ensure_private_file(path: Path) -> int:
+    """See that the file exists, and that only its owner may use it. Returns its inode."""
+    path.parent.mkdir(mode=0o700, parents=True, exist_ok=True)
+    # Not opened where it exists: closing a file drops the locks that this process's connections hold on it.
+    with suppress(FileExistsError):
+        path.touch(0o600, exist_ok=False)
+    status = path.stat()
+    is_open_to_others = status.st_mode & 0o077
+    if is_open_to_others:
+        path.chmod(0o600)
+    return status.st_ino
 
 
 def _version(connection: sqlite3.Connection) -> int:
-    return int(connection.execute("PRAGMA user_version").fetchone()[0])
+    (version,) = connection.execute("PRAGMA user_version").fetchone()
+    return int(version)
 
 
 def _migrate(connection: sqlite3.Connection) -> None:
@@ -170,6 +207,7 @@ def _migrate(connection: sqlite3.Connection) -> None:
 
 
 def state_folder(given: str | os.PathLike[str] | None) -> Path | None:
+    """The folder given, or else HOLACACHE_STATE_DIR, or else the platform's usual one. None if there is none."""
     import platformdirs
 
     try:

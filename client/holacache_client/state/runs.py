@@ -1,3 +1,5 @@
+"""The summary of one run."""
+
 from collections import Counter
 from decimal import Decimal
 from typing import Any, get_args
@@ -26,17 +28,19 @@ class RunSummary(Struct, frozen=True, kw_only=True):
 
 
 def summarise(run: str, rows: list[Any], served: dict[str, Any]) -> RunSummary:
-    outcomes, tokens = dict.fromkeys(get_args(Outcome), 0), dict.fromkeys(_TOKEN_CLASSES, 0)
-    bypasses, invalidations = Counter[str](), Counter[str]()
-    for outcome, bypass_reason, invalidation_reason, calls, *sums in rows:
+    """Add up the rows of `CallLog.calls_of`. `served` is the server's summary of the run, and may be empty."""
+    outcomes = dict.fromkeys(get_args(Outcome), 0)
+    tokens = dict.fromkeys(_TOKEN_CLASSES, 0)
+    bypasses = Counter[str]()
+    invalidations = Counter[str]()
+    for outcome, bypass_reason, invalidation_reason, calls, *token_sums in rows:
         outcomes[outcome] += calls
         if outcome == "bypassed":
             bypasses[bypass_reason] += calls
         if invalidation_reason:
             invalidations[invalidation_reason] += calls
-        for name, count in zip(_TOKEN_CLASSES, sums, strict=True):
+        for name, count in zip(_TOKEN_CLASSES, token_sums, strict=True):
             tokens[name] += int(count)
-    cost, savings = served.get("input_cost_usd"), served.get("savings_usd")
     return RunSummary(
         run=run,
         calls=sum(outcomes.values()),
@@ -47,6 +51,12 @@ def summarise(run: str, rows: list[Any], served: dict[str, Any]) -> RunSummary:
         tokens=tokens,
         bypass_reasons=dict(bypasses),
         invalidation_reasons=dict(invalidations),
-        input_cost_usd=None if cost is None else Decimal(cost),
-        savings_usd=None if savings is None else Decimal(savings),
+        input_cost_usd=_money(served.get("input_cost_usd")),
+        savings_usd=_money(served.get("savings_usd")),
     )
+
+
+def _money(amount: str | None) -> Decimal | None:
+    if amount is None:
+        return None
+    return Decimal(amount)
