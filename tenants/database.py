@@ -9,7 +9,7 @@ from django.db import connection, transaction
 
 @contextmanager
 def snapshot() -> Iterator[None]:
-    """Several reads that see one moment, and hold up no writer."""
+    """Let several reads see the database at one moment, without blocking any writer."""
     if connection.in_atomic_block:
         yield
     elif connection.vendor == "postgresql":
@@ -19,22 +19,30 @@ def snapshot() -> Iterator[None]:
     else:
         connection.ensure_connection()
         sqlite: Any = connection
-        usual, sqlite.transaction_mode = sqlite.transaction_mode, "DEFERRED"
+        usual_mode = sqlite.transaction_mode
+        # A deferred transaction takes no write lock while it only reads.
+        sqlite.transaction_mode = "DEFERRED"
         try:
             with transaction.atomic():
                 yield
         finally:
-            sqlite.transaction_mode = usual
+            sqlite.transaction_mode = usual_mode
 
 
 def delete_tenant_row(tenant_id: int) -> None:
-    """Foreign keys are checked at the commit, by when the rows that refer to it must be gone."""
+    """Delete only the tenant's own row.
+
+    Foreign keys are checked at the commit, so the rows that refer to it must be gone by then.
+    """
     with connection.cursor() as cursor:
         cursor.execute("DELETE FROM tenants_tenant WHERE id = %s", [tenant_id])
 
 
 def fetch_one_prepared(sql: str, parameters: list[Any]) -> Any:
-    """For a query that every request makes. PostgreSQL would take longer to plan it than to run it."""
+    """Fetch one row, by a prepared statement on PostgreSQL.
+
+    This is for a query that every request makes, which PostgreSQL would take longer to plan than to run.
+    """
     cursor = connection.cursor()
     if connection.vendor == "postgresql":
         from psycopg import Cursor

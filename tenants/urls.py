@@ -1,3 +1,5 @@
+"""This app's API routes."""
+
 from django.urls import include, path
 
 from tenants.bundle import api as bundle

@@ -1,1 +1,1 @@
-"""What all routes share: keys and roles, input checks, problem documents, pages and the schema."""
+"""What all routes share: keys and roles, input checks, problem documents, pagination and the schema."""

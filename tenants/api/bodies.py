@@ -13,60 +13,96 @@ from django.http import HttpRequest
 from holacache_client.rules.errors import FieldError
 from tenants.errors import Refused, TooLarge, Unsupported
 
+# A choice: the limit for every route that does not set its own.
 MAX_BODY_BYTES = 256 * 1024
+# A choice: a refused body that is larger than this is left unread.
 _MOST_DISCARDED_BYTES = 16 * 1024 * 1024
-_ESCAPES = re.compile(rb"\\(?:\\|u[dD][89abAB]\w\w\\u[dD][c-fC-F]\w\w|(?P<lone>u[dD][89a-fA-F]\w\w))")
+_DISCARD_CHUNK_BYTES = 64 * 1024
+
+# The first two branches match what must be skipped, so that the third finds only true lone surrogates.
+_ESCAPES = re.compile(
+    rb"""
+    \\(?:
+        \\                                            # an escaped backslash
+      | u[dD][89abAB]\w\w \\u[dD][c-fC-F]\w\w         # a whole surrogate pair
+      | (?P<lone>u[dD][89a-fA-F]\w\w)                 # half of a pair
+    )
+    """,
+    re.VERBOSE,
+)
 _find_surrogate = re.compile(rb"\\u[dD][89a-fA-F]").search
 
 
 def read_body(request: HttpRequest, limit: int) -> bytes:
-    """The body after decompression."""
+    """The body after decompression. One of more than `limit` bytes is refused."""
     too_large = TooLarge(FieldError("body", f"is larger than {limit // 1024} KiB, after decompression"))
-    declared = request.headers.get("Content-Length", "")
-    if declared.isdecimal() and int(declared) > limit:
+    declared_length = request.headers.get("Content-Length", "")
+    if declared_length.isdecimal() and int(declared_length) > limit:
         raise too_large
-    # Django takes a chunked body, which has no Content-Length, for an empty one.
-    stream = request.META["wsgi.input"] if "chunked" in request.headers.get("Transfer-Encoding", "") else request
-    body: bytes = stream.read(limit + 1)
-    # After the read, since a body that is left unread ends the connection.
+
+    # One byte more than the limit shows whether the body goes past it.
+    body: bytes
+    if "chunked" in request.headers.get("Transfer-Encoding", ""):
+        # Django takes a chunked body, which has no Content-Length, for an empty one.
+        body = request.META["wsgi.input"].read(limit + 1)
+    else:
+        body = request.read(limit + 1)
+
+    # This is checked after the read, since a body that is left unread ends the connection.
     encoding = request.headers.get("Content-Encoding", "").strip().lower()
     if encoding not in ("", "identity", "gzip"):
         raise Unsupported(FieldError("Content-Encoding", "must be gzip, or absent"))
     if encoding == "gzip" and len(body) <= limit:
-        try:
-            body = gzip.GzipFile(fileobj=io.BytesIO(body)).read(limit + 1)
-        except (OSError, EOFError, zlib.error):
-            raise Refused(FieldError("body", "is not whole gzip data, though Content-Encoding says so")) from None
+        body = _gunzip(body, limit + 1)
     if len(body) > limit:
         raise too_large
     return body.removeprefix(codecs.BOM_UTF8)
 
 
+def _gunzip(compressed: bytes, max_bytes: int) -> bytes:
+    try:
+        return gzip.GzipFile(fileobj=io.BytesIO(compressed)).read(max_bytes)
+    except (OSError, EOFError, zlib.error):
+        raise Refused(FieldError("body", "is not whole gzip data, though Content-Encoding says so")) from None
+
+
 def discard_body(request: HttpRequest) -> None:
-    """A body that is left unread ends the connection, and then the sender may not see why it was refused."""
-    declared = request.headers.get("Content-Length", "")
-    if declared.isdecimal() and int(declared) <= _MOST_DISCARDED_BYTES:
-        while request.read(64 * 1024):
+    """Read a refused body and throw it away.
+
+    A body that is left unread ends the connection, and then the sender may not see why it was refused.
+    """
+    declared_length = request.headers.get("Content-Length", "")
+    if declared_length.isdecimal() and int(declared_length) <= _MOST_DISCARDED_BYTES:
+        while request.read(_DISCARD_CHUNK_BYTES):
             pass
 
 
 def without_lone_surrogates(body: bytes) -> bytes:
-    """JavaScript escapes half an emoji as one, for which msgspec would refuse the whole body."""
+    """Replace each escaped lone surrogate in JSON with U+FFFD.
+
+    JavaScript writes half an emoji that way, and msgspec would refuse the whole body for it.
+    """
     if not _find_surrogate(body):
         return body
-    return _ESCAPES.sub(lambda escape: rb"\ufffd" if escape["lone"] else escape[0], body)
+    return _ESCAPES.sub(_replace_if_lone, body)
 
 
-def decode_json(body: bytes, shape: Any = Any) -> Any:
-    """Lets msgspec's ValidationError through, for the caller to word."""
+def _replace_if_lone(escape: re.Match[bytes]) -> bytes:
+    if escape["lone"]:
+        return rb"\ufffd"
+    return escape[0]
+
+
+def decode_json(body: bytes, expected_type: Any = Any) -> Any:
+    """Parse JSON, or refuse it. A mismatch with `expected_type` stays a ValidationError, for the caller to word."""
     try:
-        return msgspec.json.decode(body, type=shape)
+        return msgspec.json.decode(body, type=expected_type)
     except msgspec.ValidationError:
-        if shape is Any:
+        if expected_type is Any:
             raise Refused(FieldError("body", "holds a number that is out of range")) from None
         raise
     except msgspec.DecodeError as error:
-        # The message gives the kind of fault and its position, never the text.
+        # The message gives the kind of error and its position, never the text.
         raise Refused(FieldError("body", f"must be JSON in UTF-8 ({error})")) from None
     except UnicodeError:
         raise Refused(FieldError("body", "must be JSON in UTF-8")) from None

@@ -9,15 +9,19 @@ from typing import Any, ClassVar
 from django.http import StreamingHttpResponse
 from django_scopes import get_scope, scope
 
+# A choice: small pieces, such as lines, are gathered into chunks of about this size.
 _CHUNK_BYTES = 64 * 1024
 
 
 class Download(StreamingHttpResponse):
+    """A streamed attachment, whose content is made in the scope of the current tenant."""
+
     media_type: ClassVar[str]
 
-    def __init__(self, file_name: str, parts: Iterable[bytes]) -> None:
+    def __init__(self, file_name: str, pieces: Iterable[bytes]) -> None:
         headers = {"Content-Disposition": f'attachment; filename="{file_name}"', "Cache-Control": "no-store"}
-        super().__init__(_in_scope(get_scope()["tenant"], _chunks(parts)), self.media_type, headers=headers)
+        chunks = _in_scope(get_scope()["tenant"], _chunks(pieces))
+        super().__init__(chunks, self.media_type, headers=headers)
 
 
 class JsonLines(Download):
@@ -25,6 +29,8 @@ class JsonLines(Download):
 
 
 class Archive(Download):
+    """A zip file. Each of `files` is a name and the pieces of its content."""
+
     media_type = "application/zip"
 
     def __init__(self, file_name: str, files: Iterable[tuple[str, Iterable[bytes]]]) -> None:
@@ -32,7 +38,7 @@ class Archive(Download):
 
 
 def _in_scope(tenant_id: int, chunks: Iterator[bytes]) -> Iterator[bytes]:
-    """The view's own scope has ended by the time that the body is read."""
+    """Make each chunk in the tenant's scope, since the view's own scope has ended by the time the body is read."""
     while True:
         with scope(tenant=tenant_id):
             chunk = next(chunks, None)
@@ -41,10 +47,10 @@ def _in_scope(tenant_id: int, chunks: Iterator[bytes]) -> Iterator[bytes]:
         yield chunk
 
 
-def _chunks(parts: Iterable[bytes]) -> Iterator[bytes]:
+def _chunks(pieces: Iterable[bytes]) -> Iterator[bytes]:
     chunk = bytearray()
-    for part in parts:
-        chunk += part
+    for piece in pieces:
+        chunk += piece
         if len(chunk) >= _CHUNK_BYTES:
             yield bytes(chunk)
             chunk.clear()
@@ -53,6 +59,8 @@ def _chunks(parts: Iterable[bytes]) -> Iterator[bytes]:
 
 
 class _Pipe(io.RawIOBase):
+    """A file that holds what is written to it until it is drained."""
+
     def __init__(self) -> None:
         self._held = bytearray()
 
@@ -61,18 +69,20 @@ class _Pipe(io.RawIOBase):
         return len(data)
 
     def drain(self) -> bytes:
-        held, self._held = self._held, bytearray()
-        return bytes(held)
+        held = bytes(self._held)
+        self._held.clear()
+        return held
 
 
 def _zipped(files: Iterable[tuple[str, Iterable[bytes]]]) -> Iterator[bytes]:
     pipe = _Pipe()
     with zipfile.ZipFile(pipe, "w") as archive:
-        for name, parts in files:
-            entry = zipfile.ZipInfo(name, time.gmtime()[:6])
+        for name, pieces in files:
+            year_to_second = time.gmtime()[:6]
+            entry = zipfile.ZipInfo(name, year_to_second)
             entry.compress_type = zipfile.ZIP_DEFLATED
             with archive.open(entry, "w", force_zip64=True) as file:
-                for chunk in _chunks(parts):
+                for chunk in _chunks(pieces):
                     file.write(chunk)
                     yield pipe.drain()
     yield pipe.drain()

@@ -26,33 +26,56 @@ class Input(serializers.Serializer[Any]):
     def to_internal_value(self, data: Any) -> Any:
         if not isinstance(data, Mapping):
             raise ValidationError({api_settings.NON_FIELD_ERRORS_KEY: ["must be an object"]})
-        known = f"the fields are {', '.join(self.fields)}" if self.fields else "this route takes none"
-        if unknown := [unknown_field("", name) for name in data if name not in self.fields]:
-            raise ValidationError({field_error.field: [f"{field_error.detail}; {known}"] for field_error in unknown})
+        unknown = [unknown_field("", name) for name in data if name not in self.fields]
+        if unknown:
+            hint = self._known_fields_hint()
+            raise ValidationError({field_error.field: [f"{field_error.detail}; {hint}"] for field_error in unknown})
         return super().to_internal_value(data)
 
+    def _known_fields_hint(self) -> str:
+        if not self.fields:
+            return "this route takes none"
+        return f"the fields are {', '.join(self.fields)}"
 
-def validated(shape: type[Input], data: Any) -> dict[str, Any]:
-    # In a list, because DRF takes a `data` of None for no data.
-    serializer = shape(data=[] if data is None else data)
+
+def validated(input_class: type[Input], data: Any) -> dict[str, Any]:
+    """The checked and converted fields of `data`. A refusal names every field that is wrong."""
+    if data is None:
+        # DRF takes None for no data at all. A list is refused for not being an object, as null should be.
+        data = []
+    serializer = input_class(data=data)
     if not serializer.is_valid():
         raise Refused(*_field_errors("", serializer.errors))
     return dict(serializer.validated_data)
 
 
 def _field_errors(path: str, errors: Any) -> Iterator[FieldError]:
+    """Flatten DRF's nested errors, each with the path of its field."""
     if isinstance(errors, str | ErrorDetail):
         yield FieldError(path or "body", _PLAIN_WORDING.get(errors, str(errors)))
     elif isinstance(errors, Mapping):
         for key, inner in errors.items():
-            name = "" if key == api_settings.NON_FIELD_ERRORS_KEY else key
-            yield from _field_errors(f"{path}[{name}]" if isinstance(name, int) else join_path(path, name), inner)
+            yield from _field_errors(_child_path(path, key), inner)
     else:
+        # A list holds either this field's own messages, or the errors of its items.
         for index, inner in enumerate(errors):
-            yield from _field_errors(path if isinstance(inner, str) else f"{path}[{index}]", inner)
+            if isinstance(inner, str):
+                yield from _field_errors(path, inner)
+            else:
+                yield from _field_errors(_child_path(path, index), inner)
+
+
+def _child_path(path: str, key: str | int) -> str:
+    if isinstance(key, int):
+        return f"{path}[{key}]"
+    if key == api_settings.NON_FIELD_ERRORS_KEY:
+        return join_path(path, "")
+    return join_path(path, key)
 
 
 class Text(serializers.CharField):
+    """A string. DRF's own field would also take a number."""
+
     default_error_messages = {
         "invalid": "must be text",
         "blank": "cannot be empty",
@@ -82,6 +105,8 @@ class Checked(Text):
 
 
 class Label(Checked):
+    """The name of an agent, a seat, a provider or the like."""
+
     def __init__(self, max_length: int = NAME_LENGTH, **kwargs: Any) -> None:
         super().__init__(lambda field, text: check_label(field, text, max_length), max_length, **kwargs)
 
@@ -98,9 +123,13 @@ class WebAddress(Text):
 
 
 class WorkspaceSlug(Text):
+    """Takes the slug of one of the tenant's workspaces, and gives the workspace."""
+
     def run_validation(self, data: Any = serializers.empty) -> Any:
         slug = super().run_validation(data)
-        return slug and find_workspace(slug)
+        if not slug:
+            return slug
+        return find_workspace(slug)
 
 
 class Choice(serializers.ChoiceField):
@@ -134,9 +163,14 @@ class Time(serializers.DateTimeField):
         if not isinstance(value, str):
             self.fail("invalid")
         text = self._LOST_PLUS.sub(r"\1+", value.strip().upper())
+        is_date = len(text) == len("2026-12-25")
+        if is_date:
+            text += "T00:00Z"
         try:
-            time = datetime.fromisoformat(f"{text}T00:00Z" if len(text) == len("2026-12-25") else text)
-            return time.astimezone(UTC) if time.tzinfo else self.fail("invalid")
+            time = datetime.fromisoformat(text)
+            if time.tzinfo is None:
+                self.fail("invalid")
+            return time.astimezone(UTC)
         except (ValueError, OverflowError):
             self.fail("invalid")
 
@@ -149,15 +183,19 @@ class Items(serializers.ListField):
 
 
 class ByName(serializers.DictField):
-    """An object whose keys match a pattern. They are checked first, since the errors of values repeat them."""
+    """An object whose keys match the pattern `keys`, which `expected` describes.
+
+    The keys are checked first, since the error for a value repeats its key.
+    """
 
     default_error_messages = {"not_a_dict": "must be an object"}
 
     def __init__(self, keys: str, expected: str, **kwargs: Any) -> None:
         super().__init__(**kwargs)
-        self._keys, self._expected = re.compile(keys), expected
+        self._key_pattern = re.compile(keys)
+        self._expected = expected
 
     def run_child_validation(self, data: Any) -> Any:
-        if not all(map(self._keys.fullmatch, data)):
+        if not all(self._key_pattern.fullmatch(key) for key in data):
             raise ValidationError(f"must have {self._expected} as keys")
         return super().run_child_validation(data)

@@ -1,3 +1,5 @@
+"""The routes for liveness and readiness probes."""
+
 from typing import Any
 
 from django.db import connection
@@ -17,8 +19,10 @@ class Health(Struct):
 
 class Liveness(ApiView):
     def dispatch(self, request: HttpRequest, *args: Any, **kwargs: Any) -> HttpResponseBase:
-        # With none of DRF, it is the empty view that the benchmarks compare a poll with.
-        return json_response(Health("ok")) if request.method == "GET" else super().dispatch(request, *args, **kwargs)
+        if request.method == "GET":
+            # This skips DRF, to be the empty view that the benchmarks compare a poll with.
+            return json_response(Health("ok"))
+        return super().dispatch(request, *args, **kwargs)
 
     @extend_schema(summary="Check that the process answers", tags=["health"], responses={200: schema_of(Health)})
     def get(self, request: Request) -> HttpResponse:

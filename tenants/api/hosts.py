@@ -1,4 +1,7 @@
-"""Django checks a request's host only when something asks for it, which most routes never do."""
+"""Middleware that checks the host of every request.
+
+Django checks it only when something asks for it, which most routes never do.
+"""
 
 from collections.abc import Callable
 from typing import Any
@@ -11,7 +14,7 @@ from holacache_client.rules.errors import FieldError
 from tenants.api.problems import problem_for
 from tenants.errors import Refused
 
-# Probes come by address.
+# Health probes call the server by its IP address, not by its name.
 _OPEN_TO_ANY_HOST = ("/healthz", "/readyz")
 
 

@@ -1,3 +1,5 @@
+"""Lists that the API serves a page at a time."""
+
 from collections.abc import Callable
 from typing import Any, Generic, TypeVar
 
@@ -11,6 +13,10 @@ from tenants.api.views import ApiView
 Item = TypeVar("Item")
 Row = TypeVar("Row", bound=Model)
 
+# Choices: how many results a page holds.
+_DEFAULT_LIMIT = 100
+_MAX_LIMIT = 1000
+
 
 class Page(Struct, Generic[Item]):
     """`next` is the URL of the next page, or null on the last."""
@@ -20,7 +26,7 @@ class Page(Struct, Generic[Item]):
 
 
 class LimitQuery(Input):
-    limit = WholeNumber(1, 1000, default=100)
+    limit = WholeNumber(1, _MAX_LIMIT, default=_DEFAULT_LIMIT)
 
 
 class PageQuery(LimitQuery):
@@ -32,8 +38,12 @@ def next_url(view: ApiView, parameter: str, value: Any) -> str:
 
 
 def paginate(view: ApiView, rows: QuerySet[Row], present: Callable[[Row], Item], order: str = "id") -> Page[Item]:
-    """Oldest first, so that a row which arrives meanwhile shifts no page."""
-    offset, limit = view.query["offset"], view.query["limit"]
+    """The page that the query asks for. It is oldest first, so that a row which arrives meanwhile shifts no page."""
+    offset = view.query["offset"]
+    limit = view.query["limit"]
+    # One row more than the limit shows whether there is a next page.
     found = list(rows.order_by(order)[offset : offset + limit + 1])
-    more = len(found) > limit
-    return Page([present(row) for row in found[:limit]], next_url(view, "offset", offset + limit) if more else None)
+    results = [present(row) for row in found[:limit]]
+    if len(found) > limit:
+        return Page(results, next_url(view, "offset", offset + limit))
+    return Page(results)

@@ -8,11 +8,11 @@ from django.db import InterfaceError, OperationalError
 from django.http import HttpRequest, HttpResponse
 
 from holacache_client.rules.errors import FieldError
-from tenants.errors import Refused, TooMany
+from tenants.errors import RETRY_AFTER_SECONDS, Refused, TooMany
 
+# What Django raises when the database cannot be reached or used.
 DATABASE_AWAY = (OperationalError, InterfaceError)
 PROBLEM_TYPE = "application/problem+json"
-_RETRY_AFTER_SECONDS = 5
 
 logger = logging.getLogger(__name__)
 
@@ -35,25 +35,27 @@ class Problem(msgspec.Struct):
 
 
 def problem(status: int, detail: str, *field_errors: FieldError) -> HttpResponse:
-    document = Problem("about:blank", HTTPStatus(status).phrase, status, detail, list(map(Complaint.of, field_errors)))
+    errors = [Complaint.of(field_error) for field_error in field_errors]
+    document = Problem("about:blank", HTTPStatus(status).phrase, status, detail, errors)
     response = HttpResponse(msgspec.json.encode(document), PROBLEM_TYPE, status)
     if status == HTTPStatus.UNAUTHORIZED:
         response["WWW-Authenticate"] = "Bearer"
-    # Django would log a 503 with its path, which the sender chose.
+    # Django may log only a 500. It would otherwise log a 503 with its path, which the sender chose.
     response._has_been_logged = status != HTTPStatus.INTERNAL_SERVER_ERROR  # type: ignore[attr-defined]
     return response
 
 
 def problem_for(error: Exception) -> HttpResponse:
-    """For a refusal, or one of `DATABASE_AWAY`."""
+    """The response to a refusal, or to one of the `DATABASE_AWAY` errors."""
     if isinstance(error, Refused):
         response = problem(error.status, str(error), *error.field_errors)
         if isinstance(error, TooMany):
             response["Retry-After"] = error.retry_after
         return response
-    logger.error("The database is away: %s", str(error).partition("\n")[0])
+    first_line, _, _ = str(error).partition("\n")
+    logger.error("The database is away: %s", first_line)
     response = problem(503, "The database is not available. Try again shortly.")
-    response["Retry-After"] = _RETRY_AFTER_SECONDS
+    response["Retry-After"] = RETRY_AFTER_SECONDS
     return response
 
 

@@ -20,23 +20,24 @@ from rest_framework.views import APIView
 from holacache_client.rules.errors import FieldError
 from tenants.api.bodies import MAX_BODY_BYTES, decode_json, discard_body, read_body
 from tenants.api.fields import Input, validated
-from tenants.api.problems import DATABASE_AWAY, PROBLEM_TYPE, Problem, problem, problem_for
-from tenants.api.schema import schema_of
+from tenants.api.problems import DATABASE_AWAY, problem, problem_for
+from tenants.api.schema import refusal_responses, success_response
 from tenants.errors import Forbidden, Missing, Refused, TooLarge, TooMany
 from tenants.keys.callers import Caller, identify
-from tenants.keys.limits import spend
+from tenants.keys.limits import enforce_rate_limit
 from tenants.workspaces.models import Workspace
 from tenants.workspaces.services import find_workspace
 
 Handler = Callable[..., Any]
-_PROBLEM = schema_of(Problem)
 
 
+# It has no docstring, because the OpenAPI schema would show that for each route with no description of its own.
 class ApiView(APIView):
     http_method_names = ["get", "head", "post", "put", "delete"]
     parser_classes = [JSONParser]
     renderer_classes = [JSONRenderer]
 
+    # `endpoint` sets these before the handler runs.
     caller: Caller
     query: dict[str, Any]
     body: Any
@@ -46,9 +47,10 @@ class ApiView(APIView):
         return super().perform_content_negotiation(request, force=True)
 
     def admit(self, roles: Sequence[str]) -> None:
+        """Identify the caller. Refuse one who is over the rate limit, of another tenant, or in none of `roles`."""
         self.caller = identify(self.request.headers.get("Authorization", ""))
-        spend(self.caller.key_id)
-        # Before the role, so that a stranger cannot tell another tenant from a missing one.
+        enforce_rate_limit(self.caller.key_id)
+        # The tenant is checked before the role, so that nobody can tell another tenant from a missing one.
         if self.kwargs.get("tenant", self.caller.tenant_slug) != self.caller.tenant_slug:
             raise Missing("tenant")
         if self.caller.role not in roles:
@@ -71,7 +73,7 @@ class AgentView(ApiView):
     """A route for the keys of one workspace."""
 
     def own_workspace(self) -> Workspace:
-        """With its ids alone, which saves a query."""
+        """The key's workspace with only its ids filled in, which saves a query."""
         return Workspace(id=self.caller.workspace_id, tenant_id=self.caller.tenant_id)
 
 
@@ -82,7 +84,9 @@ class TenantView(ApiView):
         return find_workspace(self.kwargs["workspace"])
 
     def optional_workspace(self) -> Workspace | None:
-        return self.named_workspace() if "workspace" in self.kwargs else None
+        if "workspace" not in self.kwargs:
+            return None
+        return self.named_workspace()
 
 
 def entity_tags(header: str) -> list[str]:
@@ -118,41 +122,64 @@ def endpoint(
         def guarded(view: ApiView, request: Request, **path: Any) -> HttpResponseBase:
             view.admit(roles)
             with scope(tenant=view.caller.tenant_id):
-                # An empty parameter, as a blank form field sends it, is an absent one.
-                given = {name: max(values) for name, values in request.query_params.lists() if any(values)}
-                if repeated := [name for name in given if len(request.query_params.getlist(name)) > 1]:
-                    validated(query or Input, given)
-                    raise Refused(FieldError(repeated[0], "can be given only once"))
-                view.query = validated(query or Input, given)
+                view.query = _checked_query(request, query or Input)
                 if body is not None and not reads_own_body:
-                    text = read_body(request._request, MAX_BODY_BYTES)
-                    view.body = (
-                        decode_json(text) if isinstance(body, dict) else validated(body, decode_json(text or b"{}"))
-                    )
+                    view.body = _checked_body(request, body)
                 result = handler(view)
-                return result if isinstance(result, HttpResponseBase) else json_response(result, status)
+                if isinstance(result, HttpResponseBase):
+                    return result
+                return json_response(result, status)
 
-        summary, _, details = inspect.cleandoc(handler.__doc__ or "").partition("\n\n")
-        returned = get_type_hints(handler)["return"]
-        responses: dict[Any, Any] = {}
-        if hasattr(returned, "media_type"):
-            responses[status, returned.media_type] = OpenApiResponse(bytes, HTTPStatus(status).phrase)
-        else:
-            success = None if returned is type(None) else answer or schema_of(returned)
-            responses[status] = OpenApiResponse(success, HTTPStatus(status).phrase)
+        responses = success_response(status, get_type_hints(handler)["return"], answer)
         if not_modified:
-            responses[304] = OpenApiResponse(description="Not Modified")
-        for code in sorted({400, 401, 403, 404, 429, 503, *refusals, *((413, 415) if body else ())}):
-            responses[code, PROBLEM_TYPE] = OpenApiResponse(_PROBLEM, HTTPStatus(code).phrase)
+            responses[HTTPStatus.NOT_MODIFIED.value] = OpenApiResponse(description="Not Modified")
+        responses |= refusal_responses(refusals, takes_body=bool(body))
+
+        parameters: list[Any] = list(headers)
+        if query:
+            parameters.insert(0, query)
+        request_schema = None
+        if body:
+            request_schema = {"application/json": body}
+        summary, _, details = inspect.cleandoc(handler.__doc__ or "").partition("\n\n")
+        # A route's tag is its feature's folder: `keys` for tenants.keys.api.
+        feature = handler.__module__.split(".")[1]
+
         documented: Handler = extend_schema(
             summary=summary.removesuffix("."),
             description=f"{details}\n\nRoles: {', '.join(roles)}.".strip(),
-            tags=[handler.__module__.split(".")[1]],
+            tags=[feature],
             auth=[{"key": []}],  # type: ignore[list-item]
-            parameters=[*([query] if query else []), *headers],
-            request={"application/json": body} if body else None,
+            parameters=parameters,
+            request=request_schema,
             responses=responses,
         )(guarded)
         return documented
 
     return decorate
+
+
+def _checked_query(request: Request, input_class: type[Input]) -> dict[str, Any]:
+    given = {}
+    repeated = []
+    for name, values in request.query_params.lists():
+        # An empty parameter, as a blank form field sends it, counts as absent.
+        if not any(values):
+            continue
+        # Of several values, `max` picks one that is not empty.
+        given[name] = max(values)
+        if len(values) > 1:
+            repeated.append(name)
+    # This comes first, so that the refusal below repeats no name but that of a known parameter.
+    checked = validated(input_class, given)
+    if repeated:
+        raise Refused(FieldError(repeated[0], "can be given only once"))
+    return checked
+
+
+def _checked_body(request: Request, declared: type[Input] | dict[str, Any]) -> Any:
+    content = read_body(request._request, MAX_BODY_BYTES)
+    if isinstance(declared, dict):
+        # A JSON Schema only documents the body. The handler checks it.
+        return decode_json(content)
+    return validated(declared, decode_json(content or b"{}"))

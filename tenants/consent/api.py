@@ -1,3 +1,5 @@
+"""The routes that list, grant and revoke consents."""
+
 from rest_framework.serializers import RegexField
 
 from tenants.api.fields import OPTIONAL, Input, Label, ModelId, Text, Time, WebAddress, WholeNumber, WorkspaceSlug

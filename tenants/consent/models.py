@@ -1,3 +1,5 @@
+"""Consents, as stored."""
+
 import uuid
 
 from django.db import models
@@ -5,12 +7,16 @@ from django.db import models
 from holacache_client.rules.labels import MODEL_LENGTH, NAME_LENGTH
 from tenants.workspaces.models import TenantOwned, Workspace
 
+# Choices: the longest notice address, and the longest name or version.
 URL_LENGTH = 2000
 TEXT_LENGTH = 200
 
 
 class Consent(TenantOwned):
-    """Never edited or deleted: a revocation fills the last two fields, once."""
+    """Permission for a provider to keep prompts.
+
+    It is never edited or deleted, except that a revocation fills the last two fields, once.
+    """
 
     uid = models.UUIDField(default=uuid.uuid4, unique=True)
     provider = models.CharField(max_length=NAME_LENGTH)

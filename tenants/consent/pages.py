@@ -6,39 +6,62 @@ from django import forms
 from django.http import HttpResponse
 from django.shortcuts import redirect
 
+from holacache_client.rules.capabilities import Capability
 from holacache_client.rules.durations import parse_duration
 from tenants.api.fields import validated
 from tenants.capabilities.services import tenant_catalog
 from tenants.consent import api as consent_api
 from tenants.consent.models import Consent
-from tenants.consent.services import find_consent, grant_consent, record_of, revoke_consent
+from tenants.consent.services import ConsentRecord, find_consent, grant_consent, record_of, revoke_consent
 from tenants.web import formats
 from tenants.web.base import filled
+from tenants.web.choices import workspace_choices
 from tenants.web.forms import DAY_INPUT, Form, offer, start_of
 from tenants.web.settings import InSettings, Tab
 from tenants.web.tables import Cell, Table, when
 
+# The retention limits that the form always offers: 5 minutes, an hour and a day.
+_USUAL_LIMITS_SECONDS = (300, 3600, 86400)
+# The form's value for a consent with no limit on retention.
+_NO_LIMIT = "any"
+
 
 class Consents(Tab):
-    title, adds = "Consents", ("Give consent", "new-consent")
+    title = "Consents"
+    adds = ("Give consent", "new-consent")
     intro = "holacache asks a provider to cache only under a consent that covers how long a prefix may be kept."
 
     def tables(self) -> dict[str, Table]:
         headings = ["State", "Provider", "Workspace", "Model", "Retention", "Given", "Ends", "Approved by"]
         table = Table(self.title, headings, "No consents yet, so no agent asks for caching.", minor=(2, 3, 5, 6, 7))
-        for each in map(record_of, Consent.objects.select_related("workspace").order_by("-id")):
-            limit = each.max_retention_seconds
-            table.add(
-                Cell(each.state, each.state.capitalize(), tone="good" if each.state == "live" else "plain"),
-                Cell(each.provider, url=each.notice_url or ""),
-                *(Cell(name, name or "all") for name in (each.workspace, each.model)),
-                Cell(limit, "any" if limit is None else formats.duration(limit)),
-                when(each.recorded_at),
-                when(each.revoked_at or each.expires_at),
-                each.approved_by,
-                actions=self.actions(revoke=self.action("revoke-consent", each.id)) if each.state == "live" else {},
-            )
+        for consent in Consent.objects.select_related("workspace").order_by("-id"):
+            self._add_row(table, record_of(consent))
         return {"consents": table}
+
+    def _add_row(self, table: Table, consent: ConsentRecord) -> None:
+        if consent.state == "live":
+            tone = "good"
+            actions = self.actions(revoke=self.action("revoke-consent", consent.id))
+        else:
+            tone = "plain"
+            actions = {}
+        table.add(
+            Cell(consent.state, consent.state.capitalize(), tone=tone),
+            Cell(consent.provider, url=consent.notice_url or ""),
+            Cell(consent.workspace, consent.workspace or "all"),
+            Cell(consent.model, consent.model or "all"),
+            _retention_cell(consent.max_retention_seconds),
+            when(consent.recorded_at),
+            when(consent.revoked_at or consent.expires_at),
+            consent.approved_by,
+            actions=actions,
+        )
+
+
+def _retention_cell(limit: int | None) -> Cell:
+    if limit is None:
+        return Cell(None, "any")
+    return Cell(limit, formats.duration(limit))
 
 
 class ConsentForm(Form):
@@ -60,46 +83,71 @@ class ProviderForm(Form):
 
 
 class NewConsent(InSettings):
-    """The provider is chosen first, because its notice and the retention that it needs follow from it."""
+    """A form in two steps. The provider comes first, because the notice and the retention follow from it."""
 
-    title, submit = "Give consent", "Continue"
+    title = "Give consent"
+    submit = "Continue"
     intro = "A cached prompt stays with the provider. Read what it says about that before you agree."
 
     def prepare(self) -> None:
         self.provider = self.request.GET.get("provider", "").lower()
         if self.provider:
-            self.title, self.submit = f"Give consent for {self.provider}", "Give consent"
+            self.title = f"Give consent for {self.provider}"
+            self.submit = "Give consent"
 
     def form(self, data: Any) -> forms.Form:
         if not self.provider:
             return ProviderForm(data)
-        catalog = tenant_catalog()
-        named = catalog.find(self.provider, self.request.GET.get("model", ""))
-        rows = [named] if named else [row for row in catalog.rows if row.provider == self.provider and row.can_cache]
-        notice = next((row.policy_url for row in rows if row.policy_url), None)
-        self.links = {f"Read {self.provider}'s caching policy": notice} if notice else {}
-        longest = max((row.retention(None) or 0 for row in rows), default=0)
-        asked = {"max_retention_seconds": str(longest or "any")} | self.request.GET.dict()
-        form = ConsentForm(data, initial={"notice_url": notice} | asked)
-        needed = parse_duration(asked.get("max_retention_seconds"))
-        limits = [
-            (seconds, f"Up to {formats.duration(seconds)}") for seconds in sorted({300, 3600, 86400, needed or 300})
-        ]
-        offer(form, "max_retention_seconds", [("", "Choose"), *limits, ("any", "Any time, even if not known")])
-        offer(form, "workspace", [("", "All"), *((each.slug, each.slug) for each in self.workspaces)])
+        capabilities = self._capabilities()
+        notice_url = _first_policy_url(capabilities)
+        if notice_url:
+            self.links = {f"Read {self.provider}'s caching policy": notice_url}
+
+        longest_retention = max((capability.retention(None) or 0 for capability in capabilities), default=0)
+        suggested = {"notice_url": notice_url, "max_retention_seconds": str(longest_retention or _NO_LIMIT)}
+        initial = suggested | self.request.GET.dict()
+        form = ConsentForm(data, initial=initial)
+        offer(form, "max_retention_seconds", _retention_choices(parse_duration(initial["max_retention_seconds"])))
+        offer(form, "workspace", [("", "All"), *workspace_choices(self.workspaces)])
         return form
+
+    def _capabilities(self) -> list[Capability]:
+        """Those of the model that the query names, or else of all the provider's models that can cache."""
+        catalog = tenant_catalog()
+        if named := catalog.find(self.provider, self.request.GET.get("model", "")):
+            return [named]
+        return [row for row in catalog.rows if row.provider == self.provider and row.can_cache]
 
     def act(self, data: dict[str, Any]) -> HttpResponse:
         if not self.provider:
             return redirect(self.here(provider=data["provider"]))
-        limit = None if data["max_retention_seconds"] == "any" else data["max_retention_seconds"]
         terms = filled(data | {"expires_at": start_of(data["expires_at"]), "provider": self.provider})
-        grant_consent(self.actor, **validated(consent_api.NewConsent, terms | {"max_retention_seconds": limit}))
+        if terms["max_retention_seconds"] == _NO_LIMIT:
+            terms["max_retention_seconds"] = None
+        grant_consent(self.actor, **validated(consent_api.NewConsent, terms))
         return self.done("The consent is recorded. Agents have it with their next poll.")
 
 
+def _first_policy_url(capabilities: list[Capability]) -> str | None:
+    for capability in capabilities:
+        if capability.policy_url:
+            return capability.policy_url
+    return None
+
+
+def _retention_choices(initial_seconds: int | None) -> list[tuple[object, str]]:
+    """The usual limits, and the one that the form starts at."""
+    limits = set(_USUAL_LIMITS_SECONDS)
+    if initial_seconds:
+        limits.add(initial_seconds)
+    limit_choices = [(seconds, f"Up to {formats.duration(seconds)}") for seconds in sorted(limits)]
+    return [("", "Choose"), *limit_choices, (_NO_LIMIT, "Any time, even if not known")]
+
+
 class RevokeConsent(InSettings):
-    title, submit, is_dangerous = "Revoke a consent", "Revoke", True
+    title = "Revoke a consent"
+    submit = "Revoke"
+    is_dangerous = True
 
     def prepare(self) -> None:
         provider = find_consent(self.kwargs["id"]).provider

@@ -1,3 +1,5 @@
+"""The routes that list, create, rotate and revoke keys."""
+
 from msgspec import Struct
 
 from tenants.api.fields import OPTIONAL, Choice, Input, Label, Text, Time, WholeNumber, WorkspaceSlug
@@ -6,6 +8,10 @@ from tenants.api.views import ApiView, TenantView, endpoint
 from tenants.keys.models import KEY_NAME_LENGTH, Key
 from tenants.keys.roles import AUDITORS, ROLES, WRITERS
 from tenants.keys.services import KeyInfo, MintedKey, mint_key, revoke_key, rotate_key
+
+# Choices: after a rotation the old key works for a day, and for 90 days at most.
+_DEFAULT_OVERLAP_SECONDS = 86400
+_MAX_OVERLAP_SECONDS = 90 * 86400
 
 
 class NewKey(Input):
@@ -17,7 +23,9 @@ class NewKey(Input):
 
 
 class KeyRotation(Input):
-    overlap_seconds = WholeNumber(0, 90 * 86400, default=86400, help_text="How long the old key still works.")
+    overlap_seconds = WholeNumber(
+        0, _MAX_OVERLAP_SECONDS, default=_DEFAULT_OVERLAP_SECONDS, help_text="How long the old key still works."
+    )
     expires_at = Time(**OPTIONAL, help_text="Of the new key.")
 
 

@@ -1,4 +1,7 @@
-"""From a bearer key to who is calling. One query and no cache, so that a revocation holds at once, everywhere."""
+"""Finds who is calling, from their bearer key.
+
+It makes one query and has no cache, so that a revocation holds at once in every process.
+"""
 
 from contextlib import suppress
 from datetime import timedelta
@@ -16,11 +19,14 @@ from tenants.ledger.changes import Actor
 
 
 class Caller(NamedTuple):
+    """A key, its tenant and its workspace. The fields are in the order of the columns of `_FIND_CALLER`."""
+
     key_id: UUID | str
     role: str
     agent: str | None
     tenant_id: int
     tenant_slug: str
+    # 0 for a key that opens the whole tenant.
     workspace_id: int
     # These three decide the bundle's ETag, so that an unchanged poll needs no second query.
     epoch: UUID | str
@@ -32,9 +38,10 @@ class Caller(NamedTuple):
         return Actor(self.tenant_id, f"key:{UUID(str(self.key_id))}")
 
 
-# Coarse, so that a poll hardly ever writes.
+# How often a key's last use is stored. It is coarse, so that a poll hardly ever writes.
 _LAST_USE_PRECISION = timedelta(minutes=10)
-# Raw, because the ORM would take two thirds of a poll's time. It needs no scope: it is what finds the tenant.
+# This is raw SQL, because the ORM would take two thirds of a poll's time. It needs no scope: it finds the tenant.
+# The last column says whether the stored last use is out of date.
 _FIND_CALLER = """
     SELECT k.uid, k.role, k.agent, t.id, t.slug, COALESCE(w.id, 0), t.epoch, COALESCE(w.revision, 0),
            (SELECT COUNT(*) FROM tenants_consent c
@@ -49,16 +56,20 @@ _FIND_CALLER = """
 
 
 def identify(authorization: str) -> Caller:
+    """The caller whose key is in an Authorization header. It also notes that the key was used."""
     scheme, _, secret = authorization.strip().partition(" ")
     if scheme.lower() != "bearer":
         raise Unauthenticated(FieldError("Authorization", "must be 'Bearer', a space and a key"))
-    time, digest = timezone.now(), digest_of(secret.strip())
-    now, lately = map(connection.ops.adapt_datetimefield_value, (time, time - _LAST_USE_PRECISION))
-    if (row := fetch_one_prepared(_FIND_CALLER, [now, lately, digest, now])) is None:
+    now = timezone.now()
+    digest = digest_of(secret.strip())
+    sql_now = connection.ops.adapt_datetimefield_value(now)
+    sql_stale_before = connection.ops.adapt_datetimefield_value(now - _LAST_USE_PRECISION)
+    row = fetch_one_prepared(_FIND_CALLER, [sql_now, sql_stale_before, digest, sql_now])
+    if row is None:
         raise Unauthenticated(FieldError("Authorization", "holds a key that is unknown, expired or revoked"))
-    *fields, is_use_news = row
-    if is_use_news:
-        # With a full disk, agents can still have their policy.
+    *caller_fields, last_use_is_stale = row
+    if last_use_is_stale:
+        # A failed write is ignored, so that agents still get their policy when the disk is full.
         with suppress(OperationalError), connection.cursor() as cursor:
-            cursor.execute("UPDATE tenants_key SET last_used_at = %s WHERE digest = %s", [now, digest])
-    return Caller(*fields)
+            cursor.execute("UPDATE tenants_key SET last_used_at = %s WHERE digest = %s", [sql_now, digest])
+    return Caller(*caller_fields)

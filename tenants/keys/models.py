@@ -1,3 +1,5 @@
+"""API keys, as stored."""
+
 import uuid
 
 from django.db import models
@@ -5,10 +7,13 @@ from django.db import models
 from holacache_client.rules.labels import NAME_LENGTH
 from tenants.workspaces.models import TenantOwned, Workspace
 
+# A choice.
 KEY_NAME_LENGTH = 100
 
 
 class Key(TenantOwned):
+    """An API key. Only the hash of its secret is kept."""
+
     uid = models.UUIDField(default=uuid.uuid4, unique=True)
     name = models.CharField(max_length=KEY_NAME_LENGTH)
     role = models.CharField(max_length=16)

@@ -1,3 +1,5 @@
+"""Creates, rotates and revokes API keys."""
+
 import hashlib
 import secrets
 from datetime import datetime, timedelta
@@ -14,6 +16,8 @@ from tenants.ledger.changes import Actor, audited_change
 from tenants.workspaces.models import Workspace
 
 KEY_PREFIX = "hck_"
+# 256 random bits, which is why a plain hash is enough to store.
+_SECRET_BYTES = 32
 
 
 class KeyInfo(Struct):
@@ -50,14 +54,11 @@ def mint_key(
     agent: str | None = None,
     expires_at: datetime | None = None,
 ) -> MintedKey:
+    """Create a key that is no stronger than the actor's own role."""
     if outranks(role, actor_role):
         raise Forbidden(FieldError("role", "is stronger than this key's own"))
-    if role in WORKSPACE_ROLES and workspace is None:
-        raise Refused(FieldError("workspace", "is required for an agent or reporter key"))
-    if role not in WORKSPACE_ROLES and (workspace or agent):
-        field = "workspace" if workspace else "agent"
-        raise Refused(FieldError(field, "is only for agent and reporter keys; the other roles open the whole tenant"))
-    secret = KEY_PREFIX + secrets.token_hex(32)
+    _check_key_scope(role, workspace, agent)
+    secret = KEY_PREFIX + secrets.token_hex(_SECRET_BYTES)
     with audited_change(actor) as change:
         if expires_at and expires_at <= change.time:
             raise Refused(FieldError("expires_at", "must be in the future"))
@@ -76,29 +77,46 @@ def mint_key(
     return MintedKey(**asdict(info), key=secret)
 
 
+def _check_key_scope(role: str, workspace: Workspace | None, agent: str | None) -> None:
+    """A workspace role needs a workspace. A tenant role may have neither a workspace nor an agent."""
+    if role in WORKSPACE_ROLES:
+        if workspace is None:
+            raise Refused(FieldError("workspace", "is required for an agent or reporter key"))
+        return
+    rule = "is only for agent and reporter keys; the other roles open the whole tenant"
+    if workspace:
+        raise Refused(FieldError("workspace", rule))
+    if agent:
+        raise Refused(FieldError("agent", rule))
+
+
 def rotate_key(
     actor: Actor, actor_role: str, uid: UUID, overlap_seconds: int, expires_at: datetime | None = None
 ) -> MintedKey:
-    """A new key with the same rights. The old one ends with the overlap, or sooner if it was to."""
+    """Create a key with the same rights. The old one expires after the overlap, unless it expires sooner anyway."""
     with audited_change(actor) as change:
-        old = _key_within(actor_role, uid)
+        old = _find_manageable_key(actor_role, uid)
         new = mint_key(actor, actor_role, old.name, old.role, old.workspace, old.agent, expires_at)
-        before, end = KeyInfo.of(old), change.time + timedelta(seconds=overlap_seconds)
-        old.expires_at = min(old.expires_at or end, end)
+        before = KeyInfo.of(old)
+        overlap_end = change.time + timedelta(seconds=overlap_seconds)
+        old.expires_at = min(old.expires_at or overlap_end, overlap_end)
         old.save(update_fields=["expires_at"])
-        change.record("key.rotated", f"key:{old.uid}", before, asdict(KeyInfo.of(old)) | {"successor": new.id})
+        after = asdict(KeyInfo.of(old)) | {"successor": new.id}
+        change.record("key.rotated", f"key:{old.uid}", before, after)
     return new
 
 
 def revoke_key(actor: Actor, actor_role: str, uid: UUID) -> None:
     with audited_change(actor) as change:
-        key = _key_within(actor_role, uid)
+        key = _find_manageable_key(actor_role, uid)
         change.record("key.revoked", f"key:{key.uid}", before=KeyInfo.of(key))
         key.delete()
 
 
-def _key_within(actor_role: str, uid: UUID) -> Key:
-    if (key := Key.objects.filter(uid=uid).first()) is None:
+def _find_manageable_key(actor_role: str, uid: UUID) -> Key:
+    """Find a key, and refuse one that is stronger than the actor's role."""
+    key = Key.objects.filter(uid=uid).first()
+    if key is None:
         raise Missing("id")
     if outranks(key.role, actor_role):
         raise Forbidden(FieldError("id", "names a key that is stronger than this one"))

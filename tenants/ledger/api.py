@@ -1,3 +1,5 @@
+"""The routes that list and export the ledger, and list the keys that sign exports."""
+
 from typing import cast
 
 import msgspec
@@ -23,10 +25,12 @@ class Audit(TenantView):
     @endpoint(AUDITORS, query=PageQuery)
     def get(self) -> Page[AuditEntry]:
         """List the ledger, oldest entry first."""
-        # Sent as stored, so that what a reader hashes is what was hashed.
-        return paginate(
-            self, LedgerEntry.objects.all(), lambda row: cast(AuditEntry, msgspec.Raw(row.canonical)), "seq"
-        )
+        return paginate(self, LedgerEntry.objects.all(), _as_stored, order="seq")
+
+
+def _as_stored(entry: LedgerEntry) -> AuditEntry:
+    """The stored JSON, byte for byte, so that what a reader hashes is what was hashed."""
+    return cast(AuditEntry, msgspec.Raw(entry.canonical))
 
 
 class AuditExport(TenantView):
@@ -53,7 +57,9 @@ class SigningKeys(ApiView):
     )
     def get(self, request: Request) -> HttpResponse:
         keys = load_keyring(settings.SECRET_KEY).public_keys()
-        return json_response(Page([SigningKey(key, _pem(key), key == keys[0]) for key in keys]))
+        # The first is the key that signs now.
+        signing_keys = [SigningKey(key, _pem(key), in_use=key == keys[0]) for key in keys]
+        return json_response(Page(signing_keys))
 
 
 def _pem(key: str) -> str:

@@ -1,6 +1,5 @@
 """Every change to a tenant goes through `audited_change`, which orders it, records it and tells the agents."""
 
-import hashlib
 from collections.abc import Iterator
 from contextlib import contextmanager
 from datetime import datetime
@@ -14,10 +13,13 @@ from django.utils import timezone
 from tenants.ledger.models import LedgerEntry
 from tenants.workspaces.models import Tenant, Workspace
 
+# The version of an entry's format, which each entry gives as `v`.
 LEDGER_FORMAT = 1
 
 
 class Actor(NamedTuple):
+    """Who makes a change, and in which tenant."""
+
     tenant_id: int
     # As the ledger shows it: `key:ID`, `user:EMAIL`, `command:NAME` or `job:NAME`.
     name: str
@@ -41,6 +43,8 @@ class AuditEntry(msgspec.Struct):
 
 
 class Change:
+    """A change in progress, as `audited_change` gives it."""
+
     def __init__(self, tenant: Tenant, actor: Actor) -> None:
         self.tenant = tenant
         self.actor = actor
@@ -50,23 +54,32 @@ class Change:
         """Give one workspace's bundle, or else all of the tenant's, the next revision."""
         self.tenant.revision += 1
         self.tenant.save(update_fields=["revision"])
-        affected = Workspace.objects.filter(id=workspace.id) if workspace else Workspace.objects.all()
+        affected = Workspace.objects.all()
+        if workspace:
+            affected = affected.filter(id=workspace.id)
         affected.update(revision=self.tenant.revision)
         return self.tenant.revision
 
     def record(self, action: str, subject: str, before: object = None, after: object = None) -> LedgerEntry:
+        """Append an entry to the ledger, linked by hash to the one before it."""
         last = LedgerEntry.objects.order_by("seq").last()
+        if last is None:
+            seq = 1
+            previous_hash = None
+        else:
+            seq = last.seq + 1
+            previous_hash = last.sha256()
         entry = AuditEntry(
             v=LEDGER_FORMAT,
             tenant=self.tenant.slug,
-            seq=last.seq + 1 if last else 1,
+            seq=seq,
             time=self.time,
             actor=self.actor.name,
             action=action,
             object=subject,
             before=before,
             after=after,
-            prev=hashlib.sha256(last.canonical.encode()).hexdigest() if last else None,
+            prev=previous_hash,
         )
         canonical = rfc8785.dumps(msgspec.to_builtins(entry, str_keys=True)).decode()
         return LedgerEntry.objects.create(tenant=self.tenant, seq=entry.seq, canonical=canonical)
@@ -74,7 +87,8 @@ class Change:
 
 @contextmanager
 def audited_change(actor: Actor) -> Iterator[Change]:
-    """One transaction, with the tenant locked so that the chain cannot fork."""
+    """Run a change in one transaction, with the tenant locked so that the hash chain cannot fork."""
     with transaction.atomic():
         # `no_key` lets jobs go on inserting rows that refer to the tenant.
-        yield Change(Tenant.objects.select_for_update(no_key=True).get(id=actor.tenant_id), actor)
+        tenant = Tenant.objects.select_for_update(no_key=True).get(id=actor.tenant_id)
+        yield Change(tenant, actor)

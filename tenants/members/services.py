@@ -1,3 +1,5 @@
+"""Accounts, their roles in tenants, and invitations."""
+
 import secrets
 from datetime import timedelta
 
@@ -19,9 +21,14 @@ from tenants.ledger.changes import Actor, audited_change
 from tenants.members.models import Identity, Invitation, Member
 from tenants.workspaces.services import tenant_ids
 
+# Choices: how long each kind of link works.
 INVITATION_LIFE = timedelta(days=7)
 _SET_UP_LIFE = timedelta(days=1)
 _SET_UP_SALT = "holacache.set-up"
+# This only makes each set-up link differ. Its signature is what protects it.
+_SET_UP_NONCE_BYTES = 8
+# 256 random bits, as in an API key.
+_INVITATION_TOKEN_BYTES = 32
 
 
 def actor_for(user: User, tenant_id: int) -> Actor:
@@ -39,7 +46,8 @@ def find_user(email: str) -> User | None:
 def create_user(email: str, password: str | None) -> User:
     if find_user(email):
         raise Conflict(FieldError("email", "has an account already. Sign in, then open this link again"))
-    return User.objects.create_user(normal_email(email), normal_email(email), password)
+    address = normal_email(email)
+    return User.objects.create_user(username=address, email=address, password=password)
 
 
 def sign_in(request: HttpRequest, user: User, method: str) -> None:
@@ -48,6 +56,7 @@ def sign_in(request: HttpRequest, user: User, method: str) -> None:
 
 
 def record_sign_in(user: User, method: str) -> None:
+    """Record a sign-in in the ledger of each of the user's tenants."""
     for member in memberships(user):
         with scope(tenant=member.tenant_id), audited_change(actor_for(user, member.tenant_id)) as change:
             change.record("member.signed_in", f"member:{user.email}", after={"method": method})
@@ -65,7 +74,8 @@ def user_for_identity(issuer: str, subject: str, verified_email: str | None) -> 
     user = find_user(verified_email) or create_user(verified_email, None)
     if Identity.objects.filter(issuer=issuer, user=user).exists():
         raise Forbidden(FieldError("", "That email address belongs to another person at your sign-on provider"))
-    # Whoever typed this address at an invitation never proved it. This ends their password and their sessions.
+    # The account may come from an invitation, where anyone can type any address without proving that it is theirs.
+    # This ends that person's password and their sessions.
     user.set_unusable_password()
     user.save(update_fields=["password"])
     Identity.objects.create(user=user, issuer=issuer, subject=subject)
@@ -78,10 +88,12 @@ def operator() -> User | None:
 
 
 def set_up_token() -> str:
-    return signing.dumps(secrets.token_hex(8), salt=_SET_UP_SALT)
+    """The token of the one-time link that creates the operator."""
+    return signing.dumps(secrets.token_hex(_SET_UP_NONCE_BYTES), salt=_SET_UP_SALT)
 
 
 def may_set_up(token: str) -> bool:
+    """Whether a set-up link is genuine and recent, and there is no operator yet."""
     try:
         signing.loads(token, salt=_SET_UP_SALT, max_age=_SET_UP_LIFE)
     except signing.BadSignature:
@@ -91,6 +103,7 @@ def may_set_up(token: str) -> bool:
 
 @transaction.atomic
 def make_operator(user: User) -> None:
+    """Make the user the operator, and an owner of every tenant that exists already."""
     if operator():
         raise Conflict(FieldError("", "This link has been used"))
     user.is_superuser = True
@@ -101,9 +114,9 @@ def make_operator(user: User) -> None:
 
 
 def password_reset_path(user: User) -> str:
-    return reverse(
-        "new-password", args=[urlsafe_base64_encode(str(user.pk).encode()), default_token_generator.make_token(user)]
-    )
+    encoded_id = urlsafe_base64_encode(str(user.pk).encode())
+    token = default_token_generator.make_token(user)
+    return reverse("new-password", args=[encoded_id, token])
 
 
 def memberships(user: User) -> list[Member]:
@@ -120,23 +133,31 @@ def add_member(actor: Actor, user: User, role: str) -> None:
 
 
 def find_member(member_id: int) -> Member:
-    if (member := Member.objects.select_related("user").filter(id=member_id).first()) is None:
+    member = Member.objects.select_related("user").filter(id=member_id).first()
+    if member is None:
         raise Missing("member")
     return member
 
 
 def set_role(actor: Actor, member_id: int, role: str | None) -> None:
-    """No role removes the member."""
+    """Change a member's role. A role of None removes the member."""
     with audited_change(actor) as change:
         member = find_member(member_id)
-        if role != "owner" and not Member.objects.filter(role="owner").exclude(id=member.id).exists():
+        other_owners = Member.objects.filter(role="owner").exclude(id=member.id)
+        if role != "owner" and not other_owners.exists():
             raise Conflict(FieldError("", "A tenant needs an owner. Make someone else one first"))
-        action, after = ("member.role_changed", {"role": role}) if role else ("member.removed", None)
-        change.record(action, f"member:{member.user.email}", {"role": member.role}, after)
+
+        subject = f"member:{member.user.email}"
+        before = {"role": member.role}
+        if role:
+            change.record("member.role_changed", subject, before, after={"role": role})
+        else:
+            change.record("member.removed", subject, before)
+
         if role != "owner":
-            # Or a link that they kept would let them back in.
-            for invitation in Invitation.objects.filter(inviter=actor_for(member.user, actor.tenant_id).name):
-                withdraw_invitation(actor, invitation.id)
+            # Otherwise a former owner could get back in with a link that they kept.
+            _withdraw_invitations_by(actor, member.user)
+
         if role:
             Member.objects.filter(id=member.id).update(role=role)
         else:
@@ -144,32 +165,45 @@ def set_role(actor: Actor, member_id: int, role: str | None) -> None:
             delete_unused_accounts([member.user_id])
 
 
+def _withdraw_invitations_by(actor: Actor, inviter: User) -> None:
+    inviter_name = actor_for(inviter, actor.tenant_id).name
+    for invitation in Invitation.objects.filter(inviter=inviter_name):
+        withdraw_invitation(actor, invitation.id)
+
+
 def delete_unused_accounts(user_ids: list[int]) -> None:
-    """Those that belong to no tenant any more. The operator's stays."""
+    """Delete those of the accounts that no longer belong to any tenant. The operator's stays."""
     with scopes_disabled():
-        User.objects.filter(id__in=user_ids, is_superuser=False).exclude(id__in=Member.objects.values("user")).delete()
+        accounts = User.objects.filter(id__in=user_ids, is_superuser=False)
+        accounts.exclude(id__in=Member.objects.values("user")).delete()
 
 
 def invite(actor: Actor, note: str, role: str) -> str:
-    """Returns the link's token, of which only the hash is kept."""
-    token = secrets.token_urlsafe(32)
+    """Create an invitation, and return the token for its link. Only the token's hash is kept."""
+    token = secrets.token_urlsafe(_INVITATION_TOKEN_BYTES)
     with audited_change(actor) as change:
-        expiry = change.time + INVITATION_LIFE
-        row = Invitation.objects.create(
-            tenant=change.tenant, inviter=actor.name, note=note, role=role, digest=digest_of(token), expires_at=expiry
+        invitation = Invitation.objects.create(
+            tenant=change.tenant,
+            inviter=actor.name,
+            note=note,
+            role=role,
+            digest=digest_of(token),
+            expires_at=change.time + INVITATION_LIFE,
         )
-        change.record("invitation.created", f"invitation:{row.id}", after={"note": note, "role": role})
+        change.record("invitation.created", f"invitation:{invitation.id}", after={"note": note, "role": role})
     return token
 
 
 def withdraw_invitation(actor: Actor, invitation_id: int) -> None:
     with audited_change(actor) as change:
-        if not Invitation.objects.filter(id=invitation_id).delete()[0]:
+        deleted, _ = Invitation.objects.filter(id=invitation_id).delete()
+        if not deleted:
             raise Missing("invitation")
         change.record("invitation.withdrawn", f"invitation:{invitation_id}")
 
 
 def open_invitation(token: str) -> Invitation | None:
+    """The invitation that a token stands for, in any tenant, unless it is used or has expired."""
     with scopes_disabled():
         return (
             Invitation.objects.select_related("tenant")
@@ -181,6 +215,7 @@ def open_invitation(token: str) -> Invitation | None:
 def accept_invitation(invitation: Invitation, user: User) -> None:
     actor = actor_for(user, invitation.tenant_id)
     with scope(tenant=invitation.tenant_id), audited_change(actor):
-        if not Invitation.objects.filter(id=invitation.id).delete()[0]:
+        deleted, _ = Invitation.objects.filter(id=invitation.id).delete()
+        if not deleted:
             raise Conflict(FieldError("", "This link has been used"))
         add_member(actor, user, invitation.role)

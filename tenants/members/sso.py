@@ -16,25 +16,35 @@ from tenants.members.services import sign_in, user_for_identity
 from tenants.web.errors import error_page
 
 logger = logging.getLogger(__name__)
+# An account's username is its email address.
 _LONGEST_EMAIL = User._meta.get_field("username").max_length or 0
 
 
 class Adapter(DefaultSocialAccountAdapter):  # type: ignore[misc]
     def pre_social_login(self, request: HttpRequest, sociallogin: Any) -> None:
-        verified = (each.email for each in sociallogin.email_addresses if each.verified)
-        email = next((each for each in verified if len(each) <= _LONGEST_EMAIL), None)
-        sign_in(request, user_for_identity(settings.OIDC_ISSUER, sociallogin.account.uid, email), "sso")
+        email = _verified_email(sociallogin)
+        user = user_for_identity(settings.OIDC_ISSUER, sociallogin.account.uid, email)
+        sign_in(request, user, "sso")
         # Otherwise allauth would go on to its own sign-up and account pages.
         raise ImmediateHttpResponse(redirect(sociallogin.get_redirect_url(request) or "home"))
 
     def on_authentication_error(self, request: HttpRequest, provider: Any, **details: Any) -> None:
         if error := details.get("exception"):
-            # Its message may hold a token.
+            # Only its type is logged, since its message may hold a token.
             logger.error("Single sign-on failed (%s). Check the HOLACACHE_OIDC_ settings.", type(error).__name__)
         raise ImmediateHttpResponse(error_page(request, 403, "Single sign-on did not finish. Start again."))
 
 
+def _verified_email(sociallogin: Any) -> str | None:
+    """The first address that the provider has verified, and that is short enough to be a username."""
+    for address in sociallogin.email_addresses:
+        if address.verified and len(address.email) <= _LONGEST_EMAIL:
+            return str(address.email)
+    return None
+
+
 def _start(request: HttpRequest, provider_id: str) -> HttpResponse:
+    """Send the browser to the sign-on provider."""
     try:
         response: HttpResponse = views.login(request, provider_id)
     except (OSError, KeyError):

@@ -1,3 +1,5 @@
+"""Limits attempts to sign in or to reset a password, by email address and by network address."""
+
 from datetime import timedelta
 
 from django.conf import settings
@@ -7,37 +9,54 @@ from django.utils.crypto import salted_hmac
 
 from tenants.members.models import Attempt
 
+# Choices: how many attempts are allowed within the window.
 WINDOW = timedelta(minutes=15)
-_PER_EMAIL = 5
-# High, since a whole office may have one address.
-_PER_NETWORK_ADDRESS = 100
+_ATTEMPTS_PER_EMAIL = 5
+# This is high, since a whole office may have one address.
+_ATTEMPTS_PER_NETWORK_ADDRESS = 100
 
 
 def network_address_of(request: HttpRequest) -> str:
-    """Behind the TLS proxy, the address that the proxy added. Any before it are the sender's own claim."""
-    forwarded = request.headers.get("X-Forwarded-For", "") if settings.SECURE_PROXY_SSL_HEADER else ""
-    return forwarded.rpartition(",")[2].strip() or request.META.get("REMOTE_ADDR", "")
+    """The IP address that a request comes from."""
+    is_behind_proxy = bool(settings.SECURE_PROXY_SSL_HEADER)
+    if is_behind_proxy:
+        # The TLS proxy adds the last address. Any before it are only the sender's own claim.
+        forwarded_addresses = request.headers.get("X-Forwarded-For", "").split(",")
+        if added_by_proxy := forwarded_addresses[-1].strip():
+            return added_by_proxy
+    peer_address: str = request.META.get("REMOTE_ADDR", "")
+    return peer_address
 
 
 class Throttle:
+    """One attempt, which counts against both its email address and its network address."""
+
     def __init__(self, purpose: str, email: str, network_address: str) -> None:
-        # Hashed, because people type passwords into the wrong field.
-        self._email, self._address = (
-            salted_hmac(purpose, text, algorithm="sha256").hexdigest() for text in (email, network_address)
-        )
+        # These are hashed, because people type passwords into the wrong field.
+        self._email_hash = salted_hmac(purpose, email, algorithm="sha256").hexdigest()
+        self._address_hash = salted_hmac(purpose, network_address, algorithm="sha256").hexdigest()
 
     def admits(self) -> bool:
-        """Counts the attempt first, so that many at once cannot all pass."""
+        """Whether the attempt is within both limits. It is stored first, so that many at once cannot all pass."""
         now = timezone.now()
         Attempt.objects.filter(time__lt=now - WINDOW).delete()
-        own = Attempt.objects.bulk_create(Attempt(subject=each, time=now) for each in (self._email, self._address))
-        self._own = Attempt.objects.filter(id__in=[attempt.id for attempt in own])
-        limits = ((self._email, _PER_EMAIL), (self._address, _PER_NETWORK_ADDRESS))
-        if all(Attempt.objects.filter(subject=subject).count() <= limit for subject, limit in limits):
-            return True
-        self._own.delete()
-        return False
+        stored = Attempt.objects.bulk_create(
+            [Attempt(subject=self._email_hash, time=now), Attempt(subject=self._address_hash, time=now)]
+        )
+        self._own_rows = Attempt.objects.filter(id__in=[attempt.id for attempt in stored])
+        is_within_limits = (
+            _count_attempts(self._email_hash) <= _ATTEMPTS_PER_EMAIL
+            and _count_attempts(self._address_hash) <= _ATTEMPTS_PER_NETWORK_ADDRESS
+        )
+        if not is_within_limits:
+            self._own_rows.delete()
+        return is_within_limits
 
     def forgive(self) -> None:
-        self._own.delete()
-        Attempt.objects.filter(subject=self._email).delete()
+        """After a success, forget this attempt and all earlier ones for the email address."""
+        self._own_rows.delete()
+        Attempt.objects.filter(subject=self._email_hash).delete()
+
+
+def _count_attempts(subject: str) -> int:
+    return Attempt.objects.filter(subject=subject).count()

@@ -1,3 +1,5 @@
+"""The routes of the pages that belong to no tenant."""
+
 from django.conf import settings
 from django.contrib.auth.views import LogoutView
 from django.urls import URLPattern, URLResolver, include, path

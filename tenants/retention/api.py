@@ -1,13 +1,19 @@
+"""The routes that read and set how long data is kept."""
+
 from tenants.api.fields import Input, WholeNumber
 from tenants.api.views import TenantView, endpoint
 from tenants.keys.roles import READERS, WRITERS
 from tenants.retention.services import Retention, set_retention
 from tenants.workspaces.models import Tenant
 
+# A choice: ten years for both.
+_MAX_RAW_EVENT_DAYS = 3650
+_MAX_ROLLUP_MONTHS = 120
+
 
 class NewRetention(Input):
-    raw_event_days = WholeNumber(1, 3650, required=False)
-    rollup_months = WholeNumber(1, 120, required=False)
+    raw_event_days = WholeNumber(1, _MAX_RAW_EVENT_DAYS, required=False)
+    rollup_months = WholeNumber(1, _MAX_ROLLUP_MONTHS, required=False)
 
 
 class RetentionSettings(TenantView):

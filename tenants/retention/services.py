@@ -1,3 +1,5 @@
+"""Changes how long a tenant's data is kept."""
+
 from msgspec import Struct
 
 from tenants.ledger.changes import Actor, audited_change
@@ -16,6 +18,7 @@ class Retention(Struct):
 
 
 def set_retention(actor: Actor, **periods: int) -> Retention:
+    """Set the periods that are given, by the names of `Retention`'s fields. Only a real change is recorded."""
     with audited_change(actor) as change:
         before = Retention.of(change.tenant)
         Tenant.objects.update(**periods)

@@ -1,8 +1,8 @@
-"""Who is looking, whether they may, and the tenant's scope around the page."""
+"""The base classes of a tenant's pages: who is looking, whether they may, and the tenant's scope."""
 
 from collections.abc import Sequence
 from functools import cached_property
-from typing import Any
+from typing import Any, NamedTuple
 
 from django.conf import settings
 from django.contrib import messages
@@ -18,11 +18,13 @@ from holacache_client.rules.errors import FieldError
 from tenants.api.fields import Input, validated
 from tenants.errors import Forbidden, Missing
 from tenants.keys.roles import AUDITORS, READERS, WRITERS
+from tenants.members.models import Member
 from tenants.members.services import actor_for, memberships
 from tenants.web.forms import FormMixin
 from tenants.web.tables import Table
 from tenants.workspaces.models import Workspace
 
+# The navigation bar: each section's route and label.
 _SECTIONS = {
     "overview": "Overview",
     "advice": "Advice",
@@ -33,9 +35,20 @@ _SECTIONS = {
     "compliance": "Compliance",
     "settings": "Settings",
 }
+_SECTIONS_THAT_NEED_NO_WORKSPACE = ("settings", "compliance")
+
+
+class NavLink(NamedTuple):
+    """An entry in the navigation bar or in a row of tabs."""
+
+    label: str
+    url: str
+    is_current: bool
 
 
 class InTenant(View):
+    """A view under /t/{tenant}, for the members who have one of `roles`. Templates know it as `page`."""
+
     roles: Sequence[str] = READERS
     # The entry in the navigation, which is also the name of its route.
     section = ""
@@ -43,25 +56,28 @@ class InTenant(View):
 
     def dispatch(self, request: HttpRequest, *args: Any, **kwargs: Any) -> HttpResponseBase:
         if not request.user.is_authenticated:
-            if request.headers.get("HX-Request"):
-                return HttpResponse(headers={"HX-Refresh": "true"})
-            return redirect_to_login(request.get_full_path())
+            return _ask_to_sign_in(request)
         self.memberships = memberships(request.user)
-        member = next((each for each in self.memberships if each.tenant.slug == kwargs["tenant"]), None)
-        if member is None:
-            raise Missing("tenant")
+        member = _membership_in(kwargs["tenant"], self.memberships)
         if member.role not in self.roles:
-            raise Forbidden(FieldError("", f"Your role is {member.role}, and this needs {' or '.join(self.roles)}"))
-        self.tenant, self.role, self.can_write = member.tenant, member.role, member.role in WRITERS
+            needed = " or ".join(self.roles)
+            raise Forbidden(FieldError("", f"Your role is {member.role}, and this needs {needed}"))
+
+        self.tenant = member.tenant
+        self.role = member.role
+        self.can_write = member.role in WRITERS
         self.actor = actor_for(request.user, member.tenant_id)
+        # The home page goes back to this tenant. It is set only on a change, since setting it saves the session.
         if request.session.get("tenant") != self.tenant.id:
             request.session["tenant"] = self.tenant.id
+
         with scope(tenant=member.tenant_id):
-            if self.section not in ("settings", "compliance") and not self.workspaces:
+            if self.section not in _SECTIONS_THAT_NEED_NO_WORKSPACE and not self.workspaces:
                 return redirect(self.url("settings"))
             return super().dispatch(request, *args, **kwargs)
 
     def url(self, route: str, *path: object, **query: object) -> str:
+        """The URL of one of this tenant's pages. A query parameter of None is left out."""
         given = {name: str(value) for name, value in query.items() if value is not None}
         return reverse(route, args=[self.tenant.slug, *path], query=given)
 
@@ -71,12 +87,16 @@ class InTenant(View):
 
     def here(self, **changes: object) -> str:
         """This page, with its query changed. None takes a parameter out."""
-        query = {name: str(value) for name, value in (self.request.GET.dict() | changes).items() if value}
-        return reverse(self.request.resolver_match.view_name, kwargs=self.kwargs, query=query)  # type: ignore[union-attr]
+        changed = self.request.GET.dict() | changes
+        query = {name: str(value) for name, value in changed.items() if value}
+        route = self.request.resolver_match.view_name  # type: ignore[union-attr]
+        return reverse(route, kwargs=self.kwargs, query=query)
 
-    def query(self, shape: type[Input]) -> dict[str, Any]:
-        known = shape().fields
-        return validated(shape, {name: value for name, value in self.request.GET.items() if value and name in known})
+    def query(self, input_class: type[Input]) -> dict[str, Any]:
+        """The checked query parameters. Unlike the API, a page ignores the ones that it does not know."""
+        known = input_class().fields
+        given = {name: value for name, value in self.request.GET.items() if value and name in known}
+        return validated(input_class, given)
 
     @cached_property
     def workspaces(self) -> list[Workspace]:
@@ -84,26 +104,35 @@ class InTenant(View):
 
     @cached_property
     def named_workspace(self) -> Workspace | None:
+        """The workspace that `?workspace=` names, if it names one."""
         slug = self.request.GET.get("workspace")
-        found = next((workspace for workspace in self.workspaces if workspace.slug == slug), None)
-        if slug and found is None:
-            raise Missing("workspace")
-        return found
+        if not slug:
+            return None
+        for workspace in self.workspaces:
+            if workspace.slug == slug:
+                return workspace
+        raise Missing("workspace")
 
     @property
     def workspace(self) -> Workspace:
+        """The named workspace, or else the tenant's first."""
         if not self.workspaces:
             raise Missing("workspace")
         return self.named_workspace or self.workspaces[0]
 
     @property
-    def navigation(self) -> list[tuple[str, str, bool]]:
-        kept = self.named_workspace and self.named_workspace.slug
-        return [
-            (label, self.url(name, workspace=None if name == "settings" else kept), name == self.section)
-            for name, label in _SECTIONS.items()
-            if name != "compliance" or self.role in AUDITORS
-        ]
+    def navigation(self) -> list[NavLink]:
+        """The sections that this member may open. All but Settings keep to the named workspace."""
+        named = self.named_workspace
+        links = []
+        for route, label in _SECTIONS.items():
+            if route == "compliance" and self.role not in AUDITORS:
+                continue
+            url = self.url(route)
+            if named and route != "settings":
+                url = self.url(route, workspace=named.slug)
+            links.append(NavLink(label, url, is_current=route == self.section))
+        return links
 
     @property
     def server_url(self) -> str:
@@ -114,11 +143,27 @@ class InTenant(View):
         return timezone.get_current_timezone_name()
 
 
+def _ask_to_sign_in(request: HttpRequest) -> HttpResponse:
+    if request.headers.get("HX-Request"):
+        # htmx would put the sign-in page inside the current one, so it is told to reload instead.
+        return HttpResponse(headers={"HX-Refresh": "true"})
+    return redirect_to_login(request.get_full_path())
+
+
+def _membership_in(tenant_slug: str, candidates: list[Member]) -> Member:
+    for member in candidates:
+        if member.tenant.slug == tenant_slug:
+            return member
+    raise Missing("tenant")
+
+
 class Page(InTenant):
+    """A page that only shows things."""
+
     template = ""
 
     def context(self) -> dict[str, Any]:
-        """Any table in it downloads with `?csv=` and its name."""
+        """The template's context. Any table in it downloads with `?csv=NAME`, and shows every row with `?all=NAME`."""
         raise NotImplementedError
 
     def get(self, request: HttpRequest, **path: Any) -> HttpResponse:
@@ -126,7 +171,8 @@ class Page(InTenant):
         tables = {name: table for name, table in context.items() if isinstance(table, Table)}
         for name, table in tables.items():
             table.name = name
-            table.shown = None if request.GET.get("all") == name else table.shown
+            if request.GET.get("all") == name:
+                table.shown = None
         if wanted := request.GET.get("csv"):
             if wanted not in tables:
                 raise Missing("table")
@@ -135,22 +181,27 @@ class Page(InTenant):
 
 
 class Action(FormMixin, InTenant):
+    """A page that is one form, which changes something in the tenant."""
+
     roles = WRITERS
 
     def default_return_url(self) -> str:
         return self.url(self.section)
 
     def done(self, message: str, warnings: Sequence[FieldError] = ()) -> HttpResponse:
+        """Go back to the page that the user came from, with a message."""
         messages.success(self.request, message)
         for warning in warnings:
             messages.warning(self.request, f"{warning.field} {warning.detail}.")
         return redirect(self.return_url())
 
     def reveal(self, title: str, intro: str, secrets: dict[str, str]) -> HttpResponse:
-        """Shown in the answer to the form itself, so that the secret is stored nowhere, not even in the session."""
-        self.title, self.intro = title, intro
+        """Show secrets in the response to the form itself, so that they are stored nowhere, not even in the session."""
+        self.title = title
+        self.intro = intro
         return render(self.request, "tenants/web/reveal.html", {"page": self, "secrets": secrets})
 
 
 def filled(data: dict[str, Any]) -> dict[str, Any]:
+    """A form's data without the fields that were left empty."""
     return {name: value for name, value in data.items() if value not in (None, "")}

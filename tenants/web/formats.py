@@ -15,11 +15,14 @@ register = template.Library()
 UNKNOWN = "\N{EM DASH}"
 _MINUS = "\N{MINUS SIGN}"
 _with_year = ContextVar("with_year", default=False)
+_CENT = Decimal("0.01")
+_MINUTE_SECONDS = 60
+_HOUR_SECONDS = 3600
 
 
 @contextmanager
 def always_with_year() -> Iterator[None]:
-    """For what is read in a later year."""
+    """Make `moment` give the year even for this year's times, in a document that is read in a later year."""
     token = _with_year.set(True)
     try:
         yield
@@ -29,51 +32,72 @@ def always_with_year() -> Iterator[None]:
 
 @register.filter
 def dollars(amount: Decimal | str | None) -> str:
+    """An amount to the cent, or to four places if it is less than a cent."""
     if amount is None:
         return UNKNOWN
     value = Decimal(amount)
-    return f"{_MINUS if value < 0 else ''}${abs(value):,.{4 if 0 < abs(value) < Decimal('0.01') else 2}f}"
+    size = abs(value)
+    places = 4 if 0 < size < _CENT else 2
+    text = f"${size:,.{places}f}"
+    if value < 0:
+        return _MINUS + text
+    return text
 
 
 @register.filter
 def rate(amount: Decimal | str | None) -> str:
-    """A price is never rounded."""
+    """A price, which is never rounded, with at least two decimal places."""
     if amount is None:
         return UNKNOWN
     whole, _, fraction = f"{Decimal(amount):,f}".partition(".")
-    return f"${whole}.{fraction.rstrip('0'):0<2}"
+    decimals = fraction.rstrip("0").ljust(2, "0")
+    return f"${whole}.{decimals}"
 
 
 @register.filter
 def percent(share: float | None) -> str:
-    return UNKNOWN if share is None else f"{share:.1%}"
+    if share is None:
+        return UNKNOWN
+    return f"{share:.1%}"
 
 
 @register.filter
 def number(count: int | None) -> str:
-    return UNKNOWN if count is None else f"{count:,}"
+    if count is None:
+        return UNKNOWN
+    return f"{count:,}"
 
 
 @register.filter
 def duration(seconds: float | None) -> str:
     if seconds is None:
         return UNKNOWN
-    size, unit = next(step for step in ((3600, "h"), (60, "min"), (0, "s")) if seconds >= step[0])
-    return f"{round(seconds / (size or 1), 1):g} {unit}"
+    if seconds >= _HOUR_SECONDS:
+        return f"{round(seconds / _HOUR_SECONDS, 1):g} h"
+    if seconds >= _MINUTE_SECONDS:
+        return f"{round(seconds / _MINUTE_SECONDS, 1):g} min"
+    return f"{round(seconds, 1):g} s"
 
 
 @register.filter
 def moment(time: datetime | None) -> str:
+    """A time in the viewer's zone, such as 25 Dec, 10:00. The year is left out if it is this one."""
     if time is None:
         return UNKNOWN
     local = timezone.localtime(time)
-    year = f" {local.year}" if _with_year.get() or local.year != timezone.localtime().year else ""
-    return f"{local.day} {local:%b}{year}, {local:%H:%M}"
+    date = f"{local.day} {local:%b}"
+    if _with_year.get() or local.year != timezone.localtime().year:
+        date += f" {local.year}"
+    return f"{date}, {local:%H:%M}"
 
 
 @register.filter
 def ago(time: datetime | None) -> str:
+    """How long ago, as HTML, with the exact time as its tooltip."""
     if time is None:
         return "never"
-    words = "just now" if (timezone.now() - time).total_seconds() < 60 else f"{timesince(time, depth=1)} ago"
+    if (timezone.now() - time).total_seconds() < _MINUTE_SECONDS:
+        words = "just now"
+    else:
+        words = f"{timesince(time, depth=1)} ago"
     return format_html('<time datetime="{}" title="{}">{}</time>', time.isoformat(), moment(time), words)

@@ -15,7 +15,7 @@ from django.utils import timezone
 from holacache_client.rules.errors import FieldError
 from tenants.api.problems import DATABASE_AWAY, problem_for
 from tenants.errors import Refused
-from tenants.web.errors import error_page, is_page, sentence
+from tenants.web.errors import error_page, field_errors_of, is_page, sentence, status_of
 
 _CONTENT_SECURITY_POLICY = (
     "default-src 'none'; script-src 'self'; style-src 'self'; img-src 'self'; connect-src 'self';"
@@ -24,30 +24,36 @@ _CONTENT_SECURITY_POLICY = (
 
 
 class PageMiddleware:
+    """Gives pages a session, a time zone, security headers and error pages. API requests pass straight through."""
+
     def __init__(self, get_response: Callable[[HttpRequest], Any]) -> None:
-        self._plain = get_response
+        self._without_session = get_response
         self._with_session: Callable[[HttpRequest], Any] = SessionMiddleware(
             AuthenticationMiddleware(MessageMiddleware(get_response))
         )
 
     def __call__(self, request: HttpRequest) -> Any:
         if not is_page(request):
-            return self._plain(request)
-        with timezone.override(_zone(request)):
+            return self._without_session(request)
+        with timezone.override(_viewer_zone(request)):
             response = self._with_session(request)
-        response["Content-Security-Policy"], response["Cache-Control"] = _CONTENT_SECURITY_POLICY, "no-store"
+        response["Content-Security-Policy"] = _CONTENT_SECURITY_POLICY
+        response["Cache-Control"] = "no-store"
         return response
 
     def process_exception(self, request: HttpRequest, error: Exception) -> HttpResponse | None:
         if not is_page(request):
             return None
         if isinstance(error, Refused | FieldError):
-            field_errors = getattr(error, "field_errors", [error])
-            return error_page(request, getattr(error, "status", 400), " ".join(map(sentence, field_errors)))
-        return problem_for(error) if isinstance(error, DATABASE_AWAY) else None
+            explanation = " ".join(sentence(field_error) for field_error in field_errors_of(error))
+            return error_page(request, status_of(error), explanation)
+        if isinstance(error, DATABASE_AWAY):
+            return problem_for(error)
+        return None
 
 
-def _zone(request: HttpRequest) -> tzinfo:
+def _viewer_zone(request: HttpRequest) -> tzinfo:
+    """The time zone in the cookie that page.js sets. It is UTC if that is absent or unknown."""
     with suppress(KeyError, ValueError, OSError):
         return ZoneInfo(request.COOKIES["holacache_zone"])
     return UTC

@@ -4,12 +4,16 @@ import csv
 from collections.abc import Callable
 from dataclasses import dataclass, field
 from datetime import datetime
-from typing import Any
+from decimal import Decimal
+from typing import Any, NamedTuple
 
 from django.http import HttpResponse
 
 from tenants.web import formats
 
+# The tone of a cell that shows a call's outcome.
+OUTCOME_TONES = {"hit": "good", "miss": "warn", "failed": "bad"}
+# A spreadsheet may run text that starts with one of these as a formula. The last four are full-width =, +, - and @.
 _FORMULA_STARTS = ("=", "+", "-", "@", "\t", "\r", "\n", "\uff1d", "\uff0b", "\uff0d", "\uff20")
 
 
@@ -21,53 +25,90 @@ class Cell:
     text: str = ""
     url: str = ""
     note: str = ""
-    # good, warn, bad or plain: a shape as well as a colour.
+    # One of good, warn, bad and plain. Each is shown by a shape as well as a colour.
     tone: str = ""
     # The length of the bar behind it, as a percentage.
     bar: float | None = None
+    # Whether the bar is drawn as a loss.
     is_loss: bool = False
     is_number: bool = False
 
     def __post_init__(self) -> None:
-        self.text = self.text or (formats.UNKNOWN if self.value is None else str(self.value))
+        if self.text:
+            return
+        if self.value is None:
+            self.text = formats.UNKNOWN
+        else:
+            self.text = str(self.value)
 
 
-def _numeric(spell: Callable[[Any], str]) -> Callable[[Any], Cell]:
-    return lambda value: Cell(value, spell(value), is_number=True)
+def money(amount: Decimal | str | None) -> Cell:
+    return Cell(amount, formats.dollars(amount), is_number=True)
 
 
-money, rate, share = _numeric(formats.dollars), _numeric(formats.rate), _numeric(formats.percent)
-count, span = _numeric(formats.number), _numeric(formats.duration)
+def rate(price: Decimal | str | None) -> Cell:
+    return Cell(price, formats.rate(price), is_number=True)
 
 
-def when(time: datetime | None, spell: Callable[[datetime | None], str] = formats.moment) -> Cell:
-    return Cell(time and time.isoformat(), spell(time))
+def share(fraction: float | None) -> Cell:
+    return Cell(fraction, formats.percent(fraction), is_number=True)
+
+
+def count(number: int | None) -> Cell:
+    return Cell(number, formats.number(number), is_number=True)
+
+
+def span(seconds: float | None) -> Cell:
+    return Cell(seconds, formats.duration(seconds), is_number=True)
+
+
+def when(time: datetime | None, format_time: Callable[[datetime | None], str] = formats.moment) -> Cell:
+    if time is None:
+        return Cell(None, format_time(None))
+    return Cell(time.isoformat(), format_time(time))
+
+
+class Row(NamedTuple):
+    cells: list[Cell]
+    # The links at the end of the row: label to URL.
+    actions: dict[str, str]
+
+
+class Column(NamedTuple):
+    heading: str
+    is_number: bool
 
 
 @dataclass
 class Table:
     title: str
     headings: list[str]
+    # What the page says if there are no rows.
     empty: str = "Nothing in this period."
-    rows: list[tuple[list[Cell], dict[str, str]]] = field(default_factory=list)
-    # The columns that a phone does without.
+    rows: list[Row] = field(default_factory=list)
+    # The indexes of the columns that are hidden on a phone.
     minor: tuple[int, ...] = ()
+    # How many rows the page shows before "Show all". None shows them all.
     shown: int | None = None
+    # Its key in the page's context. `Page` sets it.
     name: str = ""
 
     def add(self, *cells: Any, actions: dict[str, str] | None = None) -> None:
-        self.rows.append(([cell if isinstance(cell, Cell) else Cell(cell) for cell in cells], actions or {}))
+        """Add a row of cells or plain values."""
+        self.rows.append(Row([_as_cell(cell) for cell in cells], actions or {}))
 
     @property
-    def columns(self) -> list[tuple[str, bool]]:
-        return [(heading, cell.is_number) for heading, cell in zip(self.headings, self.rows[0][0], strict=True)]
+    def columns(self) -> list[Column]:
+        """The first row decides which columns hold numbers, so there must be one."""
+        first_cells = self.rows[0].cells
+        return [Column(heading, cell.is_number) for heading, cell in zip(self.headings, first_cells, strict=True)]
 
     @property
     def has_actions(self) -> bool:
-        return any(actions for _, actions in self.rows)
+        return any(row.actions for row in self.rows)
 
     @property
-    def visible_rows(self) -> list[tuple[list[Cell], dict[str, str]]]:
+    def visible_rows(self) -> list[Row]:
         return self.rows[: self.shown]
 
     def as_csv(self) -> HttpResponse:
@@ -77,15 +118,20 @@ class Table:
         response.write("\ufeff")
         writer = csv.writer(response, quoting=csv.QUOTE_ALL)
         writer.writerow(self.headings)
-        writer.writerows([_inert(cell) for cell in cells] for cells, _ in self.rows)
+        for row in self.rows:
+            writer.writerow([_csv_value(cell) for cell in row.cells])
         return response
 
 
-def _inert(cell: Cell) -> Any:
-    is_formula = (
-        isinstance(cell.value, str) and not cell.is_number and cell.value.lstrip(" ").startswith(_FORMULA_STARTS)
-    )
-    return f"'{cell.value}" if is_formula else cell.value
+def _as_cell(value: Any) -> Cell:
+    if isinstance(value, Cell):
+        return value
+    return Cell(value)
 
 
-OUTCOME_TONES = {"hit": "good", "miss": "warn", "failed": "bad"}
+def _csv_value(cell: Cell) -> Any:
+    """The cell's value. Text that a spreadsheet would run as a formula gets a leading quote, which keeps it text."""
+    is_text = isinstance(cell.value, str) and not cell.is_number
+    if is_text and cell.value.lstrip(" ").startswith(_FORMULA_STARTS):
+        return f"'{cell.value}"
+    return cell.value

@@ -1,3 +1,5 @@
+"""The routes that list and create workspaces, and raise a privacy revision."""
+
 from tenants.api.fields import Checked, Input
 from tenants.api.pagination import Page, PageQuery, paginate
 from tenants.api.views import TenantView, endpoint

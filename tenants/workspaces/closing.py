@@ -1,4 +1,4 @@
-"""This app's half of deleting a workspace or a tenant. `diagnostics.retention.deletion` has the whole."""
+"""This app's share of deleting a workspace or a tenant. `diagnostics.retention.deletion` runs the whole of it."""
 
 from django.db import transaction
 
@@ -16,6 +16,7 @@ from tenants.workspaces.services import WorkspaceInfo
 
 
 def close_workspace(change: Change, workspace: Workspace) -> None:
+    """Revoke the workspace's keys and consents, delete its policy, and mark it as deleted."""
     for key in Key.objects.filter(workspace=workspace):
         revoke_key(change.actor, "owner", key.uid)
     for consent in Consent.objects.filter(workspace=workspace, revoked_at=None):
@@ -27,18 +28,20 @@ def close_workspace(change: Change, workspace: Workspace) -> None:
 
 
 def close_tenant(change: Change) -> None:
-    """Nobody can reach it after this, and its name is free. An account that belongs nowhere else goes too."""
+    """Make the tenant unreachable, and free its slug. Accounts that belong to no other tenant are deleted."""
     user_ids = list(Member.objects.values_list("user_id", flat=True))
     for model in (Key, Member, Invitation):
         model.objects.all().delete()
     Workspace.objects.update(deleted_at=change.time)
+    # No valid slug starts with a tilde, so this one clashes with none.
     Tenant.objects.update(deleted_at=change.time, slug=f"~{change.tenant.uid}")
     delete_unused_accounts(user_ids)
 
 
 @transaction.atomic
 def erase_tenant() -> None:
-    """The tenant's own row goes first, because until then the database refuses to delete its ledger."""
+    """Delete the tenant in scope, with every row that refers to it."""
     if tenant := Tenant.objects.select_for_update().first():
+        # Its own row goes first, because until then the database refuses to delete its ledger.
         delete_tenant_row(tenant.id)
         tenant.delete()

@@ -1,3 +1,5 @@
+"""Creates a tenant with its first workspace and keys."""
+
 from datetime import datetime
 from typing import NamedTuple
 
@@ -33,16 +35,18 @@ def establish(
             change.record("tenant.created", f"tenant:{tenant.slug}", after={"id": tenant.uid, "slug": tenant.slug})
             if owner := operator():
                 add_member(actor, owner, "owner")
-        return Workspace.objects.filter(slug=workspace_slug).first() or create_workspace(actor, workspace_slug)
+        if existing := Workspace.objects.filter(slug=workspace_slug).first():
+            return existing
+        return create_workspace(actor, workspace_slug)
 
 
 @transaction.atomic
 def enrol(tenant_slug: str, workspace_slug: str, actor_name: str) -> FirstKeys:
-    """Create what is missing, and two new keys."""
+    """Create the tenant and the workspace if they are missing, and a new owner key and agent key."""
     workspace = establish(tenant_slug, workspace_slug, actor_name)
     actor = Actor(workspace.tenant_id, actor_name)
     with scope(tenant=workspace.tenant_id):
         source = actor_name.removeprefix("command:")
-        owner = mint_key(actor, "owner", f"owner (from {source})", "owner")
-        agent = mint_key(actor, "owner", f"agent (from {source})", "agent", workspace)
+        owner = mint_key(actor, actor_role="owner", name=f"owner (from {source})", role="owner")
+        agent = mint_key(actor, actor_role="owner", name=f"agent (from {source})", role="agent", workspace=workspace)
     return FirstKeys(owner.key, agent.key)

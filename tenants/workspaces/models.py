@@ -1,3 +1,5 @@
+"""Tenants, workspaces, and the base of every model that belongs to a tenant."""
+
 import secrets
 import uuid
 from typing import ClassVar, Self
@@ -6,14 +8,19 @@ from django.db import models
 from django.utils import timezone
 from django_scopes import ScopedManager
 
+# A choice.
 SLUG_LENGTH = 64
+# 256 random bits, which are stored as 64 hex digits.
+_HASHING_KEY_BYTES = 32
 
 
 def new_hashing_key() -> str:
-    return secrets.token_hex(32)
+    return secrets.token_hex(_HASHING_KEY_BYTES)
 
 
 class Tenant(models.Model):
+    """An organisation, whose data is kept apart from every other's."""
+
     uid = models.UUIDField(default=uuid.uuid4, unique=True)
     slug = models.CharField(max_length=SLUG_LENGTH, unique=True)
     # Counts every change that reaches a bundle, and only rises within an epoch.
@@ -30,7 +37,7 @@ class Tenant(models.Model):
 
 
 class TenantOwned(models.Model):
-    """A row of one tenant's. A query with no tenant in scope raises."""
+    """A row that belongs to one tenant. A query with no tenant in scope raises an error."""
 
     tenant = models.ForeignKey(Tenant, on_delete=models.CASCADE, related_name="+")
 
@@ -46,7 +53,10 @@ class _Undeleted(models.Manager["Workspace"]):
 
 
 class Workspace(TenantOwned):
-    """A deleted one keeps this row, because its consents and findings outlive it."""
+    """An environment or a team in a tenant.
+
+    A deleted workspace keeps its row, because its consents and findings outlive it.
+    """
 
     # Four bytes, since every key of the large tables starts with it.
     id = models.AutoField(primary_key=True)
@@ -60,6 +70,7 @@ class Workspace(TenantOwned):
     deleted_at = models.DateTimeField(null=True)
 
     objects: ClassVar[models.Manager[Self]] = ScopedManager(tenant="tenant", _manager_class=_Undeleted)
+    # Unlike `objects`, this includes deleted workspaces.
     ever: ClassVar[models.Manager[Self]] = ScopedManager(tenant="tenant")
 
     class Meta:

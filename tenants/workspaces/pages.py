@@ -14,7 +14,8 @@ from tenants.workspaces.services import check_slug, create_workspace, raise_priv
 
 
 class Workspaces(Tab):
-    title, adds = "Workspaces", ("Add a workspace", "new-workspace")
+    title = "Workspaces"
+    adds = ("Add a workspace", "new-workspace")
     intro = "A workspace is an environment or a team. It has its own keys and policy, and shares no cache with another."
 
     def tables(self) -> dict[str, Table]:
@@ -24,28 +25,42 @@ class Workspaces(Tab):
             "None. Add one to go on.",
             minor=(1, 2),
         )
-        for each in self.workspaces:
-            name = Cell(each.slug, url=self.url("overview", workspace=each.slug))
-            actions = self.actions(end_all_reuse=self.action("end-reuse", workspace=each.slug))
-            actions |= {"Delete": self.action("delete-workspace", workspace=each.slug)} if self.role in OWNERS else {}
-            table.add(name, when(each.created_at), count(each.revision), count(each.privacy_revision), actions=actions)
+        for workspace in self.workspaces:
+            table.add(
+                Cell(workspace.slug, url=self.url("overview", workspace=workspace.slug)),
+                when(workspace.created_at),
+                count(workspace.revision),
+                count(workspace.privacy_revision),
+                actions=self._actions_for(workspace.slug),
+            )
         return {"workspaces": table}
+
+    def _actions_for(self, slug: str) -> dict[str, str]:
+        actions = self.actions(end_all_reuse=self.action("end-reuse", workspace=slug))
+        if self.role in OWNERS:
+            actions["Delete"] = self.action("delete-workspace", workspace=slug)
+        return actions
+
+
+class WorkspaceForm(Form):
+    slug = forms.CharField(label="Name", help_text="Lower-case letters, digits, - and _.")
 
 
 class NewWorkspace(InSettings):
-    title, submit = "Add a workspace", "Add"
-
-    class form_class(Form):
-        slug = forms.CharField(label="Name", help_text="Lower-case letters, digits, - and _.")
+    title = "Add a workspace"
+    submit = "Add"
+    form_class = WorkspaceForm
 
     def act(self, data: dict[str, Any]) -> HttpResponse:
-        check_slug("slug", slug := data["slug"].lower())
+        slug = data["slug"].lower()
+        check_slug("slug", slug)
         create_workspace(self.actor, slug)
         return redirect(self.url("overview", workspace=slug))
 
 
 class EndReuse(InSettings):
-    submit, is_dangerous = "End all reuse", True
+    submit = "End all reuse"
+    is_dangerous = True
     intro = "Agents will never again read what they have cached so far. Each session pays for one new write."
 
     def prepare(self) -> None:

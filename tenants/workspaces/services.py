@@ -1,3 +1,5 @@
+"""Finds, creates and changes workspaces."""
+
 import re
 from datetime import datetime
 
@@ -35,15 +37,17 @@ def check_slug(field: str, slug: str) -> None:
 
 
 def find_workspace(slug: str) -> Workspace:
-    workspace = Workspace.objects.filter(slug=slug).first() if re.fullmatch(SLUG_PATTERN, slug) else None
+    if not re.fullmatch(SLUG_PATTERN, slug):
+        raise Missing("workspace")
+    workspace = Workspace.objects.filter(slug=slug).first()
     if workspace is None:
         raise Missing("workspace")
     return workspace
 
 
 def workspaces_ever(slug: str | None) -> list[Workspace]:
-    """Deleted ones included: all of them, or all that had the slug."""
-    found = [each for each in Workspace.ever.order_by("id") if slug in (None, each.slug)]
+    """The workspaces that have ever had this slug, or all of them for None. Deleted ones are included."""
+    found = [workspace for workspace in Workspace.ever.order_by("id") if slug is None or workspace.slug == slug]
     if slug and not found:
         raise Missing("workspace")
     return found

@@ -1,4 +1,4 @@
-"""The pages that come before any tenant."""
+"""The pages that belong to no tenant: signing in, setting up, joining, passwords and creating a tenant."""
 
 import logging
 from typing import Any, cast
@@ -15,7 +15,6 @@ from django.db import transaction
 from django.http import HttpRequest, HttpResponse, HttpResponseBase
 from django.shortcuts import redirect
 from django.urls import reverse, reverse_lazy
-from django.utils.http import urlencode
 from django.views import View
 from django_scopes import scopes_disabled
 
@@ -29,6 +28,8 @@ from tenants.workspaces.enrolment import establish
 from tenants.workspaces.models import SLUG_LENGTH, Tenant
 
 logger = logging.getLogger(__name__)
+# An account's username is its email address, and this is Django's limit for a username.
+_EMAIL_LENGTH = 150
 
 
 class Throttled(Refused):
@@ -39,7 +40,9 @@ class Throttled(Refused):
 
 
 class EmailForm(Form):
-    email = forms.EmailField(max_length=150, widget=forms.EmailInput({"autocomplete": "username", "autofocus": True}))
+    email = forms.EmailField(
+        max_length=_EMAIL_LENGTH, widget=forms.EmailInput({"autocomplete": "username", "autofocus": True})
+    )
 
 
 class SignInForm(EmailForm):
@@ -61,57 +64,70 @@ class TenantForm(Form):
 
 
 class AccountPage(FormMixin, View):
+    """A form that is shown outside the frame of any tenant."""
+
     template = "tenants/web/account.html"
     sso_url = ""
 
-    def offer_ways_in(self, form_class: type[Form], then: str) -> None:
+    def offer_sign_in_methods(self, form_class: type[Form], next_url: str) -> None:
+        """Offer single sign-on, the password form, or both, as the server is set up."""
         if settings.OIDC_ISSUER:
-            self.sso_url = reverse("openid_connect_login", query={"next": then})
+            self.sso_url = reverse("openid_connect_login", query={"next": next_url})
         if settings.PASSWORDS:
             self.form_class = form_class
         else:
+            # With no button, the form is not shown.
             self.submit = ""
 
     def account(self, data: dict[str, Any]) -> User:
-        """The person who is signed in, or else the one whom the form describes."""
+        """The user who is signed in, or else a new account made from the form."""
         if self.request.user.is_authenticated:
             return self.request.user
-        _need_passwords()
+        _require_passwords()
         return services.create_user(data["email"], data["password"])
 
     def throttle(self, purpose: str, email: str) -> Throttle:
+        """Count this attempt, and refuse it if there have been too many."""
         throttle = Throttle(purpose, services.normal_email(email), network_address_of(self.request))
         if not throttle.admits():
             raise Throttled
         return throttle
 
 
-def _need_passwords() -> None:
+def _require_passwords() -> None:
     if not settings.PASSWORDS:
         raise Forbidden(FieldError("", "Passwords are turned off here. Use single sign-on"))
 
 
 class Home(LoginRequiredMixin, View):
+    """Sends a user to the tenant that they last opened, or else to their first."""
+
     def get(self, request: HttpRequest) -> HttpResponse:
         user = cast(User, request.user)
-        if slugs := {member.tenant_id: member.tenant.slug for member in services.memberships(user)}:
-            return redirect("overview", slugs.get(request.session.get("tenant", 0), min(slugs.values())))
+        slugs_by_id = {member.tenant_id: member.tenant.slug for member in services.memberships(user)}
+        last_opened_id = request.session.get("tenant")
+        if last_opened_id in slugs_by_id:
+            return redirect("overview", slugs_by_id[last_opened_id])
+        if slugs_by_id:
+            return redirect("overview", min(slugs_by_id.values()))
         if user.is_superuser:
             return redirect("new-tenant")
         return error_page(request, 403, "You belong to no tenant. Ask an owner for an invitation.")
 
 
 class SignIn(AccountPage):
-    title = submit = "Sign in"
+    title = "Sign in"
+    submit = "Sign in"
 
     def prepare(self) -> None:
-        self.offer_ways_in(SignInForm, self.return_url())
-        self.links = {"Forgot your password?": reverse("forgot-password")} if settings.PASSWORDS else {}
+        self.offer_sign_in_methods(SignInForm, self.return_url())
+        if settings.PASSWORDS:
+            self.links = {"Forgot your password?": reverse("forgot-password")}
         if services.operator() is None:
             self.intro = "Nobody has an account yet. Open the one-time link that holacache serve printed."
 
     def act(self, data: dict[str, Any]) -> HttpResponse:
-        _need_passwords()
+        _require_passwords()
         throttle = self.throttle("sign-in", data["email"])
         user = authenticate(self.request, username=services.normal_email(data["email"]), password=data["password"])
         if user is None:
@@ -122,7 +138,10 @@ class SignIn(AccountPage):
 
 
 class SetUp(AccountPage):
-    title, submit = "Welcome to holacache", "Create the owner"
+    """The one-time link that creates the installation's first user."""
+
+    title = "Welcome to holacache"
+    submit = "Create the owner"
     intro = "This account will own the tenants that are here already, and can create more."
 
     def dispatch(self, request: HttpRequest, *args: Any, **kwargs: Any) -> HttpResponseBase:
@@ -130,37 +149,47 @@ class SetUp(AccountPage):
             fix = "Until there is an owner, each start of the server prints a new one."
             return error_page(request, 404, f"This link has been used or has expired. {fix}")
         if not request.user.is_authenticated:
-            self.offer_ways_in(AccountForm, request.path)
+            self.offer_sign_in_methods(AccountForm, request.path)
         return super().dispatch(request, *args, **kwargs)
 
     def act(self, data: dict[str, Any]) -> HttpResponse:
         with transaction.atomic():
-            services.make_operator(user := self.account(data))
+            user = self.account(data)
+            services.make_operator(user)
         services.sign_in(self.request, user, "set-up link")
         return redirect("home")
 
 
 class Join(AccountPage):
+    """An invitation's link."""
+
+    submit = "Join"
+
     def dispatch(self, request: HttpRequest, *args: Any, **kwargs: Any) -> HttpResponseBase:
-        if (invitation := services.open_invitation(kwargs["token"])) is None:
+        invitation = services.open_invitation(kwargs["token"])
+        if invitation is None:
             return error_page(request, 404, "This invitation has been used or has expired. Ask an owner for a new one.")
-        self.invitation, self.title, self.submit = invitation, f"Join {invitation.tenant.slug}", "Join"
+        self.invitation = invitation
+        self.title = f"Join {invitation.tenant.slug}"
         self.intro = f"You are invited with the role {invitation.role}."
         if not request.user.is_authenticated:
-            self.offer_ways_in(AccountForm, request.path)
-        if settings.PASSWORDS and not request.user.is_authenticated:
-            self.links = {"I have an account already": f"{reverse('sign-in')}?{urlencode({'next': request.path})}"}
+            self.offer_sign_in_methods(AccountForm, request.path)
+            if settings.PASSWORDS:
+                self.links = {"I have an account already": reverse("sign-in", query={"next": request.path})}
         return super().dispatch(request, *args, **kwargs)
 
     def act(self, data: dict[str, Any]) -> HttpResponse:
         with transaction.atomic():
-            services.accept_invitation(self.invitation, user := self.account(data))
+            user = self.account(data)
+            services.accept_invitation(self.invitation, user)
         services.sign_in(self.request, user, "invitation")
         return redirect("overview", self.invitation.tenant.slug)
 
 
 class NewTenant(LoginRequiredMixin, AccountPage):
-    title, submit, form_class = "Create a tenant", "Create", TenantForm
+    title = "Create a tenant"
+    submit = "Create"
+    form_class = TenantForm
 
     def prepare(self) -> None:
         if not cast(User, self.request.user).is_superuser:
@@ -179,10 +208,11 @@ class ForgotPassword(AccountPage):
     title = "Reset your password"
 
     def prepare(self) -> None:
-        _need_passwords()
+        _require_passwords()
         self.links = {"Back to sign-in": reverse("sign-in")}
         if settings.SENDS_EMAIL:
-            self.submit, self.form_class = "Email me a link", EmailForm
+            self.submit = "Email me a link"
+            self.form_class = EmailForm
         else:
             self.submit = ""
             self.intro = (
@@ -190,25 +220,35 @@ class ForgotPassword(AccountPage):
             )
 
     def act(self, data: dict[str, Any]) -> HttpResponse:
-        if data:
-            self.throttle("reset", data["email"])
-            if user := services.find_user(data["email"]):
-                link = settings.PUBLIC_URL + services.password_reset_path(user)
-                text = f"Choose a new password within an hour:\n\n{link}\n\nIf you did not ask for this, ignore it.\n"
-                try:
-                    send_mail("Your holacache password", text, None, [user.email])
-                except OSError as error:
-                    # The page must not show whether the address has an account.
-                    logger.error("No password email was sent (%s). Check HOLACACHE_EMAIL_URL.", type(error).__name__)
-            messages.success(self.request, "If that address has an account, a link is on its way.")
+        if not data:
+            # This server sends no email, so the form has no fields.
+            return redirect("sign-in")
+        self.throttle("reset", data["email"])
+        if user := services.find_user(data["email"]):
+            _send_reset_link(user)
+        messages.success(self.request, "If that address has an account, a link is on its way.")
         return redirect("sign-in")
 
 
+def _send_reset_link(user: User) -> None:
+    link = settings.PUBLIC_URL + services.password_reset_path(user)
+    text = f"Choose a new password within an hour:\n\n{link}\n\nIf you did not ask for this, ignore it.\n"
+    try:
+        send_mail("Your holacache password", text, from_email=None, recipient_list=[user.email])
+    except OSError as error:
+        # This is only logged, because the page must not show whether the address has an account.
+        logger.error("No password email was sent (%s). Check HOLACACHE_EMAIL_URL.", type(error).__name__)
+
+
 class NewPassword(auth_views.PasswordResetConfirmView):
-    template_name, post_reset_login, success_url = "tenants/web/account.html", True, reverse_lazy("home")
+    """A password reset link."""
+
+    template_name = "tenants/web/account.html"
+    post_reset_login = True
+    success_url = reverse_lazy("home")
 
     def dispatch(self, request: HttpRequest, *args: Any, **kwargs: Any) -> HttpResponseBase:
-        _need_passwords()
+        _require_passwords()
         return super().dispatch(request, *args, **kwargs)
 
     def form_valid(self, form: Any) -> HttpResponse:
@@ -218,6 +258,8 @@ class NewPassword(auth_views.PasswordResetConfirmView):
     def render_to_response(self, context: dict[str, Any], **options: Any) -> HttpResponse:
         if not context["validlink"]:
             return error_page(self.request, 404, "This link has been used or has expired. Ask for a new one.")
-        context["form"].label_suffix = ""
-        context["form"].fields["new_password1"].help_text = AccountForm.base_fields["password"].help_text
-        return super().render_to_response(context | {"page": {"title": "Choose a new password", "submit": "Save"}})
+        form = context["form"]
+        form.label_suffix = ""
+        form.fields["new_password1"].help_text = AccountForm.base_fields["password"].help_text
+        page = {"title": "Choose a new password", "submit": "Save"}
+        return super().render_to_response(context | {"page": page})
