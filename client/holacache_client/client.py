@@ -16,6 +16,7 @@ from holacache_client.planning.keys import Scope
 from holacache_client.planning.prompt import Json
 from holacache_client.rules.bundle import Bundle
 from holacache_client.rules.decision import Decision
+from holacache_client.rules.dimensions import FIRST_EVENT_VERSION, PolicyTarget
 from holacache_client.rules.events import Status
 from holacache_client.rules.labels import ID_LENGTH, as_label
 from holacache_client.runtime import WAIT_SECONDS, Runtime
@@ -130,7 +131,7 @@ class Holacache:
         from holacache_client.integrations.litellm import Callback
 
         names = _named(agent=self._config.agent, seat=seat)
-        return Callback(names, self._scopes, self._runtime.call_log, self._runtime.notices)
+        return Callback(names, self._scopes, self._runtime.call_log, self._runtime.notices, self._event_version)
 
     def run_summary(self, run: object, *, timeout: float = 2) -> RunSummary:
         """Waits for at most `timeout` seconds to get the money from the server."""
@@ -167,12 +168,20 @@ class Holacache:
     def _plan(
         self, api: Api, provider: str, model: str, request: Json, seat: str | None, names: dict[str, str]
     ) -> Plan:
-        subject = Subject(api, provider, model, self._config.agent, _name(seat), Scope(**names))
-        return Plan(subject, request, partial(self._decide, subject), self._runtime.call_log, self._runtime.notices)
+        target = PolicyTarget(self._config.agent, _name(seat), provider, model)
+        scope = Scope(**{field: names.get(field) for field in Scope.__struct_fields__})
+        subject = Subject(api, target, scope, names)
+        return Plan(subject, request, partial(self._decide, target), self._runtime.call_log, self._runtime.notices)
 
-    def _decide(self, subject: Subject) -> tuple[Decision, Bundle | None]:
+    def _decide(self, target: PolicyTarget) -> tuple[Decision, Bundle | None]:
         bundle, is_leased = self._runtime.current()
-        return deciding.decide(bundle, is_leased, self._config, subject.provider, subject.model, subject.seat), bundle
+        return deciding.decide(bundle, is_leased, self._config, target.provider, target.model, target.seat), bundle
+
+    def _event_version(self) -> int:
+        bundle, _ = self._runtime.current()
+        if bundle is None:
+            return FIRST_EVENT_VERSION
+        return bundle.event_version
 
 
 def _name(value: object) -> str | None:

@@ -6,23 +6,11 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 
 from holacache_client.rules.events import BypassReason
+from holacache_client.rules.reasons import BYPASSES
 
 logger = logging.getLogger("holacache")
 
-BYPASS_FIXES: dict[BypassReason, str] = {
-    "policy_unavailable": "Check HOLACACHE_URL and HOLACACHE_KEY, and that the server is running.",
-    "off": "Set the mode to automatic for this agent, seat and model.",
-    "disabled": "If that is not meant, set the mode to automatic.",
-    "capability": "Add a row or an alias for the model, or name its provider in wrap().",
-    "retention": "Grant a consent that covers the retention, or use a shorter TTL.",
-    "ttl": "Use a TTL that the model lists, and the same one in any markers of your own.",
-    "ambient": "If the agent calls often enough to read what it writes, clear its ambient flag.",
-    "reuse": "Raise expected_reuses, or use a shorter TTL.",
-    "partition": "Name the session, principal or run in scope() or wrap(), or widen sharing.",
-    "sensitivity": "Move tainted and restricted data after the stable part of the prompt.",
-    "breakpoints": "Correct the breakpoints, or set the mode to automatic.",
-    "size": "Move stable content to the front of the prompt. A short prompt needs no fix.",
-}
+BYPASS_FIXES = {reason: meaning.fix for reason, meaning in BYPASSES.items()}
 
 
 class Notices:
@@ -36,7 +24,7 @@ class Notices:
 
     def bypass(self, reason: BypassReason, explanation: str) -> None:
         if reason not in self._given:
-            self.once(reason, f"caching is bypassed ({reason}). {explanation} Fix: {BYPASS_FIXES[reason]}")
+            self.once(reason, f"caching is bypassed ({reason}). {explanation} Fix: {BYPASSES[reason].fix}")
 
     @contextmanager
     def contained(self, doing: str) -> Iterator[None]:

@@ -1,7 +1,7 @@
 from diagnostics.advice.items import Item, best_among, ranked, total_saving
 from diagnostics.advice.models import Advice
 from diagnostics.advice.services import apply_advice, find_advice, is_refreshing, request_refresh, undo_advice
-from diagnostics.reports.api import LabelFilters, Range
+from diagnostics.reports.api import Range, TargetFilters
 from tenants.api.fields import Flag, Input, WorkspaceSlug
 from tenants.api.pagination import Page
 from tenants.api.views import TenantView, endpoint
@@ -31,7 +31,7 @@ def _listed(**filters: object) -> AdviceList:
 
 
 class AllAdvice(TenantView):
-    @endpoint(READERS, query=LabelFilters)
+    @endpoint(READERS, query=TargetFilters)
     def get(self) -> AdviceList:
         """List the advice: the open items by saving, then the applied and undone ones."""
         return _listed(**self.query)

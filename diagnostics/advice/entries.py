@@ -2,12 +2,12 @@
 
 from typing import Any
 
-from diagnostics.storage.calls import Labels
+from holacache_client.rules.dimensions import PolicyTarget
 from holacache_client.rules.documents import Document
 from tenants.policy.edits import Place, with_settings
 
 
-def place_of(labels: Labels) -> Place:
+def place_of(labels: PolicyTarget) -> Place:
     return Place(labels.agent, labels.seat if labels.agent else None, f"{labels.provider}/{labels.model}")
 
 

@@ -13,6 +13,7 @@ from msgspec import Struct
 
 from diagnostics.advice.models import Advice
 from holacache.catalog.prices import EXACT, plain_decimal
+from holacache_client.rules.dimensions import PolicyTarget
 
 Kind = Literal[
     "longer_ttl",
@@ -25,7 +26,7 @@ Kind = Literal[
     "below_minimum",
     "missing_consent",
 ]
-_SEAT = ("workspace_id", "agent", "seat", "provider", "model")
+_SEAT = ("workspace_id", *PolicyTarget._fields)
 
 
 class Change(Struct, omit_defaults=True):

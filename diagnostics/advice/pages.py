@@ -8,6 +8,7 @@ from diagnostics.advice.models import Advice
 from diagnostics.advice.review import FEWEST_CALLS
 from diagnostics.advice.services import apply_advice, find_advice, is_refreshing, request_refresh, undo_advice
 from diagnostics.reports.api import Range
+from holacache_client.rules.dimensions import PolicyTarget
 from tenants.api.fields import validated
 from tenants.web import formats
 from tenants.web.base import Action, Page, filled
@@ -39,7 +40,7 @@ class AdvicePage(Page):
 
     def _card(self, item: Item) -> dict[str, Any]:
         largest = max(max(bar.value for bar in item.evidence.bars), 1)
-        labels = {name: getattr(item, name) for name in ("workspace", "agent", "seat", "provider", "model")}
+        labels = {name: getattr(item, name) for name in ("workspace", *PolicyTarget._fields)}
         action = None
         if item.state == "applied":
             action = ("Undo", self.action("undo-advice", item.id))

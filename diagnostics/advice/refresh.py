@@ -20,16 +20,17 @@ from diagnostics.replay.jobs import KEPT_FOR, queue_job, selection_of
 from diagnostics.replay.models import ReplayJob
 from diagnostics.replay.prediction import LOOK_BACK, effect_of
 from diagnostics.replay.simulator import Scenario
-from diagnostics.storage.calls import END_OF_TIME, SECOND, Labels, from_micros, to_micros
+from diagnostics.storage.calls import END_OF_TIME, SECOND, from_micros, to_micros
 from diagnostics.storage.models.rollups import DAY, Rollup
 from diagnostics.storage.selection import Selection
 from holacache.catalog.prices import plain_decimal
-from holacache_client.rules.documents import SWITCHED_OFF
+from holacache_client.rules.dimensions import PolicyTarget
+from holacache_client.rules.settings import SWITCHED_OFF
 from tenants.ledger.changes import Actor, audited_change
 from tenants.policy.services import current_policy
 from tenants.workspaces.models import Workspace
 
-_IDENTITY = ("kind", "agent", "seat", "provider", "model")
+_IDENTITY = ("kind", *PolicyTarget._fields)
 _WHERE_IN_OTHER_TOOLS = {
     "anthropic": "cache_control",
     "vertex": "cache_control",
@@ -80,7 +81,7 @@ def refresh(selection: Selection) -> Steps[None]:
             for proposal in review.proposals(prices)
         ]
         # Imported history is mostly older than the 30 days that the daily job looks at.
-        idle = {seat.labels for seat in seats if not seat.calls and seat.latest.last_policy_revision is None}
+        idle = {seat.target for seat in seats if not seat.calls and seat.latest.last_policy_revision is None}
         _replace_open(workspace, found, idle)
         applied = Advice.objects.filter(workspace=workspace, state="applied", applied_at__gt=timezone.now() - LOOK_BACK)
         for advice in applied:
@@ -105,7 +106,7 @@ def _row(review: Review, proposal: Proposal, seats: list[SeatReplay], selection:
         if obstacle := _obstacle(review, change, seats):
             change.summary += f" {obstacle}"
         else:
-            change.path = ".".join(place_of(seat.labels).keys)
+            change.path = ".".join(place_of(seat.target).keys)
     evidence = Evidence(
         proposal.summary,
         proposal.picture,
@@ -118,7 +119,7 @@ def _row(review: Review, proposal: Proposal, seats: list[SeatReplay], selection:
         from_micros(selection.start),
         from_micros(selection.end) if selection.end < END_OF_TIME else timezone.now(),
     )
-    return seat.labels._asdict() | {
+    return seat.target._asdict() | {
         "kind": proposal.kind,
         "saving_usd": plain_decimal(proposal.saving),
         # Wider sharing needs a confirmation of its own.
@@ -131,15 +132,15 @@ def _row(review: Review, proposal: Proposal, seats: list[SeatReplay], selection:
 
 def _obstacle(review: Review, change: Change, seats: list[SeatReplay]) -> str | None:
     """Why an edit of the policy cannot do it."""
-    seat, place = review.seat, place_of(review.seat.labels)
+    seat, place = review.seat, place_of(review.seat.target)
     if not review.is_governed:
-        where = _WHERE_IN_OTHER_TOOLS.get(seat.labels.provider, "cache options")
-        return f"No policy decides for these calls, so change it in {seat.labels.agent or 'that tool'}: its {where}."
+        where = _WHERE_IN_OTHER_TOOLS.get(seat.target.provider, "cache options")
+        return f"No policy decides for these calls, so change it in {seat.target.agent or 'that tool'}: its {where}."
     listed = [
         each.get("agents", {}).get(place.agent, {}).get("seats")
         for each in (seat.bundle.tenant_policy, seat.bundle.workspace_policy)
     ]
-    has_siblings = any(listed) or any(other.labels.agent == place.agent and other.labels.seat for other in seats)
+    has_siblings = any(listed) or any(other.target.agent == place.agent and other.target.seat for other in seats)
     if place.agent is None or (place.seat is None and has_siblings):
         return "These calls name no agent or no seat, so an entry for them would reach others too."
     document = edited(seat.bundle.workspace_policy, place, change.settings)
@@ -149,7 +150,7 @@ def _obstacle(review: Review, change: Change, seats: list[SeatReplay]) -> str | 
     return None
 
 
-def _replace_open(workspace: Workspace, found: list[dict[str, Any]], kept: set[Labels]) -> None:
+def _replace_open(workspace: Workspace, found: list[dict[str, Any]], kept: set[PolicyTarget]) -> None:
     """An item that still holds keeps its id."""
     with audited_change(Actor(workspace.tenant_id, "job:advice")):
         if not Workspace.objects.filter(id=workspace.id).exists():
@@ -170,7 +171,7 @@ def _check_result(advice: Advice) -> Steps[None]:
     seats = [
         seat
         for seat in seats_in(advice.workspace, labels)
-        if seat.labels[:2] == (advice.agent, advice.seat)
+        if (seat.target.agent, seat.target.seat) == (advice.agent, advice.seat)
         and seat.capability == seat.bundle.catalog.find(advice.provider, advice.model)
     ]
     was_on = advice.old_settings["mode"] not in SWITCHED_OFF

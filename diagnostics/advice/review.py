@@ -15,8 +15,8 @@ from diagnostics.replay.prediction import chosen_in
 from diagnostics.replay.simulator import Scenario
 from diagnostics.storage.calls import Call
 from holacache.catalog.prices import EXACT
-from holacache_client.rules.documents import SWITCHED_OFF
 from holacache_client.rules.durations import spell_duration
+from holacache_client.rules.settings import SWITCHED_OFF
 
 FEWEST_CALLS = 100
 # The most by which a replay's cost may be wrong, as a share. `benchmarks/advice.py` holds it to that.
@@ -67,8 +67,8 @@ class Review:
         self._earlier: deque[dict[str, Bill]] = deque(maxlen=2)
         self._next_point = FEWEST_CALLS
         seat.watch = self._watch
-        standing = Scenario(**self.settings, consented=self._consented)
-        on = standing._replace(mode="automatic" if self._is_off else mode, consented=None)
+        standing = Scenario(**self.settings, consent_limits=seat.consent_limits())
+        on = standing._replace(mode="automatic" if self._is_off else mode, consent_limits=None)
         seat.try_out("standing", standing)
         for ttl in {*rules.ttls, self._ttl}:
             seat.try_out(f"ttl {ttl}", on._replace(ttl_seconds=ttl))
@@ -134,7 +134,7 @@ class Review:
             needed = f"for {spell_duration(retention)}" if retention else "for any time"
             then = f" Then {proposal.change.summary[0].lower()}{proposal.change.summary[1:]}"
             proposal.change.summary = (
-                f"If your organisation agrees, let {self.seat.labels.provider} keep prompts {needed}."
+                f"If your organisation agrees, let {self.seat.target.provider} keep prompts {needed}."
             )
             proposal.change.summary += then if self._is_off or best != self._ttl else ""
             yield proposal._replace(kind="missing_consent", summary=f"{proposal.summary} No live consent covers that.")

@@ -13,8 +13,8 @@ from diagnostics.replay.comparison import finished
 from diagnostics.replay.jobs import queue_job
 from diagnostics.replay.models import ReplayJob
 from diagnostics.reports.summary import summarise
-from diagnostics.storage.calls import Labels
 from holacache_client.rules.decision import resolve
+from holacache_client.rules.dimensions import PolicyTarget
 from holacache_client.rules.errors import FieldError
 from tenants.bundle.services import build_bundle
 from tenants.errors import Conflict, Missing
@@ -100,5 +100,5 @@ def _save(actor: Actor, advice: Advice, document: dict[str, Any]) -> int:
     return revision
 
 
-def _labels(advice: Advice) -> Labels:
-    return Labels(advice.agent, advice.seat, advice.provider, advice.model)
+def _labels(advice: Advice) -> PolicyTarget:
+    return PolicyTarget(advice.agent, advice.seat, advice.provider, advice.model)

@@ -10,6 +10,7 @@ from typing import Literal, NamedTuple
 from django.db.models import Max, Sum
 from django.utils import timezone
 
+from diagnostics.alerts.lapses import is_replaced
 from diagnostics.alerts.models import Alert
 from diagnostics.compliance.report import findings_in
 from diagnostics.pricing.book import stored_prices
@@ -20,10 +21,8 @@ from diagnostics.storage.models.events import Series
 from diagnostics.storage.models.rollups import DAY, HOUR, Rollup
 from diagnostics.storage.selection import Selection
 from holacache.catalog.prices import plain_decimal
-from holacache_client.rules.decision import accepts_retention
 from holacache_client.rules.reasons import BYPASSES, LOSSES
-from tenants.consent.models import Consent
-from tenants.consent.services import has_lapsed, unrevoked_consents
+from tenants.consent.services import has_lapsed, live_terms, terms_of, unrevoked_consents
 from tenants.web.formats import dollars, duration
 from tenants.workspaces.models import Workspace
 
@@ -177,7 +176,7 @@ def _lapsing_consents() -> Iterator[Condition]:
     for consent in live:
         if not consent.expires_at or consent.expires_at > now + _LAPSES_WITHIN:
             continue
-        if any(_renews(other, consent) for other in live):
+        if is_replaced(terms_of(consent), live_terms(None, now), now):
             continue
         filters = {
             "provider": consent.provider,
@@ -190,17 +189,6 @@ def _lapsing_consents() -> Iterator[Condition]:
         cause += f" It saved {dollars(saved)} in the last week." if saved else ""
         labels: dict[str, str | None] = {"provider": consent.provider, "consent": str(consent.uid)}
         yield Condition("consent_lapsing", consent.workspace, labels, summary, cause, saved)
-
-
-def _renews(new: Consent, old: Consent) -> bool:
-    end = new.expires_at
-    return (
-        new.provider == old.provider
-        and new.workspace_id in (None, old.workspace_id)
-        and new.model in (None, old.model)
-        and accepts_retention(new.max_retention_seconds, old.max_retention_seconds)
-        and (end is None or (old.expires_at is not None and old.expires_at < end))
-    )
 
 
 def _named(seat: tuple[str | None, str | None]) -> str:

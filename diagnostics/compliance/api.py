@@ -2,7 +2,7 @@ from dataclasses import replace
 
 from diagnostics.compliance.evidence import evidence
 from diagnostics.compliance.report import Compliance, compliance
-from diagnostics.reports.api import Filters
+from diagnostics.reports.api import Range, TargetFilters
 from diagnostics.storage.selection import Selection
 from tenants.api.downloads import Archive
 from tenants.api.fields import Text
@@ -11,7 +11,7 @@ from tenants.keys.roles import AUDITORS
 from tenants.workspaces.services import workspaces_ever
 
 
-class AuditFilters(Filters):
+class AuditFilters(TargetFilters, Range):
     workspace = Text(required=False, help_text="Deleted workspaces of that name count too.")  # type: ignore[assignment]
 
 

@@ -19,6 +19,7 @@ from diagnostics.reports.pages.filters import FilteredPage
 from diagnostics.storage.calls import END_OF_TIME, SECOND, from_micros, to_micros
 from diagnostics.storage.models.rollups import DAY
 from diagnostics.storage.selection import Selection
+from holacache_client.rules.dimensions import PolicyTarget
 from tenants.api.fields import Input, Text, WholeNumber
 from tenants.keys.roles import AUDITORS
 from tenants.ledger.changes import AuditEntry
@@ -34,6 +35,7 @@ _ENTRIES_ON_A_PAGE = 50
 
 class Compliance(FilteredPage):
     roles, section, title, template = AUDITORS, "compliance", "Compliance", "diagnostics/compliance/compliance.html"
+    dimension_names = PolicyTarget._fields
 
     @cached_property
     def named_workspace(self) -> Workspace | None:

@@ -10,13 +10,14 @@ from django.db.models.functions import Coalesce
 from msgspec import Struct, field
 
 from diagnostics.reports.summary import pending_calls
-from diagnostics.storage.calls import SECOND, Labels, from_micros
+from diagnostics.storage.calls import SECOND, from_micros
 from diagnostics.storage.models.findings import UNKNOWN_RETENTION, Finding, Verdict
 from diagnostics.storage.models.rollups import HOUR
 from diagnostics.storage.selection import Selection
+from holacache_client.rules.dimensions import PolicyTarget
 from tenants.database import snapshot
 
-_KEY = ("workspace_id", *Labels._fields, "verdict", "retention")
+_KEY = ("workspace_id", *PolicyTarget._fields, "verdict", "retention")
 _HOUR = HOUR * SECOND
 CLASSES: tuple[str, ...] = tuple(dict.fromkeys(map(str, Verdict.labels)))
 
@@ -103,7 +104,7 @@ def findings_in(selection: Selection) -> list[FindingInfo]:
 def _sums(selection: Selection) -> Iterator[Any]:
     start, end = selection.start, selection.end
     rows = Finding.objects.filter(workspace__in=selection.workspaces, time__gt=start - _HOUR, time__lt=end)
-    rows = rows.filter(last_time__gte=start, first_time__lt=end, **selection.labels)
+    rows = rows.filter(last_time__gte=start, first_time__lt=end, **selection.target_labels)
     within = Q(first_time__gte=start, last_time__lt=end)
     yield from (
         rows.filter(within)
@@ -126,7 +127,7 @@ def _raw_sums(selection: Selection, hour: int) -> dict[tuple[Any, ...], Any]:
     events: QuerySet[Any] = replace(selection, start=hour, end=hour + _HOUR, findings={}).events().exclude(verdict=None)
     wanted = Q(time__gte=selection.start, time__lt=selection.end)
     rows = events.values_list(
-        "workspace_id", *(f"series__{name}" for name in Labels._fields), "verdict", "retention"
+        "workspace_id", *(f"series__{name}" for name in PolicyTarget._fields), "verdict", "retention"
     ).annotate(
         remaining=Count("seq"),
         calls=Count("seq", filter=wanted),

@@ -10,10 +10,10 @@ from diagnostics.compliance.report import Compliance, FindingInfo
 from diagnostics.storage.calls import to_micros
 from diagnostics.storage.models.findings import UNKNOWN_RETENTION, Finding, Verdict
 from diagnostics.storage.selection import Selection
-from holacache_client.rules.decision import accepts_retention
+from holacache_client.rules.consents import CacheUse, accepts_retention, applies_to
 from tenants.capabilities.services import tenant_catalog
 from tenants.consent.models import Consent
-from tenants.consent.services import covers_model, end_of, record_of, was_in_force
+from tenants.consent.services import end_of, record_of, terms_of, was_in_force
 from tenants.web import formats
 from tenants.web.tables import Cell, Table, count, when
 from tenants.workspaces.models import Workspace
@@ -112,11 +112,12 @@ def needing_attention(consents: list[Consent]) -> Table:
     uses = list(covered.annotate(Max("last_time")))
 
     def was_used(consent: Consent) -> bool:
+        terms = terms_of(consent)
         return any(
             consent.workspace_id in (None, workspace_id)
             and last >= to_micros(consent.recorded_at)
             and accepts_retention(consent.max_retention_seconds, None if kept == UNKNOWN_RETENTION else kept)
-            and covers_model(consent, catalog, provider, model)
+            and applies_to(terms, catalog, CacheUse(terms.workspace, provider, model))
             for workspace_id, provider, model, kept, last in uses
         )
 

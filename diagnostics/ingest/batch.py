@@ -7,9 +7,10 @@ from operator import attrgetter
 from diagnostics.pipeline.finding_changes import FindingChanges
 from diagnostics.pipeline.rollup_changes import RollupChanges
 from diagnostics.pipeline.set_aside import try_again
-from diagnostics.storage.calls import Call, Labels, new_columns
+from diagnostics.storage.calls import Call, new_columns
 from diagnostics.storage.series import series_ids
 from diagnostics.storage.store import EventStore
+from holacache_client.rules.dimensions import DIMENSION_NAMES
 from holacache_client.rules.events import Event
 from holacache_client.rules.merging import Merged, merge
 from tenants.errors import Missing
@@ -74,7 +75,7 @@ class Batch:
         if len(calls) < len(seqs) and try_again(self._store, seqs):
             # A repeat of an event that was set aside merges into it like any other.
             calls = self._store.calls(seqs)
-        labels = self._store.labels(calls)
+        labels = self._store.dimensions(calls)
         for call in calls:
             report = call.as_sent(labels[call.series_id])
             self._stored[call.seq] = (call, report)
@@ -130,7 +131,7 @@ class Batch:
         self._store.add_receipts(self._new_receipts)
         if not current:
             return
-        labels = list(map(attrgetter(*Labels._fields), current.values()))
+        labels = list(map(attrgetter(*DIMENSION_NAMES), current.values()))
         series = series_ids(self._store, set(labels), self._bound_agent)
         places: dict[str, Sequence[int]] = {
             "seq": list(current),

@@ -9,6 +9,7 @@ from diagnostics.otlp.conventions import FRAMEWORKS, MODEL_OPERATIONS
 from diagnostics.otlp.records import Attributes, Record
 from diagnostics.storage.calls import from_micros
 from holacache.catalog.capabilities import SHIPPED_CATALOG
+from holacache_client.rules.dimensions import REPORT_ONLY_DIMENSIONS
 from holacache_client.rules.errors import FieldError
 from holacache_client.rules.events import Event
 from holacache_client.rules.labels import ID_LENGTH, MODEL_LENGTH, NAME_LENGTH, as_label, name_as_label
@@ -102,7 +103,7 @@ def _event(
     if not 0 < record.start < 2**64:
         raise FieldError("time", "is missing, or out of range")
     session, run = _session(get("session")), get("run")
-    return Event(
+    event = Event(
         reply_id or request_id or _made_id(record),
         from_micros(record.start // 1000),
         provider,
@@ -117,6 +118,9 @@ def _event(
         latency_ms=min((record.end - record.start) // 10**6, COUNT_LIMIT - 1) if record.end >= record.start else None,
         usage=None if usage == _NO_USAGE else usage,
     )
+    for dimension in REPORT_ONLY_DIMENSIONS:
+        setattr(event, dimension.name, _name(get(dimension.name), dimension.length))
+    return event
 
 
 def has_real_id(event: Event) -> bool:

@@ -2,19 +2,18 @@
 
 from functools import lru_cache
 
+from holacache_client.rules.dimensions import DIMENSIONS
+
 _NAMES = {
+    **{dimension.name: " ".join(dimension.otlp_attributes) for dimension in DIMENSIONS},
     "operation": "gen_ai.operation.name openinference.span.kind llm.request.type traceloop.span.kind",
-    "provider": "gen_ai.provider.name gen_ai.system llm.provider",
     "vendor": "llm.system",
-    "model": "gen_ai.response.model llm.response.model_name llm.model_name gen_ai.request.model llm.request.model_name",
     "id": "gen_ai.response.id",
     "request_id": "anthropic.request.id",
     "service_tier": "anthropic.response.service_tier openai.response.service_tier gen_ai.openai.response.service_tier",
     "error": "error.type",
-    "agent": "holacache.agent",
     "agent_name": "gen_ai.agent.name",
     "service": "service.name",
-    "seat": "holacache.seat",
     "run": "holacache.run",
     "session": "holacache.session gen_ai.conversation.id session.id",
     "input": "gen_ai.usage.input_tokens gen_ai.usage.prompt_tokens llm.token_count.prompt",

@@ -1,71 +1,116 @@
-"""Prices and classes calls, and explains their losses. The order of arrival makes no difference."""
+"""The job's work on each call: price it, explain its loss, classify it. The order of arrival makes no difference."""
 
 from collections.abc import Iterator
 from itertools import groupby, pairwise
 from operator import attrgetter
+from typing import NamedTuple
 
 from diagnostics.pipeline.classifier import ConsentClassifier
 from diagnostics.pipeline.lines import has_a_cost
-from diagnostics.pipeline.losses import Model, last_write_ttl, lost_tokens, reason_for_loss
 from diagnostics.pricing.book import PriceBook
-from diagnostics.storage.calls import Call, Labels, from_micros
+from diagnostics.storage.calls import SECOND, Call, from_micros
 from diagnostics.storage.models.events import NEW
 from diagnostics.storage.store import EventStore
 from holacache.catalog.prices import Price
-from tenants.capabilities.services import tenant_catalog
+from holacache_client.rules.losses import CalledModel, SessionCall, entry_ttl, find_loss
+
+
+class Outdated(NamedTuple):
+    """A call outside the batch, whose predecessor in its session has changed."""
+
+    call: Call
+    # Whether the calls after it may be outdated too.
+    reaches_further: bool
 
 
 class CallAnalyser:
-    def __init__(self, tenant_id: int, stores_prices: bool = False) -> None:
-        self._catalog = tenant_catalog()
-        self.book = PriceBook(tenant_id, self._catalog, stores_prices)
+    """Fills in the findings of one batch of calls. Call its steps in their order here."""
 
-    def analyse(self, store: EventStore, calls: list[Call]) -> list[tuple[Call, bool]]:
-        """Fill in the findings of `calls`.
+    def __init__(self, store: EventStore, calls: list[Call], book: PriceBook) -> None:
+        self._workspace = store.workspace
+        self._calls = calls
+        self._book = book
+        self._neighbours = store.neighbours(calls)
+        self._targets = store.targets(calls + self._neighbours)
+        # By `seq`. It includes a price that lacks the rate for the call's writes, and so left it unpriced.
+        self._prices_in_force: dict[int, Price] = {}
 
-        Returns the other calls whose findings this outdates, each with whether the change may reach further.
-        """
-        neighbours = store.neighbours(calls)
-        labels = store.labels(calls + neighbours)
-        models = {series_id: Model.of(names, self._catalog) for series_id, names in labels.items()}
-        earlier_ttls = {call.seq: call.last_write_ttl for call in calls}
-        classifier, outdated = ConsentClassifier(store.workspace, self._catalog), []
-        for previous, call in _with_predecessors(calls + neighbours):
+    def price(self) -> None:
+        """Set each call's price and tier."""
+        for call in self._calls:
+            earlier_price_id = call.price_id
+            call.price_id = call.tier = None
+            if not has_a_cost(call):
+                continue
+            target = self._targets[call.series_id]
+            time = from_micros(call.time)
+            stored = self._book.in_force(target.provider, target.model, time, call.service_tier, earlier_price_id)
+            if stored is None:
+                continue
+            self._prices_in_force[call.seq] = stored.price
+            tier = stored.price.tier_for(call.total_input)
+            if stored.price.rates(tier).prices_writes(call.writes()):
+                call.price_id = stored.id
+                call.tier = tier
+
+    def explain(self) -> list[Outdated]:
+        """Set what each call lost, and why. Returns the calls outside the batch whose findings this outdates."""
+        models = {
+            series_id: CalledModel.of(self._book.catalog, target.provider, target.model)
+            for series_id, target in self._targets.items()
+        }
+        earlier_ttls = {call.seq: call.last_write_ttl for call in self._calls}
+        outdated = []
+        for previous, call in _with_predecessors(self._calls + self._neighbours):
             if call.seq in earlier_ttls:
-                price = self._price(call, labels[call.series_id])
-                _explain(previous, call, models, price)
-                classifier.classify(call, labels[call.series_id])
+                _explain(previous, call, models, self._prices_in_force.get(call.seq))
             elif previous is not None and previous.seq in earlier_ttls:
                 is_new = previous.todo == NEW
                 if is_new or previous.last_write_ttl != earlier_ttls[previous.seq]:
-                    outdated.append((call, not is_new))
+                    outdated.append(Outdated(call, reaches_further=not is_new))
         return outdated
 
-    def _price(self, call: Call, labels: Labels) -> Price | None:
-        had, call.price_id, call.tier = call.price_id, None, None
-        if not has_a_cost(call):
-            return None
-        stored_price = self.book.in_force(labels.provider, labels.model, from_micros(call.time), call.service_tier, had)
-        if stored_price is None:
-            return None
-        tier = stored_price.price.tier_for(call.total_input)
-        if stored_price.price.rates(tier).prices_writes(call.writes()):
-            call.price_id, call.tier = stored_price.id, tier
-        return stored_price.price
+    def classify(self) -> None:
+        """Set each call's verdict, by the consents that were in force at its time."""
+        classifier = ConsentClassifier(self._workspace, self._book.catalog)
+        for call in self._calls:
+            classifier.classify(call, self._targets[call.series_id])
 
 
 def _with_predecessors(calls: list[Call]) -> Iterator[tuple[Call | None, Call]]:
+    """Each call, with the one before it in its session. Only hits and misses that name a session have one."""
     yield from ((None, call) for call in calls if call.chain is None)
     chained = sorted((call for call in calls if call.chain is not None), key=attrgetter("chain", "time", "call_id"))
     for _, session in groupby(chained, attrgetter("chain")):
         yield from pairwise([None, *session])
 
 
-def _explain(previous: Call | None, call: Call, models: dict[int, Model], price: Price | None) -> None:
+def _explain(previous: Call | None, call: Call, models: dict[int, CalledModel], price: Price | None) -> None:
+    call.reason = call.stated_reason
+    call.lost = None
+    if call.chain is None:
+        return
     model = models[call.series_id]
-    call.reason, call.lost = call.stated_reason, None
-    if call.chain is not None:
-        call.last_write_ttl = last_write_ttl(previous, call, model, price)
-    if previous is not None and (lost := lost_tokens(previous, models[previous.series_id], call)):
-        call.lost = lost
-        call.reason = call.reason or reason_for_loss(previous, models[previous.series_id], call, model)
+    previous_ttl = previous.last_write_ttl if previous else None
+    call.last_write_ttl = entry_ttl(model, call.cache_write, call.writes(), call.ttl_seconds, previous_ttl)
+    if call.last_write_ttl is None and price is not None:
+        # For a model that is not in the catalog, the shortest TTL that it has a rate for.
+        call.last_write_ttl = min(price.per_million.cache_write, default=None)
+    if previous is None:
+        return
+    if loss := find_loss(_as_session_call(previous, models[previous.series_id]), _as_session_call(call, model)):
+        call.lost = loss.tokens
+        call.reason = call.stated_reason or loss.reason
+
+
+def _as_session_call(call: Call, model: CalledModel) -> SessionCall:
+    return SessionCall(
+        time=call.time / SECOND,
+        model=model,
+        cache_read=call.cache_read,
+        cache_write=call.cache_write,
+        total_input=call.total_input,
+        entry_ttl=call.last_write_ttl,
+        reuse_key=call.reuse_key,
+        segments=call.segment_list,
+    )

@@ -5,14 +5,17 @@ from typing import Any, NamedTuple
 from django.conf import settings
 from django.db.models import Q
 
-from diagnostics.storage.calls import END_OF_TIME, SECOND, Call, Labels, to_micros
+from diagnostics.storage.calls import END_OF_TIME, SECOND, Call, to_micros
 from diagnostics.storage.models.findings import UNKNOWN_RETENTION, Verdict
 from diagnostics.storage.series import OVERFLOW
 from holacache.catalog.capabilities import SHIPPED_CATALOG
 from holacache_client.rules.capabilities import Capabilities, Capability
-from holacache_client.rules.decision import accepts_retention
+from holacache_client.rules.consents import CacheUse, accepts_retention, applies_to, retention_of_marker
+from holacache_client.rules.dimensions import (
+    PolicyTarget,
+)
 from tenants.consent.models import Consent
-from tenants.consent.services import covers_model, end_of
+from tenants.consent.services import end_of, terms_of
 from tenants.workspaces.models import Workspace
 
 _VIOLATIONS = (Verdict.VIOLATION, Verdict.VIOLATION_WITHIN_LEASE)
@@ -47,26 +50,29 @@ class _Model:
         facts = (call.ttl_seconds, call.write_split and (*call.writes(),), was_asked)
         if facts not in self._retentions:
             ttls = {*(facts[1] or ()), *([call.ttl_seconds] if was_asked and call.ttl_seconds else [])} or {0}
-            kept = [self.capability.retention(ttl or None) if self.capability else None for ttl in ttls]
-            self._retentions[facts] = None if None in kept else max(*filter(None, kept), *ttls, 0)
+            kept = [retention_of_marker(self.capability, ttl) for ttl in ttls]
+            self._retentions[facts] = None if None in kept else max(seconds or 0 for seconds in kept)
         return self._retentions[facts]
 
 
 class ConsentClassifier:
     def __init__(self, workspace: Workspace, catalog: Capabilities) -> None:
         self._catalog, self._enrolled = catalog, to_micros(workspace.created_at)
-        self._consents = list(Consent.objects.filter(Q(workspace=None) | Q(workspace=workspace)))
+        self._consents = list(
+            Consent.objects.filter(Q(workspace=None) | Q(workspace=workspace)).select_related("workspace")
+        )
+        self._workspace = workspace
         self._models: dict[tuple[str, str], _Model] = {}
 
-    def classify(self, call: Call, labels: Labels) -> None:
-        model = self._models.get(labels[2:]) or self._learn(labels.provider, labels.model)
+    def classify(self, call: Call, target: PolicyTarget) -> None:
+        model = self._models.get((target.provider, target.model)) or self._learn(target.provider, target.model)
         was_cached = bool(call.cache_read or call.cache_write)
         was_asked = bool(call.requested) or (was_cached and model.only_on_request)
         verdict = retention = None
         if was_asked or was_cached:
             retention = model.retention(call, was_asked)
             verdict = self._verdict(call.time, model.terms, retention, was_asked).value
-            if verdict in _VIOLATIONS and labels.model == OVERFLOW and self._may_have_consent(labels.provider):
+            if verdict in _VIOLATIONS and target.model == OVERFLOW and self._may_have_consent(target.provider):
                 verdict = Verdict.UNVERIFIABLE.value
         if call.verdict in _VIOLATIONS and verdict not in _VIOLATIONS:
             # Only a consent that the first judgement could not see lifts a violation. An edit of the catalog does not.
@@ -104,6 +110,7 @@ class ConsentClassifier:
         capability = self._catalog.find(provider, model)
         # The shipped row too, so that no row of the tenant's can turn a violation into the provider's doing.
         rows = (capability, SHIPPED_CATALOG.find(provider, model))
-        terms = [_Term.of(each) for each in self._consents if covers_model(each, self._catalog, provider, model)]
+        use = CacheUse(self._workspace.slug, provider, model)
+        terms = [_Term.of(consent) for consent in self._consents if applies_to(terms_of(consent), self._catalog, use)]
         learnt = _Model(capability, any(row and row.caching == "explicit" for row in rows), terms)
         return self._models.setdefault((provider, model), learnt)

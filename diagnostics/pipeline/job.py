@@ -6,14 +6,16 @@ from collections.abc import Callable
 from django.db import transaction
 
 from diagnostics.database import let_other_writers_in
-from diagnostics.pipeline.analyser import CallAnalyser
+from diagnostics.pipeline.analyser import CallAnalyser, Outdated
 from diagnostics.pipeline.finding_changes import FindingChanges
 from diagnostics.pipeline.reprocessing import advance_reprocessing
 from diagnostics.pipeline.rollup_changes import RollupChanges
 from diagnostics.pipeline.set_aside import set_aside
+from diagnostics.pricing.book import PriceBook
 from diagnostics.storage.calls import Call
 from diagnostics.storage.store import EventStore
 from tenants.api.problems import DATABASE_AWAY
+from tenants.capabilities.services import tenant_catalog
 from tenants.workspaces.models import Workspace
 
 BATCH_SIZE = 2000
@@ -44,7 +46,7 @@ def _batch(store: EventStore, size: int, count: Callable[[EventStore, list[Call]
     store.lock()
     calls = store.pending(size)
     has_outdated_others = bool(calls) and count(store, calls)
-    # Rework comes last, so that it never holds up fresh events.
+    # Reprocessing comes last, so that it never holds up fresh events.
     more = len(calls) == size or has_outdated_others or advance_reprocessing(store, size)
     if not more:
         store.set_idle()
@@ -52,19 +54,44 @@ def _batch(store: EventStore, size: int, count: Callable[[EventStore, list[Call]
 
 
 def _count(store: EventStore, calls: list[Call]) -> bool:
-    """True if that outdates other events."""
+    """The job's steps for one batch. True if they outdate other events."""
+    sums = _Sums(calls)
+    book = PriceBook(store.workspace.tenant_id, tenant_catalog(), stores=True)
+    analyser = CallAnalyser(store, calls, book)
+
+    analyser.price()
+    outdated = analyser.explain()
+    _mark_stale(store, outdated)
+    analyser.classify()
+    sums.save(store)
+    return bool(outdated)
+
+
+class _Sums:
+    """Moves a batch's share of the rollups and the compliance findings from its old findings to its new ones."""
+
+    def __init__(self, calls: list[Call]) -> None:
+        """Before the calls are analysed, while they still hold their old findings."""
+        self._calls = calls
+        self._rollups = RollupChanges()
+        self._rollups.retract(calls)
+        self._findings = FindingChanges(calls)
+
+    def save(self, store: EventStore) -> None:
+        self._rollups.count(self._calls)
+        self._rollups.save(store)
+        store.save_findings(self._calls)
+        self._findings.save(store, self._calls)
+        store.note_latest(self._calls)
+
+
+def _mark_stale(store: EventStore, outdated: list[Outdated]) -> None:
     stale: set[int] = set()
-    changes, findings = RollupChanges(), FindingChanges(calls)
-    changes.retract(calls)
-    for call, reaches_further in CallAnalyser(store.workspace.tenant_id, stores_prices=True).analyse(store, calls):
-        stale.update([call.seq, *(store.seqs_from(call, _CASCADE) if reaches_further else ())])
-    changes.count(calls)
-    changes.save(store)
+    for call, reaches_further in outdated:
+        stale.add(call.seq)
+        if reaches_further:
+            stale.update(store.seqs_from(call, _CASCADE))
     store.mark_stale(stale)
-    store.save_findings(calls)
-    findings.save(store, calls)
-    store.note_latest(calls)
-    return bool(stale)
 
 
 def _count_what_can_be(store: EventStore, calls: list[Call]) -> bool:

@@ -4,8 +4,8 @@ from collections.abc import Sequence
 from typing import NamedTuple
 
 from diagnostics.storage.calls import Call
-from holacache.catalog.prices import UNSTATED_TTL
 from holacache_client.rules.events import RATED_OUTCOMES
+from holacache_client.rules.writes import UNSTATED_TTL
 
 
 class RollupKey(NamedTuple):

@@ -42,7 +42,7 @@ class PriceBook:
     """The prices of the tenant in scope. Without `stores`, a shipped price gets a made-up id and is not saved."""
 
     def __init__(self, tenant_id: int, catalog: Capabilities, stores: bool = False) -> None:
-        self._tenant_id, self._catalog, self._stores = tenant_id, catalog, stores
+        self._tenant_id, self.catalog, self._stores = tenant_id, catalog, stores
         self.by_id = stored_prices()
         self._candidates: dict[tuple[str, str], list[StoredPrice]] = {}
 
@@ -64,12 +64,12 @@ class PriceBook:
 
     def _in_lookup_order(self, provider: str, model: str) -> list[StoredPrice]:
         """The tenant's exact id, the shipped exact id, the tenant's alias, then the shipped alias."""
-        canonical = self._catalog.canonical(provider, model)
+        canonical = self.catalog.canonical(provider, model)
         # What the tenant says that a name means beats what the name suggests.
         renamed = canonical != SHIPPED_CATALOG.canonical(provider, model) and canonical not in spellings(
             provider, model
         )
-        row = self._catalog.find(provider, model)
+        row = self.catalog.find(provider, model)
         names = list(dict.fromkeys([*spellings(provider, model), canonical, *(row.aliases if row else ())]))
         exact = [model] if shipped_prices(provider, model).exact and not renamed else []
         groups = [

@@ -9,7 +9,7 @@ from diagnostics.replay.jobs import queue_job
 from diagnostics.replay.models import ReplayJob
 from diagnostics.reports.api import Filters
 from diagnostics.storage.selection import Selection
-from holacache_client.rules.documents import SETTINGS, SHARING
+from holacache_client.rules.settings import ChoiceType, NumberType, Setting, replayed_settings
 from tenants.api.fields import OPTIONAL, Choice, Flag, Input, WholeNumber
 from tenants.api.views import TenantView, endpoint
 from tenants.errors import Missing
@@ -19,11 +19,16 @@ from tenants.keys.roles import READERS
 class ReplaySettings(Input):
     """What is left out stays as each call had it."""
 
-    mode = Choice(tuple(SETTINGS["mode"].schema["enum"]), **OPTIONAL)
-    ttl_seconds = WholeNumber(1, **OPTIONAL)
-    min_prefix_tokens = WholeNumber(**OPTIONAL)
-    sharing = Choice(SHARING, **OPTIONAL)
-    share_instructions = Flag(**OPTIONAL)
+    def get_fields(self) -> dict[str, Any]:
+        return {name: _field_for(setting) for name, setting in replayed_settings().items()}
+
+
+def _field_for(setting: Setting) -> Any:
+    if isinstance(setting.type, ChoiceType):
+        return Choice(tuple(setting.type.labels), **OPTIONAL)
+    if isinstance(setting.type, NumberType):
+        return WholeNumber(setting.type.lowest, **OPTIONAL)
+    return Flag(**OPTIONAL)
 
 
 class NewReplay(Filters):

@@ -49,7 +49,9 @@ def replay(selection: Selection, settings: dict[str, Any], assume_consent: bool 
     for workspace in selection.workspaces:
         own = seats_in(workspace, selection.labels)
         for seat in own:
-            seat.try_out("replayed", Scenario(**settings, consented=None if assume_consent else seat.consented_ttls()))
+            seat.try_out(
+                "replayed", Scenario(**settings, consent_limits=None if assume_consent else seat.consent_limits())
+            )
         yield from run(replace(selection, workspaces=[workspace]), own)
         seats += own
     return compare(seats, None, "replayed")

@@ -11,11 +11,12 @@ from diagnostics.pipeline.lines import has_a_cost
 from diagnostics.replay.bills import Bill
 from diagnostics.replay.observer import CacheBehaviour, CacheObservation, Memory, Observer
 from diagnostics.replay.simulator import Scenario, simulate
-from diagnostics.storage.calls import SECOND, Call, Labels
+from diagnostics.storage.calls import SECOND, Call
 from diagnostics.storage.models.events import NEW, Series
 from diagnostics.storage.selection import Selection
 from holacache_client.rules.bundle import Bundle
-from holacache_client.rules.decision import Decision, accepts_retention, consents_for, resolve
+from holacache_client.rules.decision import Decision, consents_for, resolve
+from holacache_client.rules.dimensions import PolicyTarget
 from tenants.bundle.services import build_bundle
 from tenants.workspaces.models import Workspace
 
@@ -25,10 +26,10 @@ class SeatReplay:
 
     def __init__(self, bundle: Bundle, series: Series) -> None:
         self.bundle, self.series_ids = bundle, list[int]()
-        self.labels = Labels(series.agent, series.seat, series.provider, series.model)
+        self.target = PolicyTarget(series.agent, series.seat, series.provider, series.model)
         self.latest = series
         self.capability = bundle.catalog.find(series.provider, series.model)
-        self.rules = CacheBehaviour.of(self.capability) if self.capability and self.capability.can_cache else None
+        self.rules = CacheBehaviour(self.capability) if self.capability and self.capability.can_cache else None
         self.actual, self.calls, self.output = Bill(), 0, 0
         self.evidence: Counter[str | None] = Counter()
         self.trials: dict[str, tuple[Scenario, Bill]] = {}
@@ -40,16 +41,19 @@ class SeatReplay:
         self.trials[name] = (settings, Bill())
 
     def decision(self, bundle: Bundle | None = None) -> Decision:
-        return resolve(bundle or self.bundle, now=timezone.now(), **self.labels._asdict())
+        return resolve(bundle or self.bundle, now=timezone.now(), **self.target._asdict())
+
+    def consent_limits(self) -> tuple[int | None, ...]:
+        """The retention limit of each consent that is live now."""
+        consents = consents_for(self.bundle, self.target.provider, self.target.model, timezone.now())
+        return tuple(consent.max_retention_seconds for consent in consents)
 
     def consented_ttls(self) -> frozenset[int]:
-        """By the consents as they stand now."""
-        row, rules, (*_, provider, model) = self.capability, self.rules, self.labels
-        if row is None or rules is None:
+        if self.rules is None:
             return frozenset()
-        limits = [each.max_retention_seconds for each in consents_for(self.bundle, provider, model, timezone.now())]
-        ttls = [*rules.ttls, rules.default_ttl]
-        return frozenset(ttl for ttl in ttls if any(accepts_retention(each, row.retention(ttl)) for each in limits))
+        limits = self.consent_limits()
+        ttls = [*self.rules.ttls, self.rules.default_ttl]
+        return frozenset(ttl for ttl in ttls if "retention" not in self.rules.closed_gates("automatic", ttl, limits))
 
     def take(self, call: Call, observation: CacheObservation | None) -> None:
         self.calls, self.output = self.calls + 1, self.output + (call.output or 0)
@@ -84,7 +88,7 @@ def run(selection: Selection, seats: list[SeatReplay]) -> Generator[None, None, 
     for seat in seats:
         observer = None
         if rules := seat.rules:
-            model = f"{seat.labels.provider} {seat.bundle.catalog.identity(*seat.labels[2:])}"
+            model = f"{seat.target.provider} {seat.bundle.catalog.identity(seat.target.provider, seat.target.model)}"
             by_principal = any(settings.sharing == "principal" for settings, _ in seat.trials.values())
             observer = Observer(rules, model, memories.setdefault(rules.horizon, Memory(rules.horizon)), by_principal)
         by_series |= dict.fromkeys(seat.series_ids, (seat, observer))

@@ -2,15 +2,18 @@
 
 from collections import deque
 from collections.abc import Hashable
-from typing import Literal, NamedTuple
+from functools import cache
+from typing import Literal
 
 from msgspec import Struct
 
-from diagnostics.pipeline.losses import reason_for_change
 from diagnostics.replay.prefixes import Prefixes, Recent, Warm, readable
 from diagnostics.storage.calls import SECOND, Call
 from holacache_client.rules.capabilities import Capability
-from holacache_client.rules.events import Segment
+from holacache_client.rules.events import BypassReason
+from holacache_client.rules.gates import GateInputs, closed_gates
+from holacache_client.rules.losses import reason_for_segment
+from holacache_client.rules.segments import Segment, first_changed_segment
 
 Evidence = Literal["hashes", "counts"]
 
@@ -21,25 +24,28 @@ _SAME_PROMPT = (None, "expired", "unexplained", "model")
 _BEYOND_ANY_SETTING = ("policy_unavailable", "capability", "partition", "sensitivity", "breakpoints")
 
 
-class CacheBehaviour(NamedTuple):
+class CacheBehaviour:
     """How a model caches."""
 
-    ttls: list[int]
-    default_ttl: int
-    minimum: int
-    # Whether markers decide what is cached, and whether it also caches with none.
-    takes_markers: bool
-    caches_unasked: bool
-
-    @classmethod
-    def of(cls, row: Capability) -> "CacheBehaviour":
-        takes_markers = row.caching == "explicit" or (row.caching == "both" and row.marker != "gemini")
-        ttls, default = row.ttl_seconds if takes_markers else [], row.default_ttl_seconds or _USUAL_TTL
-        return cls(ttls, default, row.min_prefix_tokens, takes_markers, row.caching != "explicit")
+    def __init__(self, capability: Capability) -> None:
+        self._capability = capability
+        # Gemini's explicit cache is a separate resource that holacache does not use.
+        is_marked_too = capability.caching == "both" and capability.marker != "gemini"
+        # Whether markers decide what is cached, and whether it also caches with none.
+        self.takes_markers = capability.caching == "explicit" or is_marked_too
+        self.caches_unasked = capability.caching != "explicit"
+        self.ttls = capability.ttl_seconds if self.takes_markers else []
+        self.default_ttl = capability.default_ttl_seconds or _USUAL_TTL
+        self.minimum = capability.min_prefix_tokens
+        # A replay asks for each call, and the answers are few.
+        self.closed_gates = cache(self._closed_gates)
 
     @property
     def horizon(self) -> int:
         return max([*self.ttls, self.default_ttl])
+
+    def _closed_gates(self, mode: str, ttl: int, consent_limits: tuple[int | None, ...] | None) -> list[BypassReason]:
+        return closed_gates(GateInputs(self._capability, mode, ttl, consent_limits))
 
 
 class CacheObservation(Struct, gc=False):
@@ -122,10 +128,9 @@ class Observer:
         self, observation: CacheObservation, call: Call, previous: _Previous, segments: list[Segment], time: float
     ) -> None:
         pause = observation.pause = time - previous.time
-        if segments and previous.segments:
-            before = {segment.id: segment.hash for segment in previous.segments}
-            changed = next((each.id for each in segments if before.get(each.id, each.hash) != each.hash), None)
-            observation.changed_segment, observation.changed = changed, changed and reason_for_change(changed)
+        if changed := first_changed_segment(previous.segments, segments):
+            observation.changed_segment = changed
+            observation.changed = reason_for_segment(changed)
         if not observation.changed and call.reason not in _SAME_PROMPT:
             observation.changed = call.reason
         if observation.changed:

@@ -8,8 +8,9 @@ from diagnostics.replay.engine import latest
 from diagnostics.replay.prediction import MOST_CALLS_FOR_A_PAGE, predict
 from diagnostics.reports.pages.filters import FilteredPage
 from diagnostics.storage.calls import from_micros
-from holacache_client.rules.documents import SHARING, Document
+from holacache_client.rules.documents import Document
 from holacache_client.rules.reasons import BYPASSES
+from holacache_client.rules.settings import SHARING
 from tenants.capabilities.services import tenant_catalog
 from tenants.web import formats
 from tenants.web.tables import Table, count, money, share

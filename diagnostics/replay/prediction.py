@@ -14,7 +14,8 @@ from diagnostics.storage.calls import to_micros
 from diagnostics.storage.selection import Selection
 from holacache_client.rules.decision import Decision
 from holacache_client.rules.documents import Document
-from holacache_client.rules.layers import DEFAULT_SOURCE
+from holacache_client.rules.layers import CAPABILITY_SOURCE, DEFAULT_SOURCE
+from holacache_client.rules.settings import replayed_settings
 from tenants.workspaces.models import Workspace
 
 LOOK_BACK = timedelta(days=30)
@@ -25,7 +26,7 @@ MOST_CALLS_FOR_A_PAGE = 50_000
 def effect_of(decision: Decision) -> dict[str, Any]:
     """The settings that a replay knows. A gate that asks for no caching counts as `disabled`."""
     is_gated = (decision.ambient and decision.paid_write) or decision.bypass_reason == "reuse"
-    settings = {name: decision[name] for name in ("ttl_seconds", "min_prefix_tokens", "sharing", "share_instructions")}
+    settings = {name: decision[name] for name in replayed_settings()}
     return settings | {"mode": "disabled" if is_gated else "automatic" if decision.mode == "expert" else decision.mode}
 
 
@@ -33,7 +34,9 @@ def chosen_in(decision: Decision) -> dict[str, Any]:
     """What a layer has set. Sharing counts only where it is wide: the calls themselves show how narrow it was."""
     effect = effect_of(decision)
     chosen = {
-        name: value for name, value in effect.items() if decision.sources[name] not in (DEFAULT_SOURCE, "capability")
+        name: value
+        for name, value in effect.items()
+        if decision.sources[name] not in (DEFAULT_SOURCE, CAPABILITY_SOURCE)
     }
     chosen |= {"mode": "disabled"} if effect["mode"] == "disabled" else {}
     return {
@@ -66,5 +69,5 @@ def _compares(seat: SeatReplay, edit: dict[str, Any]) -> bool:
     for name, decision in zip(("before", "after"), decisions, strict=True) if changed else ():
         settings = chosen_in(decision) | {field: effect_of(decision)[field] for field in changed}
         lifts = frozenset(["ambient", "reuse"] if "mode" in changed else [])
-        seat.try_out(name, Scenario(**settings, consented=seat.consented_ttls(), lifts=lifts))
+        seat.try_out(name, Scenario(**settings, consent_limits=seat.consent_limits(), lifts=lifts))
     return bool(changed)

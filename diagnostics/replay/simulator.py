@@ -5,11 +5,13 @@ from typing import Literal, NamedTuple
 from diagnostics.replay.observer import CacheBehaviour, CacheObservation
 from diagnostics.replay.prefixes import readable
 from diagnostics.storage.calls import Call
+from holacache_client.rules.events import BypassReason
+from holacache_client.rules.gates import is_too_short
 
 # The uncached, read and written tokens, and the TTL of the write.
 Tokens = tuple[int, int, int, int]
 # The call stays as it was, because nothing changes it or for want of evidence; or a gate leaves it uncached.
-Verdict = Literal["unchanged", "unjudged", "off", "disabled", "retention", "ttl", "size"]
+Verdict = Literal["unchanged", "unjudged"] | BypassReason
 
 
 class Scenario(NamedTuple):
@@ -20,8 +22,8 @@ class Scenario(NamedTuple):
     min_prefix_tokens: int | None = None
     sharing: str | None = None
     share_instructions: bool | None = None
-    # The TTLs that consent covers. None assumes that it covers all.
-    consented: frozenset[int] | None = None
+    # The retention limit of each live consent. None assumes that a consent covers everything.
+    consent_limits: tuple[int | None, ...] | None = None
     # Reasons for a bypass that no longer apply, beyond those that the settings speak to.
     lifts: frozenset[str] = frozenset()
     # Changes to the agent's code: `tools` or `instructions` stay the same, or a short prefix is filled up.
@@ -72,21 +74,32 @@ def _gate(
 ) -> Verdict | None:
     if not observation.was_cached and not _is_lifted(call, settings):
         return "unchanged"
-    if settings.mode == "disabled":
-        return "disabled"
-    gate: Verdict | None = None
-    if settings.mode == "off":
-        gate = "off"
-    elif settings.consented is not None and ttl not in settings.consented and (not rules.ttls or ttl in rules.ttls):
-        # Consent does not govern another tool, so it holds back only more than that tool already did.
-        if call.policy_revision is not None or not observation.was_cached or ttl > observation.ttl:
-            return "retention"
-    elif settings.ttl_seconds and rules.ttls and ttl not in rules.ttls:
-        gate = "ttl"
-    minimum = max(settings.min_prefix_tokens or 0, 0 if observation.was_cached or settings.is_padded else rules.minimum)
-    gate = gate or ("size" if observation.prefix < minimum else None)
-    # These leave the request alone, and what such a provider then does is not known.
-    return "unjudged" if gate and rules.caches_unasked and observation.was_cached else gate
+    gate = _first_closed_gate(call, observation, settings, rules, ttl)
+    if gate in (None, "disabled", "retention"):
+        return gate
+    # The other gates leave the request alone, and what a provider that caches unasked then does is not known.
+    if rules.caches_unasked and observation.was_cached:
+        return "unjudged"
+    return gate
+
+
+def _first_closed_gate(
+    call: Call, observation: CacheObservation, settings: Scenario, rules: CacheBehaviour, ttl: int
+) -> BypassReason | None:
+    consent_limits = settings.consent_limits
+    if call.policy_revision is None and observation.was_cached and ttl <= observation.ttl:
+        # A tool that does not follow the policy caches with or without a consent, so it needs one only for more.
+        consent_limits = None
+    for gate in rules.closed_gates(settings.mode or "automatic", ttl, consent_limits):
+        # A TTL that the call really had is one that the provider took, whatever the catalog lists.
+        if gate != "ttl" or settings.ttl_seconds:
+            return gate
+    minimum = settings.min_prefix_tokens or 0
+    if not (observation.was_cached or settings.is_padded):
+        minimum = max(minimum, rules.minimum)
+    if is_too_short(observation.prefix, minimum):
+        return "size"
+    return None
 
 
 def _is_lifted(call: Call, settings: Scenario) -> bool:

@@ -1,3 +1,4 @@
+from collections.abc import Iterable
 from typing import Any, TypeVar
 
 from rest_framework.exceptions import ValidationError
@@ -6,9 +7,10 @@ from rest_framework.serializers import RegexField
 from diagnostics.reports.lists import Cursor, EventInfo, RunSummary, list_events, list_runs, summarise_run
 from diagnostics.reports.summary import GROUP_LABELS, INTERVALS, Period, Summary, summarise, timeseries
 from diagnostics.storage.selection import Selection
+from holacache_client.rules.dimensions import DIMENSIONS, TARGET_DIMENSIONS, Dimension
 from holacache_client.rules.events import OUTCOMES
 from holacache_client.rules.labels import ID_LENGTH
-from tenants.api.fields import Choice, Input, Label, ModelId, Time, WorkspaceSlug, validated
+from tenants.api.fields import Checked, Choice, Input, Label, Time, WorkspaceSlug, validated
 from tenants.api.pagination import LimitQuery, Page, next_url
 from tenants.api.views import AgentView, TenantView, endpoint
 from tenants.errors import Missing
@@ -18,12 +20,25 @@ from tenants.workspaces.models import Workspace
 Item = TypeVar("Item")
 
 
+def filter_fields(dimensions: Iterable[Dimension]) -> dict[str, Any]:
+    return {
+        dimension.name: Checked(dimension.check, dimension.length, required=False, help_text=dimension.filter_help)
+        for dimension in dimensions
+    }
+
+
 class LabelFilters(Input):
+    dimensions: tuple[Dimension, ...] = DIMENSIONS
+
     workspace = WorkspaceSlug(required=False)
-    agent = Label(required=False)
-    seat = Label(required=False)
-    provider = Label(required=False)
-    model = ModelId(required=False, help_text="The id as events give it.")
+
+    def get_fields(self) -> dict[str, Any]:
+        fields = super().get_fields()
+        return {"workspace": fields.pop("workspace")} | filter_fields(self.dimensions) | fields
+
+
+class TargetFilters(LabelFilters):
+    dimensions = TARGET_DIMENSIONS
 
 
 class Range(Input):

@@ -13,14 +13,16 @@ from msgspec.structs import asdict
 from diagnostics.database import in_index_order
 from diagnostics.pipeline.analyser import CallAnalyser
 from diagnostics.pipeline.lines import lines_of
-from diagnostics.pricing.book import stored_prices
+from diagnostics.pricing.book import PriceBook, stored_prices
 from diagnostics.reports.figures import Figures, Tally
-from diagnostics.storage.calls import COLUMNS, END_OF_TIME, Call, Labels, from_micros
+from diagnostics.storage.calls import COLUMNS, END_OF_TIME, Call, from_micros
 from diagnostics.storage.models.events import EventRow
 from diagnostics.storage.models.rollups import ReprocessRequest
 from diagnostics.storage.selection import Selection, calls_in
 from diagnostics.storage.store import EventStore
+from holacache_client.rules.dimensions import Dimensions
 from holacache_client.rules.events import Event, Outcome
+from tenants.capabilities.services import tenant_catalog
 from tenants.database import snapshot
 from tenants.workspaces.models import Workspace
 
@@ -65,9 +67,9 @@ def list_events(
     with snapshot():
         calls, cursor = _newest(selection, lambda own: _matching(own, exact), before, limit)
         workspaces = {workspace.id: workspace for workspace in selection.workspaces}
-        labels: dict[int, Labels] = {}
+        labels: dict[int, Dimensions] = {}
         for workspace_id in {call.workspace_id for call in calls}:
-            labels |= EventStore(workspaces[workspace_id]).labels(calls)
+            labels |= EventStore(workspaces[workspace_id]).dimensions(calls)
         prices = stored_prices()
     events = []
     for call in calls:
@@ -118,17 +120,18 @@ def _matching(selection: Selection, exact: dict[str, str]) -> QuerySet[EventRow]
 
 def _run_summaries(tenant_id: int, selection: Selection, runs: set[str]) -> dict[tuple[int, str], RunSummary]:
     """By workspace id and run. What the job has not reached yet is worked out here, so nothing is ever pending."""
-    workspaces, analyser = {workspace.id: workspace for workspace in selection.workspaces}, CallAnalyser(tenant_id)
+    workspaces = {workspace.id: workspace for workspace in selection.workspaces}
+    book = PriceBook(tenant_id, tenant_catalog())
     tallies: dict[tuple[int, str], Tally] = defaultdict(Tally)
     times: dict[tuple[int, str], tuple[int, int]] = {}
-    for call in _examined(analyser, selection, runs):
+    for call in _examined(book, selection, runs):
         key = (call.workspace_id, call.run or "")
         tallies[key].add(lines_of(call))
         first, last = times.get(key, (call.time, call.time))
         times[key] = min(first, call.time), max(last, call.time)
     return {
         (workspace_id, run): RunSummary(
-            **tallies[workspace_id, run].figures(analyser.book.by_id),
+            **tallies[workspace_id, run].figures(book.by_id),
             run=run,
             workspace=workspaces[workspace_id].slug,
             first_time=from_micros(first),
@@ -138,7 +141,7 @@ def _run_summaries(tenant_id: int, selection: Selection, runs: set[str]) -> dict
     }
 
 
-def _examined(analyser: CallAnalyser, selection: Selection, runs: set[str]) -> Iterator[Call]:
+def _examined(book: PriceBook, selection: Selection, runs: set[str]) -> Iterator[Call]:
     """A run may never end, so only the calls that the job may still change are held in memory."""
     waiting = EventRow.objects.filter(workspace__in=selection.workspaces, todo__isnull=False)
     reprocess_requests = ReprocessRequest.objects.filter(workspace__in=selection.workspaces)
@@ -159,7 +162,10 @@ def _examined(analyser: CallAnalyser, selection: Selection, runs: set[str]) -> I
             own = replace(selection, workspaces=[workspace]).events_of_runs(*runs)
             # A session may span runs, and its earlier calls may be waiting too.
             others = waiting.filter(workspace=workspace, chain__in=own.values("chain"))
-            analyser.analyse(EventStore(workspace), [*calls, *calls_in(others.exclude(seq__in=own.values("seq")))])
+            earlier = calls_in(others.exclude(seq__in=own.values("seq")))
+            analyser = CallAnalyser(EventStore(workspace), [*calls, *earlier], book)
+            analyser.price()
+            analyser.explain()
             yield from calls
 
 

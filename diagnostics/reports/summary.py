@@ -4,10 +4,10 @@ from collections import Counter, defaultdict
 from collections.abc import Sequence
 from dataclasses import replace
 from datetime import datetime, tzinfo
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from django.db.models import Count, F, Sum, Value
-from msgspec import UNSET, UnsetType
+from msgspec import UNSET, UnsetType, defstruct
 
 from diagnostics.database import sums_over
 from diagnostics.pipeline.lines import RollupKey, RollupTotals, lines_of
@@ -15,25 +15,43 @@ from diagnostics.pipeline.reprocessing import awaiting
 from diagnostics.pricing.book import stored_prices
 from diagnostics.reports.figures import Figures, Tally
 from diagnostics.reports.pieces import pieces_of
-from diagnostics.storage.calls import COLUMNS, SECOND, Call, Labels, from_micros
+from diagnostics.storage.calls import COLUMNS, SECOND, Call, from_micros
 from diagnostics.storage.models.events import NEW
 from diagnostics.storage.models.rollups import DAY, HOUR, SPANS, ReprocessRequest, Rollup
 from diagnostics.storage.selection import Selection
+from holacache_client.rules.dimensions import (
+    DIMENSION_NAMES,
+    DIMENSIONS,
+    Dimension,
+)
 from tenants.database import snapshot
 
-GROUP_LABELS = ("workspace", *Labels._fields)
+GROUP_LABELS = ("workspace", *DIMENSION_NAMES)
 INTERVALS = {"hour": HOUR, "day": DAY}
 _SERIES = F("series_id")
 
 
-class Group(Figures, kw_only=True):
-    """The figures for one value of the label that was grouped by."""
+def _group_field(dimension: Dimension) -> tuple[str, Any, UnsetType]:
+    if dimension.is_required:
+        return (dimension.name, str | UnsetType, UNSET)
+    return (dimension.name, str | UnsetType | None, UNSET)
 
-    workspace: str | UnsetType = UNSET
-    agent: str | UnsetType | None = UNSET
-    seat: str | UnsetType | None = UNSET
-    provider: str | UnsetType = UNSET
-    model: str | UnsetType = UNSET
+
+if TYPE_CHECKING:
+
+    class Group(Figures):
+        def __getattr__(self, label: str) -> Any: ...
+
+else:
+    # Made from the table of dimensions, which a type checker cannot follow.
+    Group = defstruct(
+        "Group",
+        [("workspace", str | UnsetType, UNSET), *map(_group_field, DIMENSIONS)],
+        bases=(Figures,),
+        module=__name__,
+        namespace={"__doc__": "The figures for one value of the label that was grouped by."},
+        kw_only=True,
+    )
 
 
 class Summary(Figures, kw_only=True):

@@ -4,16 +4,18 @@ import hashlib
 from collections.abc import Iterable, Sequence
 from datetime import UTC, datetime, timedelta
 from functools import lru_cache
-from typing import Any, NamedTuple
+from typing import Any
 
 import msgspec
 from msgspec.structs import astuple
 
 from diagnostics.storage.models.events import NEW
-from holacache.catalog.prices import writes_by_ttl
-from holacache_client.rules.events import Event, Outcome, Segment
+from holacache_client.rules.dimensions import Dimensions
+from holacache_client.rules.events import Event, Outcome
 from holacache_client.rules.merging import Merged
+from holacache_client.rules.segments import Segment
 from holacache_client.rules.usage import Usage
+from holacache_client.rules.writes import writes_by_ttl
 
 SECOND = 1_000_000
 # A whole number of weeks, past any event and within a 64-bit integer.
@@ -32,13 +34,6 @@ def to_micros(time: datetime) -> int:
 
 def from_micros(micros: int) -> datetime:
     return _EPOCH + micros * _MICROSECOND
-
-
-class Labels(NamedTuple):
-    agent: str | None
-    seat: str | None
-    provider: str
-    model: str
 
 
 class Call(msgspec.Struct, gc=False):
@@ -103,10 +98,11 @@ class Call(msgspec.Struct, gc=False):
     def segment_list(self) -> list[Segment]:
         return _decode_segments(self.segments) if self.segments else []
 
-    def as_sent(self, labels: Labels) -> Merged:
+    def as_sent(self, dimensions: Dimensions) -> Merged:
         usage = Usage(self.uncached, self.cache_read, self.cache_write, self.output, self.split())
+        labels: dict[str, Any] = dimensions.by_name
         event = Event(
-            **labels._asdict(),
+            **labels,
             **{name: getattr(self, name) for name in _STORED_AS_SENT},
             id=self.call_id,
             time=from_micros(self.time),

@@ -6,8 +6,9 @@ from typing import Any, TypeVar
 from django.db.models import BigIntegerField, ExpressionWrapper, F, OuterRef, QuerySet, Value
 
 from diagnostics.database import IndexKey, in_index_order
-from diagnostics.storage.calls import COLUMNS, END_OF_TIME, Call, Labels, to_micros
+from diagnostics.storage.calls import COLUMNS, END_OF_TIME, Call, to_micros
 from diagnostics.storage.models.events import EventRow, Series, SeriesOwned
+from holacache_client.rules.dimensions import DIMENSION_NAMES, PolicyTarget
 from tenants.workspaces.models import Workspace
 
 _PAGE = 2000
@@ -30,10 +31,15 @@ class Selection:
     def of(cls, filters: dict[str, Any]) -> "Selection":
         return cls(
             [filters["workspace"]] if "workspace" in filters else list(Workspace.objects.order_by("id")),
-            {name: filters[name] for name in Labels._fields if name in filters},
+            {name: filters[name] for name in DIMENSION_NAMES if name in filters},
             max(to_micros(filters["from"]), 0) if "from" in filters else 0,
             to_micros(filters["to"]) if "to" in filters else END_OF_TIME,
         )
+
+    @property
+    def target_labels(self) -> dict[str, str]:
+        """The filters that also apply to advice and findings, which are kept by `PolicyTarget`."""
+        return {name: value for name, value in self.labels.items() if name in PolicyTarget._fields}
 
     def series(self) -> QuerySet[Series]:
         return Series.objects.filter(workspace__in=self.workspaces, **self.labels)

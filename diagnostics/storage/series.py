@@ -1,55 +1,91 @@
-"""Gives each combination of labels its series, up to a cap that keeps a runaway label from swamping the rollups."""
+"""Gives each combination of dimensions its series, up to a cap that keeps a runaway label from swamping the rollups."""
 
 from collections.abc import Collection
 
 from django.conf import settings
 
 from diagnostics.database import WorkspaceSql
-from diagnostics.storage.calls import Labels
 from holacache.catalog.capabilities import SHIPPED_CATALOG
+from holacache_client.rules.dimensions import DIMENSION_NAMES, REPORT_ONLY_DIMENSIONS, Dimensions, PolicyTarget
 
+# Stands in for a label that was lost to the cap.
 OVERFLOW = "_other"
+# Past the cap, this many series in a hundred more are kept for calls that at least keep their model.
+_RESERVE_PERCENT = 10
 
 _SHIPPED_PROVIDERS = {row.provider for row in SHIPPED_CATALOG.rows}
-_Names = tuple[str | None, ...]
 _SELECT = "SELECT name, id FROM diagnostics_series WHERE workspace_id = %s AND name IN ({})"
 
+# `Dimensions.values`. Ingest makes one for each event, and a plain tuple is the quickest to make and to hash.
+Values = tuple[str | None, ...]
 
-def series_ids(sql: WorkspaceSql, wanted: Collection[_Names], bound_agent: str | None) -> dict[_Names, int]:
+
+def series_ids(sql: WorkspaceSql, wanted: Collection[Values], bound_agent: str | None) -> dict[Values, int]:
     """A series is created if it is new. The caller holds the workspace's lock."""
     ids = _existing(sql, wanted)
-    if not (missing := sorted((labels for labels in wanted if labels not in ids), key=_name)):
+    missing = sorted((values for values in wanted if values not in ids), key=series_name)
+    if not missing:
         return ids
     ((count,),) = sql.fetch("SELECT COUNT(*) FROM diagnostics_series WHERE workspace_id = %s", sql.workspace_id)
     room = max(settings.MAX_SERIES - count, 0)
-    homes = {labels: labels for labels in missing[:room]}
-    # The rest lose their agent and seat, but keep the model that prices and classes them while a reserve lasts.
-    # A key that is bound to an agent must know its own calls again, and there are only so many keys.
-    caller = (bound_agent, OVERFLOW) if bound_agent else (OVERFLOW, None)
-    by_model = {labels: (*caller, *labels[2:]) for labels in missing[room:]}
-    kept, reserve = (
-        set(_existing(sql, set(by_model.values()))),
-        settings.MAX_SERIES * 11 // 10 - max(count, settings.MAX_SERIES),
-    )
-    for labels, home in by_model.items():
-        if home not in kept and (reserve := reserve - 1) < 0:
-            row = SHIPPED_CATALOG.find(str(labels[2]), str(labels[3]))
-            provider = labels[2] if labels[2] in _SHIPPED_PROVIDERS else OVERFLOW
-            home = (*caller, provider, row.model if row else OVERFLOW)
-        homes[labels] = home
-        kept.add(home)
-    known = _existing(sql, set(homes.values()))
-    if new := sorted(set(homes.values()) - known.keys(), key=_name):
-        columns = dict(zip(Labels._fields, zip(*new, strict=True), strict=True))
-        sql.insert("diagnostics_series", {"name": list(map(_name, new)), **columns})
+    stored_as = {values: values for values in missing[:room]}
+    stored_as |= _overflow_series(sql, missing[room:], count, bound_agent)
+    known = _existing(sql, set(stored_as.values()))
+    if new := sorted(set(stored_as.values()) - known.keys(), key=series_name):
+        columns = dict(zip(DIMENSION_NAMES, zip(*new, strict=True), strict=True))
+        sql.insert("diagnostics_series", {"name": [series_name(values) for values in new], **columns})
         known |= _existing(sql, new)
-    return ids | {labels: known[home] for labels, home in homes.items()}
+    return ids | {values: known[stored] for values, stored in stored_as.items()}
 
 
-def _name(labels: _Names) -> str:
-    return " ".join([label or "" for label in labels])
+def series_name(values: Values) -> str:
+    """The unique key of a series, as it is stored. No label holds a space or an equals sign.
+
+    A report-only dimension adds to it only where it has a value, so that adding one renames no series.
+    """
+    by_name = dict(zip(DIMENSION_NAMES, values, strict=True))
+    words = [by_name[name] or "" for name in PolicyTarget._fields]
+    for dimension in REPORT_ONLY_DIMENSIONS:
+        if value := by_name[dimension.name]:
+            words.append(f"{dimension.name}={value}")
+    return " ".join(words)
 
 
-def _existing(sql: WorkspaceSql, wanted: Collection[_Names]) -> dict[_Names, int]:
-    by_name = {_name(labels): labels for labels in wanted}
+def _overflow_series(
+    sql: WorkspaceSql, over_cap: list[Values], count: int, bound_agent: str | None
+) -> dict[Values, Values]:
+    """These lose their agent and seat. While the reserve lasts they keep their model, which prices them."""
+    # A key that is bound to an agent must know its own calls again, and there are only so many keys.
+    if bound_agent:
+        caller = {"agent": bound_agent, "seat": OVERFLOW}
+    else:
+        caller = {"agent": OVERFLOW}
+    targets = {values: Dimensions(values).target for values in over_cap}
+    stored_as = {
+        values: Dimensions.of(**caller, provider=target.provider, model=target.model).values
+        for values, target in targets.items()
+    }
+    kept = set(_existing(sql, set(stored_as.values())))
+    reserve = settings.MAX_SERIES * _RESERVE_PERCENT // 100 - max(count - settings.MAX_SERIES, 0)
+    for values, target in targets.items():
+        if stored_as[values] not in kept:
+            reserve -= 1
+            if reserve < 0:
+                stored_as[values] = Dimensions.of(**caller, **_shipped_names(target.provider, target.model)).values
+        kept.add(stored_as[values])
+    return stored_as
+
+
+def _shipped_names(provider: str, model: str) -> dict[str, str]:
+    """The catalog has only so many providers and models, so these cannot run away."""
+    names = {"provider": OVERFLOW, "model": OVERFLOW}
+    if provider in _SHIPPED_PROVIDERS:
+        names["provider"] = provider
+    if row := SHIPPED_CATALOG.find(provider, model):
+        names["model"] = row.model
+    return names
+
+
+def _existing(sql: WorkspaceSql, wanted: Collection[Values]) -> dict[Values, int]:
+    by_name = {series_name(values): values for values in wanted}
     return {by_name[name]: series_id for name, series_id in sql.fetch_among(_SELECT, by_name)}

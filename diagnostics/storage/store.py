@@ -7,8 +7,9 @@ from operator import attrgetter
 from typing import Any
 
 from diagnostics.database import WorkspaceSql, in_index_order
-from diagnostics.storage.calls import COLUMNS, FINDINGS, Call, Labels
+from diagnostics.storage.calls import COLUMNS, FINDINGS, Call
 from diagnostics.storage.models.events import STALE
+from holacache_client.rules.dimensions import DIMENSION_NAMES, Dimensions, PolicyTarget
 
 _SELECT_CALLS = f"SELECT {', '.join(COLUMNS)} FROM diagnostics_event WHERE workspace_id = %s"
 _IN_CHAIN = "FROM diagnostics_event n WHERE n.workspace_id = e.workspace_id AND n.chain = e.chain"
@@ -40,14 +41,18 @@ class EventStore(WorkspaceSql):
     def set_idle(self) -> None:
         self.execute("UPDATE diagnostics_stream SET has_work = FALSE WHERE workspace_id = %s", self.workspace_id)
 
-    def labels(self, calls: Iterable[Call]) -> dict[int, Labels]:
-        return self.series_labels({call.series_id for call in calls})
+    def dimensions(self, calls: Iterable[Call]) -> dict[int, Dimensions]:
+        return self.series_dimensions({call.series_id for call in calls})
 
-    def series_labels(self, ids: Collection[int]) -> dict[int, Labels]:
+    def series_dimensions(self, ids: Collection[int]) -> dict[int, Dimensions]:
         select = (
-            f"SELECT id, {', '.join(Labels._fields)} FROM diagnostics_series WHERE workspace_id = %s AND id IN ({{}})"
+            f"SELECT id, {', '.join(DIMENSION_NAMES)} FROM diagnostics_series WHERE workspace_id = %s AND id IN ({{}})"
         )
-        return {row[0]: Labels(*row[1:]) for row in self.fetch_among(select, ids)}
+        return {row[0]: Dimensions(row[1:]) for row in self.fetch_among(select, ids)}
+
+    def targets(self, calls: Iterable[Call]) -> dict[int, PolicyTarget]:
+        """By series id."""
+        return {series_id: dimensions.target for series_id, dimensions in self.dimensions(calls).items()}
 
     def receipts(self, digests: Collection[bytes]) -> dict[bytes, int]:
         select = "SELECT digest, seq FROM diagnostics_receipt WHERE workspace_id = %s AND digest IN ({})"

@@ -3,7 +3,7 @@ from typing import Any
 from django.http import HttpRequest, HttpResponseBase, HttpResponseNotModified
 from django.utils import timezone
 
-from holacache_client.rules.bundle import Bundle, LiveConsent
+from holacache_client.rules.bundle import Bundle, LiveConsent, with_optional_settings_apart
 from holacache_client.rules.capabilities import Capability
 from holacache_client.rules.decision import Decision, resolve
 from holacache_client.rules.errors import FieldError
@@ -45,7 +45,7 @@ class Poll(AgentView):
                 start_epoch(caller.actor, caller.epoch)
         bundle, tag = build_bundle(caller.workspace_id)
         self.headers["ETag"] = f'"{tag}"'
-        return bundle
+        return with_optional_settings_apart(bundle)
 
 
 class DecisionQuery(Input):

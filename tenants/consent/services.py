@@ -7,7 +7,7 @@ from django.dispatch import Signal
 from django.utils import timezone
 
 from holacache_client.rules.bundle import LiveConsent
-from holacache_client.rules.capabilities import Capabilities
+from holacache_client.rules.consents import has_expired
 from holacache_client.rules.errors import FieldError
 from tenants.consent.models import Consent
 from tenants.errors import Missing, Refused
@@ -33,7 +33,7 @@ class ConsentRecord(LiveConsent, frozen=True, kw_only=True):
 
 
 def has_lapsed(consent: Consent, now: datetime) -> bool:
-    return consent.expires_at is not None and consent.expires_at <= now
+    return has_expired(consent.expires_at, now)
 
 
 def end_of(consent: Consent) -> datetime | None:
@@ -43,12 +43,6 @@ def end_of(consent: Consent) -> datetime | None:
 def was_in_force(consent: Consent, start: datetime, last: datetime) -> bool:
     """At any instant from `start` to `last`, both included."""
     return consent.recorded_at <= last and ((end := end_of(consent)) is None or start < end)
-
-
-def covers_model(consent: Consent, catalog: Capabilities, provider: str, model: str) -> bool:
-    if consent.provider != provider:
-        return False
-    return consent.model is None or catalog.identity(provider, consent.model) == catalog.identity(provider, model)
 
 
 def terms_of(consent: Consent) -> LiveConsent:
@@ -70,6 +64,11 @@ def unrevoked_consents(workspace: Workspace | None) -> QuerySet[Consent]:
     """Those that reach a workspace or, with none given, all of the tenant's."""
     consents = Consent.objects.filter(revoked_at=None).select_related("workspace").order_by("id")
     return consents.filter(Q(workspace=None) | Q(workspace=workspace)) if workspace else consents
+
+
+def live_terms(workspace: Workspace | None, now: datetime) -> list[LiveConsent]:
+    """The consents in force that reach a workspace or, with none given, all of the tenant's."""
+    return [terms_of(consent) for consent in unrevoked_consents(workspace) if not has_lapsed(consent, now)]
 
 
 def find_consent(uid: UUID) -> Consent:

@@ -3,7 +3,8 @@
 from copy import deepcopy
 from typing import Any, NamedTuple
 
-from holacache_client.rules.documents import SETTINGS, Document
+from holacache_client.rules.documents import Document
+from holacache_client.rules.settings import SETTINGS
 
 
 class Place(NamedTuple):

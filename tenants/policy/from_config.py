@@ -3,7 +3,8 @@
 from typing import Any
 
 from holacache_client.config import CacheConfig, CachePolicy, listed_seats
-from holacache_client.rules.documents import SWITCHED_OFF, Document
+from holacache_client.rules.documents import Document
+from holacache_client.rules.settings import SWITCHED_OFF
 
 
 def with_agent(base: Document, config: CacheConfig) -> Document:

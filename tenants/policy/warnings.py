@@ -1,102 +1,151 @@
 """Where a valid document will not do what it seems to."""
 
 from collections.abc import Iterator
+from itertools import product
 
 from django.utils import timezone
 
-from holacache_client.rules.bundle import LiveConsent
-from holacache_client.rules.capabilities import Capabilities, Capability
+from holacache_client.rules.capabilities import Capability
+from holacache_client.rules.consents import CacheUse, live_consents
 from holacache_client.rules.documents import Block, Document, blocks
 from holacache_client.rules.errors import FieldError
+from holacache_client.rules.events import BypassReason
+from holacache_client.rules.gates import GateInputs, closed_gates
 from tenants.capabilities.services import tenant_catalog
-from tenants.consent.services import has_lapsed, terms_of, unrevoked_consents
+from tenants.consent.services import live_terms
 from tenants.policy.services import current_policy
 from tenants.workspaces.models import Workspace
 
 
 def policy_warnings(workspace: Workspace | None, document: Document) -> list[FieldError]:
-    now, catalog = timezone.now(), tenant_catalog()
-    consents = [terms_of(consent) for consent in unrevoked_consents(workspace) if not has_lapsed(consent, now)]
-    consented = _consented_rows(catalog, consents)
-    above = current_policy(None).document if workspace else {}
-    warnings = list(_overridden_locks(above, document) if workspace else _locks_over_workspaces(document))
-    names_breakpoints = any(block.settings.get("breakpoints") for each in (above, document) for block in blocks(each))
+    """For a workspace's document or, with none given, the tenant's."""
+    if workspace:
+        tenant_document = current_policy(None).document
+        warnings = list(_overridden_locks(tenant_document, document))
+    else:
+        tenant_document = {}
+        warnings = list(_locks_over_workspaces(document))
+    all_blocks = [*blocks(tenant_document), *blocks(document)]
+    names_breakpoints = any(block.settings.get("breakpoints") for block in all_blocks)
+    checker = _BlockChecker(workspace, names_breakpoints)
     for block in blocks(document):
-        provider, _, model = (block.target or "/*").partition("/")
-        if model == "*":
-            rows = [row for row in consented if provider in ("", row.provider)]
-        elif row := catalog.find(provider, model):
-            rows = [row]
-        else:
-            warnings.append(
-                FieldError(block.path, "names a model that is not in the catalog, so its calls are bypassed")
-            )
-            continue
-        mode = block.settings.get("mode")
-        if mode in ("automatic", "expert") and not any(provider in ("", each.provider) for each in consents):
-            warnings.append(FieldError(f"{block.path}.mode", "caches nothing until a consent is granted"))
-        if mode == "expert" and not names_breakpoints:
-            warnings.append(FieldError(f"{block.path}.mode", "is expert, but no layer names any breakpoints"))
-        warnings += _beyond_capabilities(block, rows, consents)
+        warnings += checker.warnings(block)
     return warnings
 
 
-def _consented_rows(catalog: Capabilities, consents: list[LiveConsent]) -> list[Capability]:
-    whole = {consent.provider for consent in consents if consent.model is None}
-    rows = [catalog.find(row.provider, row.model) for row in catalog.rows if row.provider in whole]
-    rows += [catalog.find(consent.provider, consent.model) for consent in consents if consent.model]
-    return list({(row.provider, row.model): row for row in rows if row and row.can_cache}.values())
-
-
 def _overridden_locks(tenant_document: Document, document: Document) -> Iterator[FieldError]:
+    locked = tenant_document.get("locked", [])
     for block in blocks(document):
         for name in block.settings:
-            if name in tenant_document.get("locked", []):
+            if name in locked:
                 yield FieldError(f"{block.path}.{name}", "is locked by the tenant's policy, so it has no effect")
     for agent, entry in document.get("agents", {}).items():
-        if entry.get("unlisted_seats") == "off" and "mode" in tenant_document.get("locked", []):
-            yield FieldError(
-                f"agents.{agent}.unlisted_seats", "has no effect, because the tenant's policy locks the mode"
-            )
+        if entry.get("unlisted_seats") == "off" and "mode" in locked:
+            cause = "has no effect, because the tenant's policy locks the mode"
+            yield FieldError(f"agents.{agent}.unlisted_seats", cause)
 
 
 def _locks_over_workspaces(document: Document) -> Iterator[FieldError]:
-    for workspace in Workspace.objects.order_by("slug") if document.get("locked") else ():
+    if not document.get("locked"):
+        return
+    for workspace in Workspace.objects.order_by("slug"):
         for overridden in _overridden_locks(document, current_policy(workspace).document):
             yield FieldError("locked", f"overrides {overridden.field} in the workspace {workspace.slug}")
 
 
-def _beyond_capabilities(block: Block, rows: list[Capability], consents: list[LiveConsent]) -> Iterator[FieldError]:
-    settings, ttl = block.settings, block.settings.get("ttl_seconds")
-    for provider in dict.fromkeys(row.provider for row in rows):
-        models = [row for row in rows if row.provider == provider]
-        if ttl is not None:
-            limits = [consent.max_retention_seconds for consent in consents if consent.provider == provider]
-            for cause in _ttl_problems(ttl, models, limits):
+class _BlockChecker:
+    """Holds each block of settings against the catalog and the live consents."""
+
+    def __init__(self, workspace: Workspace | None, names_breakpoints: bool) -> None:
+        self._now = timezone.now()
+        self._catalog = tenant_catalog()
+        self._consents = live_terms(workspace, self._now)
+        self._names_breakpoints = names_breakpoints
+        # Workspaces with no consent of their own all fare alike, so None stands for them.
+        self._workspaces: set[str | None] = {consent.workspace for consent in self._consents}
+        if workspace:
+            self._workspaces = {workspace.slug}
+        elif not Workspace.objects.exclude(slug__in=self._workspaces - {None}).exists():
+            self._workspaces.discard(None)
+        self._consented_rows = self._rows_with_a_consent()
+
+    def warnings(self, block: Block) -> Iterator[FieldError]:
+        # An empty provider stands for all of them.
+        provider, _, model = (block.target or "/*").partition("/")
+        if model == "*":
+            rows = [row for row in self._consented_rows if provider in ("", row.provider)]
+        elif row := self._catalog.find(provider, model):
+            rows = [row]
+        else:
+            yield FieldError(block.path, "names a model that is not in the catalog, so its calls are bypassed")
+            return
+        mode = block.settings.get("mode")
+        if mode in ("automatic", "expert") and self._lacks_any_consent(provider, rows):
+            yield FieldError(f"{block.path}.mode", "caches nothing until a consent is granted")
+        if mode == "expert" and not self._names_breakpoints:
+            yield FieldError(f"{block.path}.mode", "is expert, but no layer names any breakpoints")
+        for row_provider in dict.fromkeys(row.provider for row in rows):
+            yield from self._beyond_capabilities(block, [row for row in rows if row.provider == row_provider])
+
+    def _rows_with_a_consent(self) -> list[Capability]:
+        """A block that names no model is checked against these, or it would warn of providers that nobody uses."""
+        whole_providers = {consent.provider for consent in self._consents if consent.model is None}
+        names = [(row.provider, row.model) for row in self._catalog.rows if row.provider in whole_providers]
+        names += [(consent.provider, consent.model) for consent in self._consents if consent.model]
+        rows = {}
+        for provider, model in names:
+            row = self._catalog.find(provider, model)
+            if row and row.can_cache:
+                rows[row.provider, row.model] = row
+        return list(rows.values())
+
+    def _lacks_any_consent(self, provider: str, rows: list[Capability]) -> bool:
+        """Whether no consent lets any of the models cache, in any workspace and at any TTL."""
+        if not any(provider in ("", consent.provider) for consent in self._consents):
+            return True
+        for row, workspace in product(rows, self._workspaces):
+            for ttl in (*row.ttl_seconds, row.default_ttl_seconds):
+                if "retention" not in self._closed_gates(row, ttl, workspace):
+                    return False
+        return bool(rows and self._workspaces)
+
+    def _beyond_capabilities(self, block: Block, rows: list[Capability]) -> Iterator[FieldError]:
+        """`rows` are of one provider."""
+        if (ttl := block.settings.get("ttl_seconds")) is not None:
+            for cause in self._ttl_problems(ttl, rows):
                 yield FieldError(f"{block.path}.ttl_seconds", cause)
-        marked = [row for row in models if 0 < row.max_breakpoints < len(settings.get("breakpoints", ()))]
-        if marked:
-            yield FieldError(
-                f"{block.path}.breakpoints", f"are too many for {_some(marked)}, so those calls are bypassed"
-            )
-        minimum = settings.get("min_prefix_tokens")
-        if minimum is not None and all(minimum < row.min_prefix_tokens for row in models):
-            yield FieldError(
-                f"{block.path}.min_prefix_tokens", f"is below the minimum of {_some(models)}, which stands"
-            )
+        breakpoints = block.settings.get("breakpoints", ())
+        if limited := [row for row in rows if 0 < row.max_breakpoints < len(breakpoints)]:
+            cause = f"are too many for {_named(limited)}, so those calls are bypassed"
+            yield FieldError(f"{block.path}.breakpoints", cause)
+        minimum = block.settings.get("min_prefix_tokens")
+        if minimum is not None and all(minimum < row.min_prefix_tokens for row in rows):
+            yield FieldError(f"{block.path}.min_prefix_tokens", f"is below the minimum of {_named(rows)}, which stands")
+
+    def _ttl_problems(self, ttl: int, rows: list[Capability]) -> Iterator[str]:
+        if lacking := [row for row in rows if "ttl" in closed_gates(GateInputs(row, ttl_seconds=ttl))]:
+            yield f"is not offered by {_named(lacking)}, so those calls are bypassed"
+        if not any(row.ttl_seconds for row in rows):
+            yield f"is ignored by {_named(rows)}, where no TTL can be chosen"
+        offering = [row for row in rows if ttl in row.ttl_seconds]
+        if uncovered := [row for row in offering if self._outlasts_consent(row, ttl)]:
+            yield f"needs a longer retention than any consent gives {_named(uncovered)}, so those calls are bypassed"
+
+    def _outlasts_consent(self, row: Capability, ttl: int) -> bool:
+        """In any workspace that has a consent for the provider. One that has none gets the warning on `mode`."""
+        consented = {consent.workspace for consent in self._consents if consent.provider == row.provider}
+        workspaces = [workspace for workspace in self._workspaces if consented & {None, workspace}]
+        return any("retention" in self._closed_gates(row, ttl, workspace) for workspace in workspaces)
+
+    def _closed_gates(self, row: Capability, ttl: int | None, workspace: str | None) -> list[BypassReason]:
+        use = CacheUse(workspace, row.provider, row.model)
+        consents = live_consents(self._consents, self._catalog, use, self._now)
+        limits = [consent.max_retention_seconds for consent in consents]
+        return closed_gates(GateInputs(row, ttl_seconds=ttl, consent_limits=limits))
 
 
-def _ttl_problems(ttl: int, models: list[Capability], consent_limits: list[int | None]) -> Iterator[str]:
-    if lacking := [row for row in models if row.ttl_seconds and ttl not in row.ttl_seconds]:
-        yield f"is not offered by {_some(lacking)}, so those calls are bypassed"
-    if not any(row.ttl_seconds for row in models):
-        yield f"is ignored by {_some(models)}, where no TTL can be chosen"
-    if consent_limits and None not in consent_limits:
-        longest = max(limit or 0 for limit in consent_limits)
-        if uncovered := [row for row in models if ttl in row.ttl_seconds and (row.retention(ttl) or 0) > longest]:
-            yield f"needs a longer retention than any consent gives {_some(uncovered)}, so those calls are bypassed"
-
-
-def _some(rows: list[Capability]) -> str:
+def _named(rows: list[Capability]) -> str:
     first = f"{rows[0].provider}/{rows[0].model}"
-    return first if len(rows) == 1 else f"{first} and {len(rows) - 1} more"
+    if len(rows) == 1:
+        return first
+    return f"{first} and {len(rows) - 1} more"

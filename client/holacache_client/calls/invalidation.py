@@ -1,87 +1,124 @@
-"""Why a call could not read what its session had cached, judged from what the previous call left in the ledger."""
+"""Why a call could not read what its session had cached. To the shared rule, it adds what no event shows."""
 
 from holacache_client.planning.keys import HASH_BYTES, Hasher, Scope, key_parts
 from holacache_client.planning.planner import PlannedRequest
 from holacache_client.rules.bundle import Bundle
-from holacache_client.rules.capabilities import Capability
+from holacache_client.rules.capabilities import Capabilities
 from holacache_client.rules.decision import Decision
 from holacache_client.rules.events import InvalidationReason
+from holacache_client.rules.losses import CalledModel, SessionCall, entry_ttl, find_loss, held_tokens
+from holacache_client.rules.segments import Segment
 from holacache_client.rules.usage import Usage
+from holacache_client.rules.writes import writes_by_ttl
 from holacache_client.state.snapshots import CallSnapshot
 
-_USUAL_MIN_PREFIX = 1024
-# In the order of blame. A new model brings other settings, and a new TTL may need another consent.
-_KEYED: tuple[InvalidationReason, ...] = ("schema", "workspace", "model", "ttl", "authorization", "profile", "policy")
+# These reach the provider only through the tag, so they matter only where a call had one.
+_CAUSES_IN_THE_TAG: tuple[InvalidationReason, ...] = ("schema", "ttl", "authorization", "profile", "policy")
+_CAUSES_OF_ANY_CALL: tuple[InvalidationReason, ...] = ("workspace", "parameters")
+# A cause is only ever compared with the same one of the call before, so 64 bits are plenty.
+_CAUSE_DIGITS = 16
 
 
 def snapshot_of(planned: PlannedRequest, bundle: Bundle, decision: Decision, scope: Scope, time: float) -> CallSnapshot:
-    parts, hashes, digest = key_parts(bundle, decision, scope), planned.hashes, Hasher(bundle.hashing_key).digest
+    """The call as it was sent. `note_usage` adds what the provider answered."""
+    hasher = Hasher(bundle.hashing_key)
+
+    def short_hash(value: object) -> str:
+        return hasher.digest(value)[:_CAUSE_DIGITS]
+
+    parts = key_parts(bundle, decision, scope)
     settings = dict(parts["settings"])
+    ttl_seconds = settings.pop("ttl_seconds")
     causes = {
         "schema": str(parts["schema"]),
         "workspace": bundle.workspace.id,
         "model": f"{decision.provider} {decision.model}",
-        "ttl": str(settings.pop("ttl_seconds")),
-        "authorization": digest([parts["principal"], parts["consents"], parts["privacy_revision"]])[:16],
-        "profile": digest(parts["profile"])[:16],
+        "ttl": str(ttl_seconds),
+        "authorization": short_hash([parts["principal"], parts["consents"], parts["privacy_revision"]]),
+        "profile": short_hash(parts["profile"]),
         # Under within_run, it is the policy that ends reuse with the run.
-        "policy": digest([settings, parts["run"]])[:16],
-        "tools": _short(hashes[:1]),
-        "instructions": _short(hashes[: planned.first_turn]),
-        "parameters": digest(planned.parameters)[:16],
+        "policy": short_hash([settings, parts["run"]]),
+        "parameters": short_hash(planned.parameters),
     }
-    turns = len(hashes) - planned.first_turn
+    last_turn = None
+    if turns := _turn_hashes(planned):
+        last_turn = (len(turns) - 1, turns[-1][:HASH_BYTES].hex())
     return CallSnapshot(
         time=time,
         causes=causes,
         reuse_key=planned.reuse_key,
-        last_turn=(turns - 1, _short(hashes)) if turns > 0 else None,
+        last_turn=last_turn,
         written=planned.hints.written,
         sensitive=planned.hints.sensitive,
+        segments=[Segment(segment.id, segment.hash) for segment in planned.segments],
     )
 
 
 def note_usage(
-    call: CallSnapshot,
-    previous: CallSnapshot | None,
-    usage: Usage,
-    asked_ttl: int | None,
-    capability: Capability | None,
+    call: CallSnapshot, previous: CallSnapshot | None, usage: Usage, asked_ttl: int | None, catalog: Capabilities
 ) -> None:
-    implicit = capability is not None and capability.caching != "explicit" and not capability.paid_write
-    if hides_writes := (not usage.cache_write and implicit) or usage.cache_write is None:
-        call.held_tokens = usage.total_input
-        call.slack_tokens = capability.min_prefix_tokens if capability else _USUAL_MIN_PREFIX
-    else:
-        call.held_tokens = (usage.cache_read or 0) + (usage.cache_write or 0)
-    usual = capability.default_ttl_seconds if capability else None
-    if previous and not usage.cache_write and not hides_writes:
-        call.ttl_seconds = previous.ttl_seconds
-    else:
-        call.ttl_seconds = min(usage.cache_write_by_ttl or (), default=asked_ttl or usual)
+    """Add to the snapshot of a hit or a miss what the provider holds now, and for how long."""
+    writes = writes_by_ttl(usage.cache_write, usage.cache_write_by_ttl, asked_ttl)
+    previous_ttl = previous.ttl_seconds if previous else None
+    call.usage = usage
+    call.ttl_seconds = entry_ttl(_model_of(call, catalog), usage.cache_write, writes, asked_ttl, previous_ttl)
+    call.held_tokens = held_tokens(_as_session_call(call, usage, catalog))
 
 
 def reason_for(
-    previous: CallSnapshot, call: CallSnapshot, planned: PlannedRequest, usage: Usage, in_session: bool
+    previous: CallSnapshot, call: CallSnapshot, planned: PlannedRequest, catalog: Capabilities
 ) -> InvalidationReason | None:
-    """None where the provider's counts show no loss. Calls with no session may be of different conversations."""
-    if previous.held_tokens - (usage.cache_read or 0) < max(previous.slack_tokens, 1):
+    """For two calls of one session. None where the provider's counts show no loss."""
+    if previous.usage is None or call.usage is None:
         return None
-    # Between two calls that had no tag, consent and settings were no part of the prefix.
-    keyed = _KEYED if previous.reuse_key or call.reuse_key else ("workspace", "model")
-    for cause in (*keyed, "tools", "instructions"):
-        if previous.causes.get(cause) != call.causes[cause]:
-            return cause
-    if in_session and previous.last_turn:
-        piece = planned.first_turn + previous.last_turn[0]
-        if _short(planned.hashes[piece : piece + 1]) != previous.last_turn[1]:
-            return "history"
-    if previous.causes.get("parameters") != call.causes["parameters"]:
-        return "parameters"
-    if previous.ttl_seconds and call.time - previous.time > previous.ttl_seconds:
-        return "expired" if in_session or not usage.cache_read else None
-    return "unexplained" if in_session else None
+    loss = find_loss(
+        _as_session_call(previous, previous.usage, catalog),
+        _as_session_call(call, call.usage, catalog),
+        _causes_that_no_event_shows(previous, call, planned),
+    )
+    if loss is None:
+        return None
+    return loss.reason
 
 
-def _short(hashes: list[bytes]) -> str:
-    return hashes[-1][:HASH_BYTES].hex() if hashes else ""
+def _causes_that_no_event_shows(
+    previous: CallSnapshot, call: CallSnapshot, planned: PlannedRequest
+) -> list[InvalidationReason]:
+    possible = _CAUSES_OF_ANY_CALL
+    if previous.reuse_key or call.reuse_key:
+        possible += _CAUSES_IN_THE_TAG
+    causes = [cause for cause in possible if previous.causes.get(cause) != call.causes[cause]]
+    if _last_turn_changed(previous, planned):
+        causes.append("history")
+    return causes
+
+
+def _last_turn_changed(previous: CallSnapshot, planned: PlannedRequest) -> bool:
+    """An event holds only the latest turns, so two events may have none in common. The client hashes them all."""
+    if previous.last_turn is None:
+        return False
+    number, old_hash = previous.last_turn
+    turns = _turn_hashes(planned)
+    return number >= len(turns) or turns[number][:HASH_BYTES].hex() != old_hash
+
+
+def _turn_hashes(planned: PlannedRequest) -> list[bytes]:
+    return planned.hashes[planned.first_turn :]
+
+
+def _model_of(call: CallSnapshot, catalog: Capabilities) -> CalledModel:
+    provider, _, name = call.causes["model"].partition(" ")
+    return CalledModel.of(catalog, provider, name)
+
+
+def _as_session_call(call: CallSnapshot, usage: Usage, catalog: Capabilities) -> SessionCall:
+    return SessionCall(
+        time=call.time,
+        model=_model_of(call, catalog),
+        cache_read=usage.cache_read,
+        cache_write=usage.cache_write,
+        total_input=usage.total_input,
+        entry_ttl=call.ttl_seconds,
+        reuse_key=call.reuse_key,
+        segments=lambda: call.segments,
+    )

@@ -3,9 +3,9 @@
 import hashlib
 import time
 import uuid
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from datetime import UTC, datetime
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 from msgspec.structs import replace
 
@@ -18,20 +18,23 @@ from holacache_client.planning.planner import Hints, PlannedRequest, plan_reques
 from holacache_client.planning.prompt import Json, Position
 from holacache_client.rules.bundle import Bundle
 from holacache_client.rules.decision import Decision
-from holacache_client.rules.events import BypassReason, Event, InvalidationReason, Segment, Status
-from holacache_client.rules.labels import ID_LENGTH, MODEL_LENGTH, SHORTEST_UNIQUE_ID, as_label
+from holacache_client.rules.dimensions import FIRST_EVENT_VERSION, PolicyTarget, labels_to_send
+from holacache_client.rules.events import BypassReason, Event, InvalidationReason, Status
+from holacache_client.rules.labels import ID_LENGTH, SHORTEST_UNIQUE_ID, as_label
+from holacache_client.rules.segments import Segment
 from holacache_client.rules.usage import COUNT_LIMIT, Usage, normalise_usage
 from holacache_client.state.call_log import CallLog, Entry
 from holacache_client.state.snapshots import CallSnapshot
 
 
 class Subject(NamedTuple):
+    """What is called, and by whom."""
+
     api: Api
-    provider: str
-    model: str
-    agent: str | None
-    seat: str | None
+    target: PolicyTarget
     scope: Scope
+    # Any other names that the caller gave. Those of dimensions go into the event.
+    names: Mapping[str, str]
 
 
 class Plan:
@@ -56,7 +59,7 @@ class Plan:
         self._resent = False
         # Not keyed by the workspace, so that a change of workspace shows.
         scope = subject.scope
-        chain = (subject.agent, subject.seat, scope.session, None if scope.session else scope.principal)
+        chain = (subject.target.agent, subject.target.seat, scope.session, None if scope.session else scope.principal)
         self._chain = hashlib.sha256(ascii(chain).encode()).hexdigest()[:32]
         self.reply = Reply(subject.api)
         failure = PlannedRequest(
@@ -77,7 +80,7 @@ class Plan:
 
     @property
     def provider(self) -> str:
-        return self._subject.provider
+        return self._subject.target.provider
 
     @property
     def request(self) -> Json:
@@ -104,7 +107,7 @@ class Plan:
         return self._planned.segments
 
     def __repr__(self) -> str:
-        return f"<Plan {self._subject.provider}/{self._subject.model}: {self.bypass_reason or 'cached'}>"
+        return f"<Plan {self._subject.target.provider}/{self._subject.target.model}: {self.bypass_reason or 'cached'}>"
 
     def __del__(self) -> None:
         # A stream that was dropped without being closed.
@@ -152,13 +155,12 @@ class Plan:
         is_known = subject.api != "openai-chat" or bool(self._decision and self._decision.marker)
         has_own_id = isinstance(reply.id, str) and (is_known or len(reply.id) >= SHORTEST_UNIQUE_ID)
         principal = subject.scope.principal
+        event_version = bundle.event_version if bundle else FIRST_EVENT_VERSION
+        labels: dict[str, Any] = labels_to_send({**subject.names, **subject.target._asdict()}, event_version)
         return Event(
             id=as_label(reply.id if has_own_id else None, ID_LENGTH) or uuid.uuid4().hex,
             time=datetime.fromtimestamp(self._time, UTC),
-            provider=as_label(subject.provider) or "",
-            model=as_label(subject.model, MODEL_LENGTH) or "",
-            agent=as_label(subject.agent),
-            seat=as_label(subject.seat),
+            **labels,
             run=as_label(subject.scope.run, ID_LENGTH),
             session=as_label(subject.scope.session, ID_LENGTH),
             status=status,
@@ -190,9 +192,8 @@ class Plan:
             if previous and previous.held_tokens:
                 return replace(previous, retagged=call.retagged, sensitive=call.sensitive), None
             return call, None
-        note_usage(
-            call, previous, event.usage, event.ttl_seconds, bundle.catalog.find(decision.provider, decision.model)
-        )
-        if previous is None:
+        note_usage(call, previous, event.usage, event.ttl_seconds, bundle.catalog)
+        # Calls with no session may be of different conversations, so the previous one says nothing of a loss.
+        if previous is None or scope.session is None:
             return call, None
-        return call, reason_for(previous, call, self._planned, event.usage, scope.session is not None)
+        return call, reason_for(previous, call, self._planned, bundle.catalog)

@@ -1,7 +1,7 @@
 """Reports the calls that LiteLLM makes. It changes no request."""
 
 import uuid
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from datetime import UTC, datetime
 from typing import Any
 
@@ -9,8 +9,9 @@ from litellm.integrations.custom_logger import CustomLogger
 
 from holacache_client.calls.scopes import Scopes
 from holacache_client.notices import Notices
+from holacache_client.rules.dimensions import labels_to_send
 from holacache_client.rules.events import Event, Status
-from holacache_client.rules.labels import ID_LENGTH, MODEL_LENGTH, NAME_LENGTH, SHORTEST_UNIQUE_ID, as_label
+from holacache_client.rules.labels import ID_LENGTH, SHORTEST_UNIQUE_ID, as_label
 from holacache_client.rules.providers import provider_id
 from holacache_client.rules.usage import COUNT_LIMIT, Usage, normalise_usage
 from holacache_client.state.call_log import CallLog, Entry
@@ -22,9 +23,17 @@ _MOCKED_REPLY = "my-original-response"
 
 
 class Callback(CustomLogger):  # type: ignore[misc]
-    def __init__(self, names: dict[str, str], scopes: Scopes, call_log: CallLog, notices: Notices) -> None:
+    def __init__(
+        self,
+        names: dict[str, str],
+        scopes: Scopes,
+        call_log: CallLog,
+        notices: Notices,
+        event_version: Callable[[], int],
+    ) -> None:
         super().__init__()
-        self._names, self._scopes, self._ledger, self._notices = names, scopes, call_log, notices
+        self._names, self._scopes, self._call_log, self._notices = names, scopes, call_log, notices
+        self._event_version = event_version
 
     def __deepcopy__(self, memo: object) -> "Callback":
         # LiteLLM copies a call's arguments, callbacks included.
@@ -58,7 +67,7 @@ class Callback(CustomLogger):  # type: ignore[misc]
                     getattr(reply, "usage", None), "service_tier", None
                 )
                 event.service_tier = as_label(tier) if isinstance(tier, str) else None
-                self._ledger.record(Entry(event, None, "", None))
+                self._call_log.record(Entry(event, None, "", None))
 
     def _event(
         self, call: dict[str, Any], logged: Mapping[str, Any], status: Status, start: datetime, end: datetime
@@ -80,13 +89,13 @@ class Callback(CustomLogger):  # type: ignore[misc]
         if status != "ok":
             # Attempts share the call's id.
             reply_id = f"{reply_id}-{call['api_call_start_time'].timestamp()}"
+        model = str(call.get("model") or logged["model"]).removeprefix(f"{host}/")
+        called = {"provider": provider_id(host), "model": model}
+        labels: dict[str, Any] = labels_to_send(names | called, self._event_version())
         return Event(
             id=as_label(reply_id, ID_LENGTH) or "" if len(reply_id) >= SHORTEST_UNIQUE_ID else uuid.uuid4().hex,
             time=start.astimezone(UTC),
-            provider=as_label(provider_id(host)) or "",
-            model=as_label(str(call.get("model") or logged["model"]).removeprefix(f"{host}/"), MODEL_LENGTH) or "",
-            agent=label("agent", NAME_LENGTH),
-            seat=label("seat", NAME_LENGTH),
+            **labels,
             run=label("run", ID_LENGTH),
             session=label("session", ID_LENGTH),
             status=status,

@@ -10,7 +10,7 @@ from msgspec import Struct
 
 from holacache_client.rules.bundle import Bundle
 from holacache_client.rules.decision import Decision
-from holacache_client.rules.documents import SETTINGS
+from holacache_client.rules.settings import SETTINGS, KeyUse
 
 KEY_SCHEMA = 1
 _TAG_DIGITS = 16
@@ -43,7 +43,7 @@ def key_parts(bundle: Bundle, decision: Decision, scope: Scope) -> dict[str, Any
         "workspace": bundle.workspace.id,
         "provider": decision.provider,
         "model": decision.model,
-        "settings": {name: getattr(decision, name) for name in SETTINGS},
+        "settings": _keyed_settings(decision),
         "profile": scope.profile,
         "privacy_revision": bundle.privacy_revision,
         "consents": decision.consent_ids,
@@ -51,6 +51,17 @@ def key_parts(bundle: Bundle, decision: Decision, scope: Scope) -> dict[str, Any
         "session": scope.session if decision.sharing == "session" else None,
         "run": scope.run if decision.strategy == "within_run" else None,
     }
+
+
+def _keyed_settings(decision: Decision) -> dict[str, Any]:
+    keyed = {}
+    for name, setting in SETTINGS.items():
+        if setting.key_use is KeyUse.NEVER:
+            continue
+        value = getattr(decision, name)
+        if setting.key_use is KeyUse.ALWAYS or value != setting.default:
+            keyed[name] = value
+    return keyed
 
 
 def shared_parts(parts: dict[str, Any]) -> dict[str, Any]:

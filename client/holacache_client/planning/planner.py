@@ -11,8 +11,10 @@ from holacache_client.planning.keys import HASH_BYTES, Hasher, Scope, key_parts,
 from holacache_client.planning.layout import Layout
 from holacache_client.planning.prompt import TAG_BLOCK, Edits, Json, Position, Prompt
 from holacache_client.rules.bundle import Bundle
-from holacache_client.rules.decision import Decision, accepts_retention
-from holacache_client.rules.events import MAX_SEGMENTS, BypassReason, Segment
+from holacache_client.rules.consents import accepts_retention, retention_of_marker
+from holacache_client.rules.decision import Decision
+from holacache_client.rules.events import BypassReason
+from holacache_client.rules.segments import MAX_SEGMENTS, Segment
 
 _GATE_ORDER = get_args(BypassReason)
 _MOST_LEADING_SEGMENTS = 8
@@ -141,11 +143,8 @@ class _Planner:
             return False
         consents = [consent for consent in self.bundle.consents if consent.id in self.decision.consent_ids]
         for ttl in {ttl for _, ttl in markers}:
-            retention = self.capability.retention(ttl)
-            if not any(
-                accepts_retention(consent.max_retention_seconds, retention and max(retention, ttl))
-                for consent in consents
-            ):
+            retention = retention_of_marker(self.capability, ttl)
+            if not any(accepts_retention(consent.max_retention_seconds, retention) for consent in consents):
                 return True
         return False
 

@@ -45,45 +45,68 @@ class Capability(Struct, frozen=True, kw_only=True):
         """How long the provider may keep a prefix after its last use, or None if that is not known."""
         by_ttl = self.retention_seconds or {}
         ttl = ttl_seconds if ttl_seconds in self.ttl_seconds else self.default_ttl_seconds
-        if ttl not in self.ttl_seconds:
+        if ttl in self.ttl_seconds and str(ttl) in by_ttl:
+            return by_ttl[str(ttl)]
+        if ttl == self.default_ttl_seconds:
             return by_ttl.get("default")
-        # `default` speaks for the default TTL, never for a longer one.
-        return by_ttl.get(str(ttl), by_ttl.get("default") if ttl == self.default_ttl_seconds else None)
+        # `default` is the retention at the default TTL, and says nothing of a longer one.
+        return None
 
     def reuses_to_break_even(self, ttl_seconds: int | None) -> int:
-        return self.break_even_reuses.get(str(ttl_seconds), 1 if (ttl_seconds or 0) <= _SHORT_TTL_SECONDS else 2)
+        """How many reads repay the premium of one write."""
+        if str(ttl_seconds) in self.break_even_reuses:
+            return self.break_even_reuses[str(ttl_seconds)]
+        if (ttl_seconds or 0) <= _SHORT_TTL_SECONDS:
+            return 1
+        return 2
 
 
 def no_laxer_than(shipped: Capability, own: Capability) -> Capability:
     """A tenant's row, with the retention and the write premium that the shipped row obliges it to have."""
     if not shipped.can_cache:
         return own
-    retention: dict[str, int | None] = {}
-    for ttl in (*own.ttl_seconds, None):
-        # A request that names no TTL gets the provider's default, whatever the tenant's row calls the default.
-        floor, claimed = shipped.retention(ttl), own.retention(ttl)
+    retention = {str(ttl): _longer_retention(shipped, own, ttl) for ttl in own.ttl_seconds}
+    retention["default"] = _longer_retention(shipped, own, None)
+    is_known = any(seconds is not None for seconds in retention.values())
+    return replace(
+        own, retention_seconds=retention if is_known else None, paid_write=own.paid_write or shipped.paid_write
+    )
+
+
+def _longer_retention(shipped: Capability, own: Capability, ttl: int | None) -> int | None:
+    """The longer of the two rows' retentions at a TTL, or None if either is not known."""
+    # A request that names no TTL gets the provider's default, whatever the tenant's row calls the default.
+    shipped_retention = shipped.retention(ttl)
+    own_retention = own.retention(ttl)
+    if shipped_retention is None or own_retention is None:
+        return None
+    asked_ttl = ttl
+    if shipped.ttl_seconds and not own.ttl_seconds:
         # A row that lists no TTLs still has its default in every decision, and agents may ask for that.
-        asked = ttl if own.ttl_seconds or not shipped.ttl_seconds else own.default_ttl_seconds
-        if floor is not None and asked is not None:
-            floor = max(floor, asked)
-        retention["default" if ttl is None else str(ttl)] = (
-            None if floor is None or claimed is None else max(floor, claimed)
-        )
-    known = any(seconds is not None for seconds in retention.values())
-    return replace(own, retention_seconds=retention if known else None, paid_write=own.paid_write or shipped.paid_write)
+        asked_ttl = own.default_ttl_seconds
+    return max(shipped_retention, own_retention, asked_ttl or 0)
 
 
 class _Index:
+    """Rows of one origin, by their ids and their aliases."""
+
     def __init__(self, rows: Iterable[Capability]) -> None:
         self.exact = {(row.provider, row.model): row for row in rows}
-        self._named = {(row.provider, alias): row for row in self.exact.values() for alias in row.aliases} | self.exact
+        self._by_any_name: dict[tuple[str, str], Capability] = {}
+        for row in self.exact.values():
+            for alias in row.aliases:
+                self._by_any_name[row.provider, alias] = row
+        self._by_any_name |= self.exact
 
     def by_alias(self, provider: str, model: str) -> Capability | None:
-        return next(filter(None, (self._named.get((provider, name)) for name in spellings(provider, model))), None)
+        for name in spellings(provider, model):
+            if row := self._by_any_name.get((provider, name)):
+                return row
+        return None
 
 
 class Capabilities:
-    """The shipped rows and one tenant's."""
+    """The catalog: the shipped rows and one tenant's."""
 
     def __init__(self, rows: Iterable[Capability]) -> None:
         self.rows = list(rows)
@@ -96,22 +119,28 @@ class Capabilities:
         if own is None and (provider, model) not in self._shipped.exact:
             own = self._own.by_alias(provider, model)
         shipped = self._shipped.by_alias(provider, model)
-        if own is None:
+        if own is None and shipped is not None:
             # A tenant's row for a shipped model also serves the shipped aliases of that model.
-            own = shipped and self._own.exact.get((provider, shipped.model))
-            if own is None:
-                return shipped
+            own = self._own.exact.get((provider, shipped.model))
+        if own is None:
+            return shipped
+        # The name that was asked for and the tenant's id for it may each lead to a shipped row.
         for floor in (shipped, self._shipped.by_alias(provider, own.model)):
-            own = no_laxer_than(floor, own) if floor else own
+            if floor is not None:
+                own = no_laxer_than(floor, own)
         return own
 
     def canonical(self, provider: str, model: str) -> str:
         """The id of the model's row."""
         row = self.find(provider, model)
-        return row.model if row else model
+        if row is None:
+            return model
+        return row.model
 
     def identity(self, provider: str, model: str) -> str:
         """Equal for two names of one model, even where the tenant has a row for only one of them."""
         canonical = self.canonical(provider, model)
         shipped = self._shipped.by_alias(provider, canonical)
-        return shipped.model if shipped else canonical
+        if shipped is None:
+            return canonical
+        return shipped.model

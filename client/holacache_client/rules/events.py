@@ -1,22 +1,24 @@
 """The event: a closed record of one model call, with no free text."""
 
-import re
 from datetime import UTC, datetime, timedelta
 from functools import lru_cache
+from operator import attrgetter
 from typing import Annotated, Literal, get_args
 
 import msgspec
 from msgspec import Meta, Struct
 from msgspec.structs import astuple
 
+from holacache_client.rules.dimensions import DIMENSION_NAMES, DIMENSIONS
 from holacache_client.rules.errors import FieldError, field_error_from
-from holacache_client.rules.labels import ID_LENGTH, check_label, check_model
+from holacache_client.rules.labels import ID_LENGTH, check_label
+from holacache_client.rules.segments import MAX_SEGMENTS, Hash, Segment, segment_position
 from holacache_client.rules.usage import COUNT_LIMIT, Count, Usage, UsageFormat, decode_usage
 
 EVENT_VERSION = 1
+# The limits of one `POST /events`. They keep its transaction short, and the server's memory flat.
 MAX_BATCH_EVENTS = 1000
 MAX_BATCH_BYTES = 8 * 1024 * 1024
-MAX_SEGMENTS = 32
 
 Status = Literal["ok", "failed", "cancelled"]
 Source = Literal["client", "import", "otlp"]
@@ -54,20 +56,6 @@ InvalidationReason = Literal[
 OUTCOMES: tuple[Outcome, ...] = get_args(Outcome)
 # The calls that the rates are shares of, and the only ones that cost or save money.
 RATED_OUTCOMES = frozenset({"hit", "miss", "bypassed"})
-
-SEGMENT_ID = re.compile(r"(tools)|(system)(?:\.([0-9]{1,6}))?|(turn)\.([0-9]{1,6})")
-# The reader checks the digits, several hashes at a time: a pattern for each was a third of an event's decoding.
-Hash = Annotated[str, Meta(min_length=16, max_length=64, extra_json_schema={"pattern": "^[0-9a-fA-F]+$"})]
-_HEX_DIGITS = b"0123456789abcdefABCDEF"
-
-
-class Segment(Struct, frozen=True, forbid_unknown_fields=True, omit_defaults=True, gc=False):
-    """A boundary in the prompt. `hash` and `tokens` cover the whole prefix up to it."""
-
-    id: str
-    hash: Hash
-    tokens: Count | None = None
-    marked: bool | None = None
 
 
 class _EventFields(Struct, forbid_unknown_fields=True, omit_defaults=True, gc=False):
@@ -119,25 +107,33 @@ class Event(_EventFields, gc=False):
                 return "miss"
         if self.bypass_reason:
             return "bypassed"
-        return "miss" if usage is not None and usage.cache_read == 0 else "unknown"
+        if usage is not None and usage.cache_read == 0:
+            return "miss"
+        return "unknown"
 
 
+def _one_of(choices: object) -> str:
+    return f"one of {', '.join(get_args(choices))}"
+
+
+# What an error says that each field must be.
 _EXPECTATIONS = {
     "time": "an RFC 3339 time with its offset, such as 2026-12-25T10:00:00Z",
     "segments": f"a list of at most {MAX_SEGMENTS} segments",
-    **dict.fromkeys(("hash", "principal", "reuse_key"), "16 to 64 hex digits"),
-    **{
-        field: f"one of {', '.join(get_args(choices))}"
-        for field, choices in (
-            ("status", Status),
-            ("source", Source),
-            ("usage_format", UsageFormat),
-            ("bypass_reason", BypassReason),
-            ("invalidation_reason", InvalidationReason),
-        )
-    },
+    "hash": "16 to 64 hex digits",
+    "principal": "16 to 64 hex digits",
+    "reuse_key": "16 to 64 hex digits",
+    "status": _one_of(Status),
+    "source": _one_of(Source),
+    "usage_format": _one_of(UsageFormat),
+    "bypass_reason": _one_of(BypassReason),
+    "invalidation_reason": _one_of(InvalidationReason),
 }
 _EARLIEST = datetime(1970, 1, 1, tzinfo=UTC)
+# For a sender whose clock is wrong, or set to the wrong time zone.
+_MOST_AHEAD = timedelta(days=1)
+_HEX_DIGITS = b"0123456789abcdefABCDEF"
+_dimension_values = attrgetter(*DIMENSION_NAMES)
 _decode = msgspec.json.Decoder(SentEvent).decode
 
 
@@ -145,7 +141,7 @@ class EventReader:
     """Checks one batch of events. It remembers the ids that passed, since a batch repeats most of them."""
 
     def __init__(self, now: datetime) -> None:
-        self._latest = now + timedelta(days=1)
+        self._latest = now + _MOST_AHEAD
         self._good_ids: set[str | None] = {None}
         self._good_segment_ids: set[tuple[str, ...]] = set()
 
@@ -159,6 +155,7 @@ class EventReader:
         except (msgspec.DecodeError, UnicodeError, RecursionError):
             raise FieldError("", "is not valid JSON in UTF-8") from None
         self.check_time_and_labels(sent)
+        # All of the event's hashes are checked in one go, which is much quicker than one by one.
         hashes = f"{sent.principal or ''}{sent.reuse_key or ''}"
         if sent.segments:
             ids: tuple[str, ...] = ()
@@ -168,6 +165,7 @@ class EventReader:
             self._check_segment_order(ids)
         if hashes and not _is_hex(hashes):
             raise _bad_hash(sent)
+        # By position, for speed. The last two fields are `usage_format` and the raw `usage`.
         event = Event(*astuple(sent)[:-2], usage)  # type: ignore[call-arg]
         event.status = event.status or "ok"
         event.source = event.source or "client"
@@ -177,12 +175,14 @@ class EventReader:
         return event
 
     def check_time_and_labels(self, sent: _EventFields) -> None:
-        if not _EARLIEST <= sent.time <= self._latest:
-            raise FieldError("time", "is before 1970" if sent.time < _EARLIEST else "is more than a day ahead")
+        if sent.time < _EARLIEST:
+            raise FieldError("time", "is before 1970")
+        if sent.time > self._latest:
+            raise FieldError("time", "is more than a day ahead")
         check_label("id", sent.id, ID_LENGTH)
         if sent.provider_request_id is not None:
             check_label("provider_request_id", sent.provider_request_id, ID_LENGTH)
-        _check_names(sent.model, sent.provider, sent.agent, sent.seat, sent.service_tier)
+        _check_names(_dimension_values(sent), sent.service_tier)
         if sent.run not in self._good_ids:
             check_label("run", sent.run or "", ID_LENGTH)
             self._good_ids.add(sent.run)
@@ -208,11 +208,12 @@ class EventReader:
 
 # Only names that pass are remembered, and a fleet repeats them from batch to batch.
 @lru_cache(maxsize=8192)
-def _check_names(model: str, *labels: str | None) -> None:
-    for field, label in zip(("provider", "agent", "seat", "service_tier"), labels, strict=True):
-        if label is not None:
-            check_label(field, label)
-    check_model("model", model)
+def _check_names(dimension_values: tuple[str | None, ...], service_tier: str | None) -> None:
+    for dimension, value in zip(DIMENSIONS, dimension_values, strict=True):
+        if value is not None:
+            dimension.check(dimension.name, value)
+    if service_tier is not None:
+        check_label("service_tier", service_tier)
 
 
 def _is_hex(text: str) -> bool:
@@ -222,20 +223,5 @@ def _is_hex(text: str) -> bool:
 def _bad_hash(sent: SentEvent) -> FieldError:
     hashes = {f"segments[{index}].hash": segment.hash for index, segment in enumerate(sent.segments or ())}
     hashes |= {"principal": sent.principal or "", "reuse_key": sent.reuse_key or ""}
-    return FieldError(
-        next(field for field, text in hashes.items() if not _is_hex(text)), f"must be {_EXPECTATIONS['hash']}"
-    )
-
-
-def segment_position(segment_id: str) -> tuple[int, int] | None:
-    """A key that sorts segment ids in prefix order, or None for what is no segment id."""
-    parts = SEGMENT_ID.fullmatch(segment_id)
-    if parts is None:
-        return None
-    tools, system, block, _, turn = parts.groups()
-    if tools:
-        return (0, 0)
-    if system:
-        # A bare `system` is the whole of the instructions, so it ends after every `system.N`.
-        return (1, COUNT_LIMIT if block is None else int(block))
-    return (2, int(turn))
+    bad_fields = [field for field, text in hashes.items() if not _is_hex(text)]
+    return FieldError(bad_fields[0], f"must be {_EXPECTATIONS['hash']}")

@@ -1,29 +1,25 @@
 """Merges policy documents, field by field, into the settings for one agent, seat and model."""
 
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass, field
-from typing import Any, NamedTuple
+from dataclasses import dataclass
+from typing import Any
 
 from holacache_client.rules.capabilities import Capabilities
-from holacache_client.rules.documents import FLAG, SETTINGS, SHARING, SWITCHED_OFF, UNLISTED_SEATS, Document
+from holacache_client.rules.dimensions import PolicyTarget
+from holacache_client.rules.documents import Document, seat_settings
 from holacache_client.rules.errors import join_path
+from holacache_client.rules.settings import AMBIENT, SETTINGS, SWITCHED_OFF, UNLISTED_SEATS
 
+# The sources of a setting that no document set.
 DEFAULT_SOURCE = "default"
-
-
-class Subject(NamedTuple):
-    """Whom and what a decision is for."""
-
-    provider: str
-    model: str
-    agent: str | None = None
-    seat: str | None = None
+CAPABILITY_SOURCE = "capability"
 
 
 @dataclass
 class MergedPolicy:
-    settings: dict[str, Any] = field(default_factory=lambda: {name: s.default for name, s in SETTINGS.items()})
-    sources: dict[str, str] = field(default_factory=lambda: dict.fromkeys(SETTINGS, DEFAULT_SOURCE))
+    settings: dict[str, Any]
+    # For each setting, the layer and the path that set it, as in `workspace:agents.planner.defaults`.
+    sources: dict[str, str]
     ambient_source: str | None = None
     paid_write: bool = False
     # Where the first value that this version does not know was met.
@@ -31,100 +27,127 @@ class MergedPolicy:
 
 
 class _Unreadable(Exception):
-    pass
+    """A document holds something that this version does not know. The argument is its path."""
 
 
 def merge_layers(
-    subject: Subject, catalog: Capabilities, tenant: Document, workspace: Document, local: Sequence[Document] = ()
+    target: PolicyTarget, catalog: Capabilities, tenant: Document, workspace: Document, local: Sequence[Document] = ()
 ) -> MergedPolicy:
-    result = MergedPolicy()
-    locked: list[Any] = []
-    served = None
-    for layer, document in (("tenant", tenant), ("workspace", workspace), *(("local", item) for item in local)):
-        if layer == "local" and served is None:
-            served = MergedPolicy(dict(result.settings), dict(result.sources))
-        try:
-            _apply(result, layer, _node(document, ""), subject, catalog, locked, served)
-            if layer == "tenant":
-                locked = _node(tenant.get("locked", []), "locked", list)
-        except _Unreadable as error:
-            result.unreadable_at = result.unreadable_at or f"{layer}:{error}"
+    """The tenant's document, then the workspace's, then the agent's own. A later one overrides an earlier one."""
+    merger = _Merger(target, catalog)
+    merger.add("tenant", tenant)
+    merger.add("workspace", workspace)
+    for document in local:
+        merger.add("local", document)
+    merged = merger.merged
     # `disabled` asks for no more caching than `off` does, so it may stand.
-    if result.unreadable_at and result.settings["mode"] != "disabled":
-        result.settings["mode"], result.sources["mode"] = "off", result.unreadable_at
-    return result
+    if merged.unreadable_at and merged.settings["mode"] != "disabled":
+        merged.settings["mode"] = "off"
+        merged.sources["mode"] = merged.unreadable_at
+    return merged
 
 
-def _apply(
-    result: MergedPolicy,
-    layer: str,
-    document: Document,
-    subject: Subject,
-    catalog: Capabilities,
-    locked: list[Any],
-    served: MergedPolicy | None,
-) -> None:
-    providers = _node(document.get("paid_write_providers", []), "paid_write_providers", list)
-    result.paid_write = result.paid_write or subject.provider in providers
-    agent_path = f"agents.{subject.agent}"
-    agent = _node(_node(document.get("agents", {}), "agents").get(subject.agent, {}), agent_path)
-    if not FLAG.accepts(agent.get("ambient", False)):
-        raise _Unreadable(f"{agent_path}.ambient")
-    if agent.get("ambient"):
-        result.ambient_source = result.ambient_source or f"{layer}:{agent_path}"
-    for path, settings in _blocks_for(document, agent, agent_path, subject, catalog):
-        for name, value in _node(settings, path).items():
-            if name not in SETTINGS or not SETTINGS[name].accepts(value):
-                raise _Unreadable(path)
-            if name not in locked and (served is None or _local_may_set(name, value, served)):
-                result.settings[name], result.sources[name] = value, f"{layer}:{path}"
+class _Merger:
+    def __init__(self, target: PolicyTarget, catalog: Capabilities) -> None:
+        self._target = target
+        self._catalog = catalog
+        self._agent_path = f"agents.{target.agent}"
+        defaults = {name: setting.default for name, setting in SETTINGS.items()}
+        self.merged = MergedPolicy(defaults, dict.fromkeys(SETTINGS, DEFAULT_SOURCE))
+        self._locked: list[Any] = []
+        # What the server's two layers came to. It is set once a local layer is reached.
+        self._served: MergedPolicy | None = None
+
+    def add(self, layer: str, document: Document) -> None:
+        if layer == "local" and self._served is None:
+            self._served = MergedPolicy(dict(self.merged.settings), dict(self.merged.sources))
+        try:
+            self._apply(layer, _object(document, ""))
+            if layer == "tenant":
+                self._locked = _list(document.get("locked", []), "locked")
+        except _Unreadable as path:
+            self.merged.unreadable_at = self.merged.unreadable_at or f"{layer}:{path}"
+
+    def _apply(self, layer: str, document: Document) -> None:
+        if self._target.provider in _list(document.get("paid_write_providers", []), "paid_write_providers"):
+            self.merged.paid_write = True
+        agents = _object(document.get("agents", {}), "agents")
+        agent = _object(agents.get(self._target.agent or "", {}), self._agent_path)
+        is_ambient = agent.get("ambient", False)
+        if not AMBIENT.accepts(is_ambient):
+            raise _Unreadable(f"{self._agent_path}.ambient")
+        if is_ambient and self.merged.ambient_source is None:
+            self.merged.ambient_source = f"{layer}:{self._agent_path}"
+        for path, settings in self._blocks(document, agent):
+            for name, value in _object(settings, path).items():
+                if name not in SETTINGS or not SETTINGS[name].type.accepts(value):
+                    raise _Unreadable(path)
+                if self._may_set(name, value):
+                    self.merged.settings[name] = value
+                    self.merged.sources[name] = f"{layer}:{path}"
+
+    def _may_set(self, name: str, value: Any) -> bool:
+        if name in self._locked:
+            return False
+        if self._served is None:
+            return True
+        served_value = self._served.settings[name]
+        if name == "mode":
+            # A local layer cannot undo an `off` or a `disabled` that an admin chose.
+            was_switched_off = served_value in SWITCHED_OFF and self._served.sources[name] != DEFAULT_SOURCE
+            return not was_switched_off or value == "disabled"
+        setting = SETTINGS[name]
+        return not (setting.binds_local_layers and setting.is_wider(value, served_value))
+
+    def _blocks(self, document: Document, agent: Document) -> Iterator[tuple[str, Any]]:
+        """The path and the settings of each block that reaches the target, from the most general to the most exact."""
+        for path, node in (("", document), (self._agent_path, agent)):
+            yield join_path(path, "defaults"), node.get("defaults", {})
+            yield from self._model_blocks(path, node)
+        yield from self._seat_blocks(agent)
+
+    def _seat_blocks(self, agent: Document) -> Iterator[tuple[str, Any]]:
+        seat = self._target.seat
+        seats = _object(agent.get("seats", {}), f"{self._agent_path}.seats")
+        if seat is not None and seat in seats:
+            path = f"{self._agent_path}.seats.{seat}"
+            node = _object(seats[seat], path)
+            yield path, seat_settings(node)
+            yield from self._model_blocks(path, node)
+            return
+        path = f"{self._agent_path}.unlisted_seats"
+        unlisted_seats = agent.get("unlisted_seats", "inherit")
+        if not UNLISTED_SEATS.accepts(unlisted_seats):
+            raise _Unreadable(path)
+        if unlisted_seats == "off":
+            yield path, {"mode": "off"}
+
+    def _model_blocks(self, parent: str, node: Document) -> Iterator[tuple[str, Any]]:
+        """`provider/*`, then the model by its row's id, by its other names in sorted order, and by the id as sent."""
+        provider = self._target.provider
+        path = join_path(parent, "models")
+        entries = _object(node.get("models", {}), path)
+        prefix = f"{provider}/"
+        names = [key.removeprefix(prefix) for key in entries if str(key).startswith(prefix)]
+        if not names:
+            return
+        identity = self._catalog.identity(provider, self._target.model)
+        matching = [name for name in names if name == "*" or self._catalog.identity(provider, name) == identity]
+
+        def exactness(name: str) -> tuple[bool, bool, bool, str]:
+            return (name != "*", name == self._target.model, name != identity, name)
+
+        for name in sorted(matching, key=exactness):
+            yield f"{path}.{prefix}{name}", entries[prefix + name]
 
 
-def _local_may_set(name: str, value: Any, served: MergedPolicy) -> bool:
-    """Local layers cannot undo an explicit `off` or `disabled`, nor widen sharing."""
-    current = served.settings[name]
-    if name == "mode":
-        return current not in SWITCHED_OFF or served.sources[name] == DEFAULT_SOURCE or value == "disabled"
-    if name == "sharing":
-        return SHARING.index(value) <= SHARING.index(current)
-    if name == "share_instructions":
-        return bool(current or not value)
-    return True
+def _object(value: Any, path: str) -> Document:
+    if not isinstance(value, dict):
+        raise _Unreadable(path)
+    return value
 
 
-def _blocks_for(
-    document: Document, agent: Document, agent_path: str, subject: Subject, catalog: Capabilities
-) -> Iterator[tuple[str, Any]]:
-    for path, node in (("", document), (agent_path, agent)):
-        yield join_path(path, "defaults"), node.get("defaults", {})
-        yield from _model_blocks(path, node, subject, catalog)
-    seats = _node(agent.get("seats", {}), f"{agent_path}.seats")
-    if subject.seat is not None and subject.seat in seats:
-        path = f"{agent_path}.seats.{subject.seat}"
-        seat = _node(seats[subject.seat], path)
-        yield path, {name: value for name, value in seat.items() if name != "models"}
-        yield from _model_blocks(path, seat, subject, catalog)
-    elif (unlisted := agent.get("unlisted_seats", "inherit")) != "inherit":
-        if not UNLISTED_SEATS.accepts(unlisted):
-            raise _Unreadable(f"{agent_path}.unlisted_seats")
-        yield f"{agent_path}.unlisted_seats", {"mode": "off"}
-
-
-def _model_blocks(parent: str, node: Document, subject: Subject, catalog: Capabilities) -> Iterator[tuple[str, Any]]:
-    """`provider/*`, then the model by its row's id, by its other names in sorted order, and last by the id as sent."""
-    path = join_path(parent, "models")
-    entries = _node(node.get("models", {}), path)
-    prefix = f"{subject.provider}/"
-    names = [target.removeprefix(prefix) for target in entries if str(target).startswith(prefix)]
-    if not names:
-        return
-    canonical = catalog.identity(subject.provider, subject.model)
-    matching = [name for name in names if name == "*" or catalog.identity(subject.provider, name) == canonical]
-    for name in sorted(matching, key=lambda name: (name != "*", name == subject.model, name != canonical, name)):
-        yield f"{path}.{prefix}{name}", entries[prefix + name]
-
-
-def _node(value: Any, path: str, kind: type = dict) -> Any:
-    if not isinstance(value, kind):
+def _list(value: Any, path: str) -> list[Any]:
+    if not isinstance(value, list):
         raise _Unreadable(path)
     return value

@@ -1,22 +1,28 @@
-"""What the client remembers of a session's last call, to explain the next call's loss."""
+"""What the client remembers of a session's last call, to plan the next call and to explain its loss."""
 
 from msgspec import Struct
 
+from holacache_client.rules.segments import Segment
+from holacache_client.rules.usage import Usage
+
 
 class CallSnapshot(Struct, kw_only=True):
-    """Hashes and counts of one call. It is stored, so a new field needs a default."""
+    """Hashes and counts of one call. It is stored as JSON, so a new field needs a default."""
 
     time: float
-    # A hash for each thing whose change has a name.
+    # By invalidation reason: a value or a hash of the thing that changes. `model` is the provider, a space and the id.
     causes: dict[str, str]
     reuse_key: str | None
-    # The last turn of the stable prefix, and its hash.
+    # The number of the last turn of the stable prefix, and its hash.
     last_turn: tuple[int, str] | None
+    # The position of the last marker, and whether the session has held tainted or restricted data.
     written: tuple[int, int] | None
     sensitive: bool
-    # What the provider held afterwards, for how long, and how much of that may go unread with nothing lost.
+    # What the provider held afterwards, and for how long.
     held_tokens: int = 0
     ttl_seconds: int | None = None
-    slack_tokens: int = 0
     # Whether the session's tag has ever changed.
     retagged: bool = False
+    # Only of a hit or a miss. Without it, the next call's loss is left for the server to explain.
+    usage: Usage | None = None
+    segments: list[Segment] = []

@@ -5,7 +5,7 @@ from rest_framework.serializers import DateField
 from diagnostics.catalog.services.capabilities import remove_model, save_model
 from diagnostics.catalog.services.deletion import ModelDeletion, delete_model_data
 from holacache_client.rules.capabilities import CACHING_KINDS, MARKERS, Capability
-from holacache_client.rules.events import MAX_SEGMENTS
+from holacache_client.rules.segments import MAX_SEGMENTS
 from tenants.api.fields import (
     OPTIONAL,
     ByName,

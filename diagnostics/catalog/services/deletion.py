@@ -22,7 +22,7 @@ from tenants.workspaces.models import Workspace
 
 
 class ModelDeletion(Struct):
-    """`policy_entries_kept` are the paths of entries without which caching would have turned on."""
+    """`policy_entries_kept` are the paths of entries without which caching would have turned on, or widened."""
 
     events: int
     policy_entries_removed: list[str]

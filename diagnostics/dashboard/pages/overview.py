@@ -15,13 +15,16 @@ from diagnostics.reports.pages.filters import FilteredPage
 from diagnostics.reports.summary import Group, Summary, breakdown, summarise
 from diagnostics.storage.models.events import NEW, EventRow, Series
 from diagnostics.storage.models.rollups import SetAside
+from holacache_client.rules.dimensions import DIMENSIONS
 from holacache_client.rules.reasons import BYPASSES, LOSSES
 from tenants.keys.roles import AUDITORS
 from tenants.web import formats
 from tenants.web.onboarding import first_steps
 from tenants.web.tables import Cell, Table, count, money, share
 
-_RANKED_BY = ("agent", "seat", "model", "workspace")
+# The title of each label that has a list of its own.
+_RANKED_BY = {dimension.name: dimension.title for dimension in DIMENSIONS if dimension.is_on_overview}
+_RANKED_BY["workspace"] = "Workspace"
 _ROWS_SHOWN = 9
 _ALERTS_SHOWN = 5
 _ALERT_LINKS = {
@@ -50,10 +53,11 @@ class Overview(FilteredPage):
         if self.is_empty:
             self.template = "tenants/web/first_steps.html"
             return first_steps(self)
-        (total, groups), earlier = breakdown(self.selection, _RANKED_BY), self.previous_selection()
+        (total, groups), earlier = breakdown(self.selection, list(_RANKED_BY)), self.previous_selection()
         before = summarise(earlier) if earlier else None
         plotted = self.request.GET.get("plot", "") if self.request.GET.get("plot") in METRICS else "savings"
         chart, periods = over_time(self.selection, METRICS[plotted])
+        rankings = {f"by_{label}": self._ranked(label, groups[label]) for label in _RANKED_BY}
         return {
             "total": total,
             "status": self._status(total),
@@ -66,7 +70,9 @@ class Overview(FilteredPage):
             "periods": periods,
             "losses": self._losses(total),
             "bypasses": self._bypasses(total),
-            **{f"by_{label}": self._ranked(label, groups[label]) for label in _RANKED_BY},
+            "rankings": list(rankings.values()),
+            # By name too, for their CSV links.
+            **rankings,
         }
 
     def _status(self, total: Summary) -> str:
@@ -145,14 +151,16 @@ class Overview(FilteredPage):
             yield "warn", f"More alerts: {len(hidden):,}.", self.url("settings-alerts") if self.role in AUDITORS else ""
 
     def _advice_notice(self) -> Iterator[tuple[str, str, str]]:
-        if items := best_open(Advice.objects.filter(workspace__in=self.selection.workspaces, **self.selection.labels)):
+        if items := best_open(
+            Advice.objects.filter(workspace__in=self.selection.workspaces, **self.selection.target_labels)
+        ):
             saving = formats.dollars(total_saving(items))
             text = f"Advice: changes would have saved {saving}, most at {seat_name(items[0])}."
             yield "good", text, self.url("advice", workspace=self.named_workspace and self.named_workspace.slug)
 
     def _ranked(self, label: str, groups: list[Group]) -> Table:
         table = Table(
-            f"{label.capitalize()}s", [label.capitalize(), "Calls", "Hit rate", "Saved"], minor=(1,), shown=_ROWS_SHOWN
+            f"{_RANKED_BY[label]}s", [_RANKED_BY[label], "Calls", "Hit rate", "Saved"], minor=(1,), shown=_ROWS_SHOWN
         )
         largest = max((abs(_amount(group.savings_usd)) for group in groups), default=0)
         # By size, so that a large loss is never among the rows that are folded away.

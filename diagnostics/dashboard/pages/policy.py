@@ -4,12 +4,13 @@ from typing import Any
 
 from django.utils import timezone
 
-from diagnostics.storage.calls import Labels
 from diagnostics.storage.models.events import Series
 from holacache_client.rules.decision import resolve
-from holacache_client.rules.documents import SETTINGS, Document, blocks
+from holacache_client.rules.dimensions import PolicyTarget
+from holacache_client.rules.documents import Document, blocks
 from holacache_client.rules.errors import FieldError
 from holacache_client.rules.reasons import BYPASSES
+from holacache_client.rules.settings import SETTINGS
 from tenants.api.fields import Input, WholeNumber
 from tenants.bundle.api import DecisionQuery
 from tenants.bundle.services import build_bundle
@@ -134,7 +135,7 @@ class Why(Page):
         series = list(Series.objects.filter(workspace=self.workspace))
         fields = [
             (name, self.request.GET.get(name, ""), sorted({getattr(each, name) for each in series} - {None}))
-            for name in Labels._fields
+            for name in PolicyTarget._fields
         ]
         context: dict[str, Any] = {"fields": fields}
         if not self.request.GET.get("model"):

@@ -9,48 +9,21 @@ from django.http import HttpRequest, HttpResponse
 from django.shortcuts import redirect, render
 
 from diagnostics.catalog.api.capabilities import ModelName
-from diagnostics.dashboard.pages.policy import AboutPolicy, RevisionQuery, spelled
+from diagnostics.dashboard.pages.policy import AboutPolicy, RevisionQuery
+from diagnostics.dashboard.pages.settings_form import SettingsForm
 from diagnostics.replay.pages import prediction_words
 from holacache_client.rules.capabilities import Capability
-from holacache_client.rules.documents import SHARING, Document, check_document
+from holacache_client.rules.documents import Document, check_document
 from holacache_client.rules.errors import FieldError
+from holacache_client.rules.settings import SETTINGS
 from tenants.capabilities.services import tenant_catalog
 from tenants.errors import Refused, Stale
 from tenants.policy.edits import Place, settings_at, with_settings
 from tenants.policy.services import current_policy, put_policy
 from tenants.policy.warnings import policy_warnings
 from tenants.policy.yaml_text import difference, from_yaml, to_yaml
-from tenants.web import formats
 from tenants.web.base import Action, filled
-from tenants.web.forms import Form, offer
-
-_INHERIT = ("", "Inherit")
-_MODES = {
-    "off": "Off: requests go out untouched",
-    "automatic": "Automatic: boundaries are chosen for you",
-    "expert": "Expert: you name the breakpoints",
-    "disabled": "Disabled: the provider is asked not to cache",
-}
-
-
-def _choice(*choices: tuple[Any, str], **options: Any) -> forms.ChoiceField:
-    return forms.ChoiceField(choices=[_INHERIT, *choices], required=False, **options)
-
-
-class SettingsForm(Form):
-    based_on = forms.CharField(widget=forms.HiddenInput)
-    mode = _choice(*_MODES.items())
-    breakpoints = forms.CharField(required=False, help_text="For Expert: segment ids, such as tools, system.")
-    ttl_seconds = forms.TypedChoiceField(label="TTL", coerce=int, empty_value=None, required=False)
-    expected_reuses = forms.IntegerField(
-        min_value=0, required=False, help_text="How often a written prefix will be read."
-    )
-    min_prefix_tokens = forms.IntegerField(
-        label="Minimum prefix", min_value=0, required=False, help_text="In tokens. The model's own minimum still holds."
-    )
-    sharing = _choice(*((name, f"One {name}") for name in SHARING), help_text="Who may read the same cache entry.")
-    strategy = _choice(("designed", "Reuse across runs"), ("within_run", "Reuse within a run"))
-    ambient = forms.BooleanField(required=False, help_text="The agent calls too rarely to read what it writes.")
+from tenants.web.forms import Form
 
 
 class EditSettings(AboutPolicy, Action):
@@ -78,29 +51,16 @@ class EditSettings(AboutPolicy, Action):
         return [row for row in rows if row]
 
     def form(self, data: Any) -> forms.Form:
-        place, settings = self.place, settings_at(self.policy.document, self.place)
-        initial = settings | {
-            "based_on": self.policy.revision,
-            "breakpoints": ", ".join(settings.get("breakpoints", ())),
-        }
-        initial["ambient"] = self.policy.document.get("agents", {}).get(place.agent, {}).get("ambient")
-        form = SettingsForm(data, initial=initial)
+        place = self.place
+        agent_node = self.policy.document.get("agents", {}).get(place.agent, {})
+        initial = settings_at(self.policy.document, place)
+        initial |= {"based_on": self.policy.revision, "ambient": agent_node.get("ambient")}
         ttls = sorted({ttl for row in self.capabilities() for ttl in row.ttl_seconds})
-        choices = [_INHERIT, *((ttl, spelled("ttl_seconds", ttl)) for ttl in ttls)]
-        if (current := settings.get("ttl_seconds")) and current not in ttls:
-            choices.append((current, f"{formats.duration(current)} (not supported)"))
-        offer(form, "ttl_seconds", choices)
-        if len(choices) == 1:
-            del form.fields["ttl_seconds"]
-        if not place.agent or place.seat or place.target:
-            del form.fields["ambient"]
-        return form
+        is_whole_agent = bool(place.agent) and not (place.seat or place.target)
+        return SettingsForm(data, initial, ttls, offers_ambient=is_whole_agent)
 
     def act(self, data: dict[str, Any]) -> HttpResponse:
-        settings = {
-            name: None if value == "" else value for name, value in data.items() if name not in ("based_on", "ambient")
-        }
-        settings["breakpoints"] = re.findall(r"[^\s,;]+", data["breakpoints"]) or None
+        settings = {name: value for name, value in data.items() if name in SETTINGS}
         document = with_settings(self.policy.document, self.place, settings)
         agents = document.get("agents", {})
         if data.get("ambient"):

@@ -3,17 +3,23 @@
 from dataclasses import replace
 from datetime import date, datetime, time, timedelta
 from functools import cached_property
+from typing import Any
 
 from django.utils import timezone
 from rest_framework.serializers import DateField
 
-from diagnostics.storage.calls import END_OF_TIME, SECOND, Labels, to_micros
+from diagnostics.reports.api import filter_fields
+from diagnostics.storage.calls import END_OF_TIME, SECOND, to_micros
 from diagnostics.storage.models.events import Series
 from diagnostics.storage.models.rollups import DAY, HOUR
 from diagnostics.storage.selection import Selection
+from holacache_client.rules.dimensions import (
+    DIMENSION_NAMES,
+    DIMENSIONS,
+)
 from holacache_client.rules.errors import FieldError
 from holacache_client.rules.reasons import BYPASSES, LOSSES
-from tenants.api.fields import Choice, Input, Label, ModelId
+from tenants.api.fields import Choice, Input
 from tenants.web.base import Page
 from tenants.workspaces.models import Workspace
 
@@ -22,10 +28,6 @@ _DATE = {"required": False, "error_messages": {"invalid": "must be a date, such 
 
 
 class _Query(Input):
-    agent = Label(required=False)
-    seat = Label(required=False)
-    provider = Label(required=False)
-    model = ModelId(required=False)
     reason = Choice(tuple(LOSSES), required=False)
     bypass = Choice(tuple(BYPASSES), required=False)
     period = Choice(tuple(PERIODS), required=False)
@@ -33,8 +35,14 @@ class _Query(Input):
     first = DateField(**_DATE)  # type: ignore[arg-type]
     last = DateField(**_DATE)  # type: ignore[arg-type]
 
+    def get_fields(self) -> dict[str, Any]:
+        return filter_fields(DIMENSIONS) | super().get_fields()
+
 
 class FilteredPage(Page):
+    # The dimensions that this page can filter by.
+    dimension_names: tuple[str, ...] = DIMENSION_NAMES
+
     @cached_property
     def filters(self) -> dict[str, str]:
         query = self.query(_Query)
@@ -72,7 +80,11 @@ class FilteredPage(Page):
         findings = {"reason": filters["reason"]} if "reason" in filters else {}
         findings |= {"outcome": "bypassed", "bypass_reason": filters["bypass"]} if "bypass" in filters else {}
         return Selection(
-            self._workspaces, {name: filters[name] for name in Labels._fields if name in filters}, start, end, findings
+            self._workspaces,
+            {name: filters[name] for name in self.dimension_names if name in filters},
+            start,
+            end,
+            findings,
         )
 
     def previous_selection(self) -> Selection | None:
@@ -99,7 +111,9 @@ class FilteredPage(Page):
 
     @property
     def chips(self) -> list[tuple[str, str, str]]:
-        names = [name for name in ("workspace", *Labels._fields, "reason", "bypass") if self.request.GET.get(name)]
+        names = [
+            name for name in ("workspace", *self.dimension_names, "reason", "bypass") if self.request.GET.get(name)
+        ]
         return [(name, self.request.GET.get(name, ""), self.here(**{name: None, "cursor": None})) for name in names]
 
 

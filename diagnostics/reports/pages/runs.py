@@ -3,9 +3,10 @@ from typing import Any
 from diagnostics.reports.api import RunPath, RunQuery
 from diagnostics.reports.lists import Cursor, list_runs, summarise_run
 from diagnostics.reports.pages.filters import FilteredPage
-from diagnostics.storage.calls import SECOND, Call, Labels
+from diagnostics.storage.calls import SECOND, Call, from_micros
 from diagnostics.storage.selection import Selection, first_calls
 from diagnostics.storage.store import EventStore
+from holacache_client.rules.dimensions import PolicyTarget
 from holacache_client.rules.reasons import BYPASSES, LOSSES
 from tenants.api.fields import Input, WholeNumber, validated
 from tenants.errors import Missing
@@ -59,7 +60,7 @@ class Run(Page):
         if (summary := summarise_run(self.workspace, run, None)) is None:
             raise Missing("run")
         calls = first_calls(Selection([self.workspace]).events_of_runs(run).order_by("time", "call_id"), _MOST_CALLS)
-        labels, largest = EventStore(self.workspace).labels(calls), max(max(call.total_input for call in calls), 1)
+        labels, largest = EventStore(self.workspace).targets(calls), max(max(call.total_input for call in calls), 1)
         skip, pauses = self.query(_Place)["skip"], _pauses(calls, labels)
         table = Table(
             "Calls",
@@ -69,7 +70,7 @@ class Run(Page):
         for call in calls:
             names, pause = labels[call.series_id], pauses.get(call.seq)
             tokens = {"read": call.cache_read, "written": call.cache_write, "uncached": call.uncached}
-            time = when(call.as_sent(names).event.time)
+            time = when(from_micros(call.time))
             reason = call.reason or call.bypass_reason
             table.add(
                 time,
@@ -105,7 +106,7 @@ class Run(Page):
         }
 
 
-def _pauses(calls: list[Call], labels: dict[int, Labels]) -> dict[int, int]:
+def _pauses(calls: list[Call], labels: dict[int, PolicyTarget]) -> dict[int, int]:
     """The seconds since the start of the same session's previous call, which is when a TTL starts."""
     last: dict[tuple[object, ...], int] = {}
     pauses = {}

@@ -39,9 +39,9 @@ class WorkspaceCursor(WorkspaceOwned):
 
 
 class Series(WorkspaceOwned):
-    """One combination of labels."""
+    """One combination of dimensions. It has a column for each."""
 
-    # The labels joined by spaces, which no label holds.
+    # From `series_name`.
     name = models.TextField()
     agent = models.TextField(null=True)
     seat = models.TextField(null=True)

@@ -55,6 +55,30 @@ def test_policy_entries_go_unless_that_would_turn_caching_on(acme, tenant_policy
     assert answer["policy_entries_kept" if left else "policy_entries_removed"] == [f"models.{TARGET}"]
 
 
+@pytest.mark.parametrize("mode", [{"mode": "automatic"}, {}], ids=["caching is on", "caching may be turned on later"])
+@pytest.mark.parametrize(
+    ("inherited", "entry"),
+    [
+        ({"share_instructions": True}, {"share_instructions": False}),
+        ({}, {"strategy": "within_run"}),
+        ({"sharing": "principal"}, {"sharing": "session"}),
+        ({"ttl_seconds": 3600}, {"ttl_seconds": 300}),
+        ({}, {"caller_markers": "replace"}),
+        ({}, {"expected_reuses": 0}),
+        ({"mode": "automatic"}, {"mode": "expert", "breakpoints": ["system"]}),
+        ({"mode": "expert", "breakpoints": ["system", "turn.1"]}, {"breakpoints": ["system"]}),
+    ],
+    ids=str,
+)
+def test_an_entry_that_narrows_anything_stays(acme, mode, inherited, entry):
+    acme.consent()
+    acme.owner.put("policy", {"defaults": mode | inherited})
+    acme.owner.put("workspaces/prod/policy", {"models": {TARGET: entry}})
+    before = acme.decide()
+    assert delete(acme)["policy_entries_kept"] == [f"models.{TARGET}"]
+    assert acme.decide() == before
+
+
 def test_entries_by_other_names_and_in_seats_go_too(acme):
     seat = {"strategy": "within_run", "models": {f"{TARGET}[1m]": {"sharing": "workspace"}}}
     acme.owner.put("workspaces/prod/policy", {"agents": {"mira": {"seats": {"critic": seat}}}})

@@ -1,0 +1,140 @@
+"""What a tenant's export holds. A test fails on any table or column that is in neither list."""
+
+from typing import NamedTuple
+
+from django.db.models import Model
+
+from diagnostics.advice.models import Advice
+from diagnostics.alerts.models import Alert, Channel, Delivery
+from diagnostics.pricing.models import PriceSnapshot
+from diagnostics.replay.models import ReplayJob
+from diagnostics.storage.models.events import EventRow, Receipt, Series, WorkspaceCursor
+from diagnostics.storage.models.findings import Finding
+from diagnostics.storage.models.rollups import ReprocessRequest, Rollup, SetAside
+from holacache_client.rules.dimensions import DIMENSION_NAMES
+from tenants.capabilities.models import CapabilityRow
+from tenants.consent.models import Consent
+from tenants.keys.models import Key
+from tenants.ledger.models import LedgerEntry
+from tenants.members.models import Attempt, Identity, Invitation, Member
+from tenants.policy.models import PolicyRevision
+from tenants.workspaces.models import Tenant, Workspace
+
+
+class ExportedTable(NamedTuple):
+    model: type[Model]
+    # Its file is tables/NAME.jsonl.
+    name: str
+    # Names with spaces between, as are the next two.
+    columns: str
+    # Those of `columns` that are stored as JSON text, and exported as JSON.
+    json_columns: str = ""
+    # The columns that never leave the server.
+    secrets: str = ""
+
+
+EXPORTED_TABLES = (
+    ExportedTable(
+        Tenant, "tenant", "id uid slug revision epoch is_simulated raw_event_days rollup_months created_at deleted_at"
+    ),
+    ExportedTable(
+        Workspace,
+        "workspace",
+        "tenant_id id uid slug revision privacy_revision created_at deleted_at",
+        secrets="hashing_key",
+    ),
+    ExportedTable(CapabilityRow, "capabilityrow", "id tenant_id provider model fields"),
+    ExportedTable(
+        Consent,
+        "consent",
+        """id tenant_id uid provider workspace_id model max_retention_seconds notice_url notice_version notice_sha256
+        approved_by expires_at recorded_by recorded_at revoked_by revoked_at""",
+    ),
+    ExportedTable(
+        Key, "key", "id tenant_id uid name role workspace_id agent created_at expires_at last_used_at", secrets="digest"
+    ),
+    ExportedTable(Member, "member", "id tenant_id user_id role created_at user__email"),
+    ExportedTable(Invitation, "invitation", "id tenant_id inviter note role expires_at", secrets="digest"),
+    ExportedTable(
+        PolicyRevision,
+        "policyrevision",
+        "id tenant_id workspace_id revision document actor created_at",
+        json_columns="document",
+    ),
+    ExportedTable(
+        Advice,
+        "advice",
+        """id tenant_id uid workspace_id kind agent seat provider model saving_usd actionable change evidence based_on
+        old_settings state applied_at revision replaced realised""",
+        json_columns="replaced",
+    ),
+    ExportedTable(
+        Alert,
+        "alert",
+        "id tenant_id uid kind subject workspace_id labels summary cause cost_usd baseline fired_at resolved_at",
+    ),
+    # Whoever has a webhook's address can post to it.
+    ExportedTable(Channel, "channel", "id tenant_id uid kind created_at", secrets="address"),
+    ExportedTable(
+        Delivery, "delivery", "id tenant_id uid channel_id alert_id payload state attempts due_at created_at"
+    ),
+    ExportedTable(
+        PriceSnapshot,
+        "pricesnapshot",
+        "id tenant_id uid provider model definition source fingerprint created_at",
+        json_columns="definition",
+    ),
+    ExportedTable(
+        Series,
+        "series",
+        f"""id workspace_id name {" ".join(DIMENSION_NAMES)} last_time last_outcome last_bypass_reason
+        last_policy_revision last_prefix_tokens last_reason_time last_reason""",
+    ),
+    ExportedTable(
+        Finding,
+        "finding",
+        "workspace_id time agent seat provider model verdict retention calls tokens first_time last_time",
+    ),
+    ExportedTable(
+        Rollup,
+        "rollup",
+        """workspace_id series_id time span price_id tier outcome bypass_reason reason write_ttl calls unpriced uncached
+        cache_read cache_write output lost_uncached lost_written""",
+    ),
+    ExportedTable(SetAside, "setaside", "id workspace_id seq row call_id error created_at"),
+)
+
+
+class OtherTable(NamedTuple):
+    """One whose rows are not exported as they are stored."""
+
+    model: type[Model]
+    why: str
+    columns: str
+
+
+OTHER_TABLES = (
+    OtherTable(
+        EventRow,
+        "events/WORKSPACE.jsonl has each event as it was sent. The job works out the rest again.",
+        """workspace_id series_id time seq received call_id provider_request_id run session chain outcome source
+        service_tier requested ttl_seconds prefix_tokens latency_ms policy_revision bypass_reason stated_reason
+        principal reuse_key segments uncached cache_read cache_write output write_split borrowed todo price_id tier
+        reason lost last_write_ttl verdict retention""",
+    ),
+    OtherTable(LedgerEntry, "ledger.jsonl has the ledger in its signed form.", "id tenant_id seq canonical"),
+    OtherTable(Receipt, "It holds only hashes of the events' ids.", "workspace_id digest seq"),
+    OtherTable(
+        ReplayJob,
+        "A replay can be run again from the events.",
+        "id tenant_id uid kind workspace_id request state result created_at claimed_until attempts",
+    ),
+    OtherTable(ReprocessRequest, "It is the job's own bookkeeping.", "id workspace_id provider since"),
+    OtherTable(
+        WorkspaceCursor,
+        "It is the job's own bookkeeping.",
+        "id workspace_id last_seq has_work purged_until purged_events purged_rollups",
+    ),
+    OtherTable(Attempt, "Sign-in attempts belong to no tenant.", "id subject time"),
+    OtherTable(Identity, "A person's single sign-on belongs to no tenant.", "id user_id issuer subject"),
+)
