@@ -9,7 +9,18 @@ import msgspec
 from holacache_client.rules.capabilities import Capabilities, Capability
 
 AS_OF = "2026-12-25"
-_FIVE_MINUTES, _HALF_HOUR, _HOUR, _TWELVE_HOURS, _DAY = 300, 1800, 3600, 43200, 86400
+
+_FIVE_MINUTES = 300
+_TEN_MINUTES = 600
+_HALF_HOUR = 1800
+_HOUR = 3600
+_TWELVE_HOURS = 43200
+_DAY = 86400
+
+# The most cache breakpoints that a request may have, at every provider that takes them.
+_MAX_BREAKPOINTS = 4
+# Vertex asks more of this one model than the Gemini API does.
+_ARGON_MIN_PREFIX_ON_VERTEX = 6144
 
 # Each provider's own account of its caching: where the facts come from, and what to read before consenting.
 _GUIDES = {
@@ -22,6 +33,7 @@ _GUIDES = {
     "openrouter": "https://openrouter.ai/docs/guides/best-practices/prompt-caching",
     "deepseek": "https://api-docs.deepseek.com/guides/kv_cache/",
 }
+# Notes on where a model's minimum prefix comes from.
 _LITELLM = "minimum prefix from litellm 1.114.2"
 _ASSUMED = "minimum prefix assumed"
 
@@ -34,6 +46,7 @@ class _Model(NamedTuple):
 
 
 def _models(min_prefix_tokens: int, names: str, note: str | None = None) -> list[_Model]:
+    """Models that share a minimum prefix. `names` are separated by spaces."""
     return [_Model(name, min_prefix_tokens, note) for name in names.split()]
 
 
@@ -76,6 +89,7 @@ _NOVA = [
     *_models(1024, "nova-premier nova-2-lite", _ASSUMED),
 ]
 _DEEPSEEK = _models(1024, "deepseek-v4-pro deepseek-v4-flash deepseek-flash deepseek-chat deepseek-reasoner", _ASSUMED)
+_DEEPSEEK_ON_OPENROUTER = _models(1024, "deepseek-v4-pro deepseek-v4-flash deepseek-v4.1-flash deepseek-chat", _ASSUMED)
 
 _ALIASES = {
     "claude-opus-4": ["claude-opus-4-0"],
@@ -85,11 +99,20 @@ _ALIASES = {
 }
 
 
-def _kept_for_ttl(*ttls: int, **fields: Any) -> dict[str, Any]:
-    """Caches only where the request says, and forgets at the TTL."""
-    retention = {str(ttl): ttl for ttl in ttls} | {"default": ttls[0]}
-    rules = {"ttl_seconds": list(ttls), "default_ttl_seconds": ttls[0], "retention_seconds": retention}
-    return rules | {"caching": "explicit", "max_breakpoints": 4, "can_disable": True} | fields
+def _explicit_caching(*ttls: int, **other_rules: Any) -> dict[str, Any]:
+    """Rules for caching only where the request says, and forgetting at the TTL. The first TTL is the default."""
+    default_ttl = ttls[0]
+    retention = {str(ttl): ttl for ttl in ttls}
+    retention["default"] = default_ttl
+    return {
+        "caching": "explicit",
+        "ttl_seconds": list(ttls),
+        "default_ttl_seconds": default_ttl,
+        "retention_seconds": retention,
+        "max_breakpoints": _MAX_BREAKPOINTS,
+        "can_disable": True,
+        **other_rules,
+    }
 
 
 # OpenAI's TTL is a minimum and it states no ceiling, so the 24 hours of its older models are assumed.
@@ -98,8 +121,8 @@ _GPT_RULES = {
     "marker": "openai",
     "ttl_seconds": [_HALF_HOUR, _TWELVE_HOURS],
     "default_ttl_seconds": _HALF_HOUR,
-    "retention_seconds": dict.fromkeys((str(_HALF_HOUR), str(_TWELVE_HOURS), "default"), _DAY),
-    "max_breakpoints": 4,
+    "retention_seconds": {str(_HALF_HOUR): _DAY, str(_TWELVE_HOURS): _DAY, "default": _DAY},
+    "max_breakpoints": _MAX_BREAKPOINTS,
     "paid_write": True,
     "can_disable": True,
 }
@@ -111,96 +134,122 @@ _OLDER_GPT_RULES = {
 }
 
 
-def _row(provider: str, vendor: str, model: _Model, model_id: str, aliases: list[str], **rules: Any) -> Capability:
-    sources = dict.fromkeys(filter(None, (_GUIDES[provider], _GUIDES[vendor], model.note)))
-    fields: dict[str, Any] = {
-        "provider": provider,
-        "model": model_id,
-        "aliases": [alias for alias in dict.fromkeys(aliases) if alias != model_id],
-        "min_prefix_tokens": model.min_prefix_tokens,
-        "policy_url": _GUIDES[provider],
-        "source": "; ".join(sources),
-        "as_of": AS_OF,
-    }
-    return Capability(**fields | rules)
+def _row(provider: str, vendor: str, model: _Model, names: list[str], rules: dict[str, Any]) -> Capability:
+    """The row of a vendor's model at the provider that hosts it. The first name is its id, and the rest aliases."""
+    model_id, *aliases = _without_repeats(names)
+    sources = [_GUIDES[provider], _GUIDES[vendor]]
+    if model.note:
+        sources.append(model.note)
+    return Capability(
+        provider=provider,
+        model=model_id,
+        aliases=aliases,
+        min_prefix_tokens=model.min_prefix_tokens,
+        policy_url=_GUIDES[provider],
+        source="; ".join(_without_repeats(sources)),
+        as_of=AS_OF,
+        **rules,
+    )
+
+
+def _without_repeats(texts: list[str]) -> list[str]:
+    return list(dict.fromkeys(texts))
+
+
+def _with_aliases(name: str) -> list[str]:
+    return [name, *_ALIASES.get(name, [])]
 
 
 def _claude_rows() -> Iterator[Capability]:
     for model in _CLAUDE + _OLDER_CLAUDE:
         name = f"claude-{model.name}"
-        names = [name, *_ALIASES.get(name, [])]
-        ttls = (_FIVE_MINUTES, _HOUR)
-        rules = _kept_for_ttl(*ttls, marker="anthropic", paid_write=True)
-        cloud_rules = rules if model in _CLAUDE else _kept_for_ttl(_FIVE_MINUTES, marker="anthropic", paid_write=True)
-        yield _row("anthropic", "anthropic", model, name, names, **rules)
-        yield _row("vertex", "anthropic", model, name, names, **cloud_rules)
-        yield _row("azure", "anthropic", model, name, names, **cloud_rules)
-        yield _row(
-            "bedrock", "anthropic", model, f"anthropic.{name}", names, **cloud_rules | {"marker": "bedrock-converse"}
-        )
-        # OpenRouter writes the version with a dot, and in dated ids puts it before the family.
-        family = next(part for part in model.name.split("-") if part.isalpha())
-        version = ".".join(part for part in model.name.split("-") if part.isdigit())
-        routed = [f"anthropic/claude-{family}-{version}", f"anthropic/claude-{version}-{family}"]
-        model_id = routed[model.name[0].isdigit()]
-        yield _row(
-            "openrouter",
-            "anthropic",
-            model,
-            model_id,
-            [*routed, f"anthropic/{name}"],
-            **rules | {"marker": "openrouter"},
-        )
+        names = _with_aliases(name)
+        rules = _explicit_caching(_FIVE_MINUTES, _HOUR, marker="anthropic", paid_write=True)
+        cloud_rules = rules
+        if model in _OLDER_CLAUDE:
+            cloud_rules = _explicit_caching(_FIVE_MINUTES, marker="anthropic", paid_write=True)
+        bedrock_rules = cloud_rules | {"marker": "bedrock-converse"}
+        openrouter_rules = rules | {"marker": "openrouter"}
+        yield _row("anthropic", "anthropic", model, names, rules)
+        yield _row("vertex", "anthropic", model, names, cloud_rules)
+        yield _row("azure", "anthropic", model, names, cloud_rules)
+        yield _row("bedrock", "anthropic", model, [f"anthropic.{name}", *names], bedrock_rules)
+        yield _row("openrouter", "anthropic", model, _claude_names_on_openrouter(model), openrouter_rules)
+
+
+def _claude_names_on_openrouter(model: _Model) -> list[str]:
+    """OpenRouter writes the version with a dot, and in dated ids puts it before the family."""
+    words = model.name.split("-")
+    (family,) = [word for word in words if word.isalpha()]
+    version = ".".join(word for word in words if word.isdigit())
+    family_first = f"anthropic/claude-{family}-{version}"
+    version_first = f"anthropic/claude-{version}-{family}"
+    vendor_name = f"anthropic/claude-{model.name}"
+    # The id keeps the order of the vendor's own name.
+    if words[0] == family:
+        return [family_first, version_first, vendor_name]
+    return [version_first, family_first, vendor_name]
 
 
 def _gpt_rows() -> Iterator[Capability]:
-    for models, rules in (
-        (_GPT_WITH_BREAKPOINTS, _GPT_RULES),
-        (_OLDER_GPT, _OLDER_GPT_RULES),
-        (_GPT_WITHOUT_CACHE, {}),
-    ):
-        for model in models:
-            names = [model.name, *_ALIASES.get(model.name, [])]
-            yield _row("openai", "openai", model, model.name, names, **rules)
+    for model in _GPT_WITH_BREAKPOINTS:
+        yield from _rows_of_gpt(model, _GPT_RULES, azure_rules=_GPT_RULES)
+        # No source says how long Bedrock keeps these.
+        bedrock_rules = _GPT_RULES | {"retention_seconds": None}
+        bedrock_names = [f"openai.{model.name}", *_with_aliases(model.name)]
+        yield _row("bedrock", "openai", model, bedrock_names, bedrock_rules)
+    for model in _OLDER_GPT:
+        azure_rules = dict(_OLDER_GPT_RULES)
+        if model.name != "gpt-5.5":
             # Azure keeps the models before 5.5 in memory, for about ten idle minutes.
-            in_memory = {"default_ttl_seconds": 600} if rules is _OLDER_GPT_RULES and model.name != "gpt-5.5" else {}
-            yield _row("azure", "openai", model, model.name, names, **rules | in_memory)
-            routed = [f"openai/{name}" for name in names]
-            yield _row("openrouter", "openai", model, routed[0], routed, **rules)
-            if rules is _GPT_RULES:
-                # No source says how long Bedrock keeps these.
-                unknown = {"retention_seconds": None}
-                yield _row("bedrock", "openai", model, f"openai.{model.name}", names, **rules | unknown)
+            azure_rules["default_ttl_seconds"] = _TEN_MINUTES
+        yield from _rows_of_gpt(model, _OLDER_GPT_RULES, azure_rules)
+    for model in _GPT_WITHOUT_CACHE:
+        yield from _rows_of_gpt(model, rules={}, azure_rules={})
+
+
+def _rows_of_gpt(model: _Model, rules: dict[str, Any], azure_rules: dict[str, Any]) -> Iterator[Capability]:
+    """One model's rows at the three providers that host every GPT model."""
+    names = _with_aliases(model.name)
+    yield _row("openai", "openai", model, names, rules)
+    yield _row("azure", "openai", model, names, azure_rules)
+    yield _row("openrouter", "openai", model, [f"openai/{name}" for name in names], rules)
 
 
 def _gemini_rows() -> Iterator[Capability]:
     """holacache uses only Gemini's implicit cache, whose life and retention Google does not state."""
     for model in _GEMINI:
-        names = [model.name, *_ALIASES.get(model.name, [])]
+        names = _with_aliases(model.name)
         if model.name.endswith("-preview"):
             names.append(model.name.removesuffix("-preview"))
-        caching = "implicit" if model.name.startswith("gemini-4") else "both"
-        on_vertex = model._replace(min_prefix_tokens=6144) if model.name == "gemini-4-argon" else model
-        yield _row("google", "google", model, model.name, names, caching=caching, marker="gemini")
-        yield _row("vertex", "google", on_vertex, model.name, names, caching=caching, marker="gemini")
-        routed = [f"google/{name}" for name in names]
-        yield _row("openrouter", "google", model, routed[0], routed, caching="implicit")
+        rules = {"caching": "both", "marker": "gemini"}
+        if model.name.startswith("gemini-4"):
+            rules["caching"] = "implicit"
+        on_vertex = model
+        if model.name == "gemini-4-argon":
+            on_vertex = model._replace(min_prefix_tokens=_ARGON_MIN_PREFIX_ON_VERTEX)
+        yield _row("google", "google", model, names, rules)
+        yield _row("vertex", "google", on_vertex, names, rules)
+        yield _row("openrouter", "google", model, [f"google/{name}" for name in names], {"caching": "implicit"})
 
 
-def _other_rows() -> Iterator[Capability]:
+def _nova_rows() -> Iterator[Capability]:
     for model in _NOVA:
-        rules = _kept_for_ttl(_FIVE_MINUTES, marker="bedrock-converse")
-        yield _row("bedrock", "bedrock", model, f"amazon.{model.name}", [], **rules)
+        rules = _explicit_caching(_FIVE_MINUTES, marker="bedrock-converse")
+        yield _row("bedrock", "bedrock", model, [f"amazon.{model.name}"], rules)
+
+
+def _deepseek_rows() -> Iterator[Capability]:
+    rules = {"caching": "implicit"}
     for model in _DEEPSEEK:
-        yield _row("deepseek", "deepseek", model, model.name, [], caching="implicit")
-        if model.name not in ("deepseek-flash", "deepseek-reasoner"):
-            yield _row("openrouter", "deepseek", model, f"deepseek/{model.name}", [], caching="implicit")
-    for model in _models(1024, "deepseek-v4.1-flash", _ASSUMED):
-        yield _row("openrouter", "deepseek", model, f"deepseek/{model.name}", [], caching="implicit")
+        yield _row("deepseek", "deepseek", model, [model.name], rules)
+    for model in _DEEPSEEK_ON_OPENROUTER:
+        yield _row("openrouter", "deepseek", model, [f"deepseek/{model.name}"], rules)
 
 
 SHIPPED: list[Capability] = sorted(
-    (*_claude_rows(), *_gpt_rows(), *_gemini_rows(), *_other_rows()), key=lambda row: (row.provider, row.model)
+    [*_claude_rows(), *_gpt_rows(), *_gemini_rows(), *_nova_rows(), *_deepseek_rows()],
+    key=lambda row: (row.provider, row.model),
 )
 SHIPPED_CATALOG = Capabilities(SHIPPED)
 # Part of every bundle's ETag, so that an upgrade reaches clients.

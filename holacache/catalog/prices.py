@@ -10,28 +10,36 @@ from msgspec import Struct
 EXACT = Context(prec=80, traps=[Inexact])
 # The TTL of a write for which neither the provider nor the event gave one.
 UNSTATED_TTL = 0
+# Rates are per million tokens, so an amount's decimal point moves left by six places.
+_PER_MILLION_EXPONENT = -6
 
 
 class Rates(Struct, frozen=True, omit_defaults=True):
-    """US dollars per million tokens. A class with no rate of its own is billed as input."""
+    """US dollars per million tokens. A kind of token with no rate of its own is billed as input."""
 
     input: Decimal
     cache_read: Decimal | None = None
+    # By TTL, in seconds.
     cache_write: dict[int, Decimal] = {}
     output: Decimal | None = None
 
     @property
     def read(self) -> Decimal:
-        return self.input if self.cache_read is None else self.cache_read
+        if self.cache_read is None:
+            return self.input
+        return self.cache_read
 
     def write(self, ttl: int) -> Decimal:
+        """The rate of a write at a TTL. An unstated TTL is billed as the shortest."""
         if not self.cache_write:
             return self.input
         return self.cache_write[ttl or min(self.cache_write)]
 
     def prices_writes(self, ttls: Iterable[int]) -> bool:
-        """False if a TTL has no rate: billing it at another TTL's would be wrong by up to half."""
-        return not self.cache_write or all(ttl == UNSTATED_TTL or ttl in self.cache_write for ttl in ttls)
+        """Whether each of the TTLs has a rate. Billing one at another TTL's rate would be wrong by up to half."""
+        if not self.cache_write:
+            return True
+        return all(ttl == UNSTATED_TTL or ttl in self.cache_write for ttl in ttls)
 
 
 class Tier(Struct, frozen=True):
@@ -50,10 +58,13 @@ class Window(Struct, frozen=True):
 
     def holds(self, time: datetime) -> bool:
         time = time.astimezone(UTC)
-        return time.weekday() < self.days and self.from_minute <= time.hour * 60 + time.minute < self.to_minute
+        minute_of_day = time.hour * 60 + time.minute
+        return time.weekday() < self.days and self.from_minute <= minute_of_day < self.to_minute
 
 
 class Price(Struct, frozen=True, kw_only=True):
+    """A model's rates from a time on. A service tier or windows, if given, limit the calls that it applies to."""
+
     effective_from: datetime
     per_million: Rates
     # In rising order.
@@ -67,11 +78,17 @@ class Price(Struct, frozen=True, kw_only=True):
         return not self.windows or any(window.holds(time) for window in self.windows)
 
     def tier_for(self, total_input: int) -> int:
-        """0 for the base rates, and from 1 for the tiers."""
-        return sum(total_input > tier.above_input_tokens for tier in self.tiers) if self.tiers else 0
+        """The number of the tier that a call of this size falls in: 0 for the base rates, and from 1 for the tiers."""
+        # For speed: this runs for every call, and most prices have no tiers.
+        if not self.tiers:
+            return 0
+        return sum(total_input > tier.above_input_tokens for tier in self.tiers)
 
     def rates(self, tier: int) -> Rates:
-        return self.tiers[tier - 1].per_million if tier else self.per_million
+        """The rates of a tier, as `tier_for` numbers them."""
+        if not tier:
+            return self.per_million
+        return self.tiers[tier - 1].per_million
 
 
 def by_precedence(price: Price) -> tuple[bool, datetime, bool]:
@@ -86,20 +103,25 @@ def writes_by_ttl(write: int | None, split: Mapping[int, int | None] | None, ttl
     if not split:
         return {ttl_seconds or UNSTATED_TTL: write}
     writes = {ttl: tokens for ttl, tokens in split.items() if tokens}
-    if rest := write - sum(writes.values()):
+    unsplit = write - sum(writes.values())
+    if unsplit:
         ttl = ttl_seconds or UNSTATED_TTL
-        writes[ttl] = writes.get(ttl, 0) + rest
+        writes[ttl] = writes.get(ttl, 0) + unsplit
     return writes
 
 
 def cost_and_savings(rates: Rates, uncached: int, read: int, writes: Mapping[int, int]) -> tuple[Decimal, Decimal]:
     """What the input cost, and how much less that is than all of it at the plain rate."""
     with localcontext(EXACT):
-        cost = uncached * rates.input + read * rates.read + sum(n * rates.write(ttl) for ttl, n in writes.items())
-        plain = (uncached + read + sum(writes.values())) * rates.input
-        return cost.scaleb(-6), (plain - cost).scaleb(-6)
+        write_cost = sum(tokens * rates.write(ttl) for ttl, tokens in writes.items())
+        cost = uncached * rates.input + read * rates.read + write_cost
+        cost_without_cache = (uncached + read + sum(writes.values())) * rates.input
+        savings = cost_without_cache - cost
+        return cost.scaleb(_PER_MILLION_EXPONENT), savings.scaleb(_PER_MILLION_EXPONENT)
 
 
 def plain_decimal(amount: Decimal) -> str:
     """Every digit, with no exponent and no trailing zeros, so that equal amounts are equal strings."""
-    return f"{amount.normalize(EXACT):f}" if amount else "0"
+    if not amount:
+        return "0"
+    return f"{amount.normalize(EXACT):f}"

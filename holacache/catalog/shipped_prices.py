@@ -8,16 +8,18 @@ from typing import TYPE_CHECKING, NamedTuple
 from msgspec.structs import replace
 
 from holacache.catalog.capabilities import SHIPPED_CATALOG
+from holacache.catalog.library_rates import AZURE_BILLS_12H_FROM, price_from_library
 from holacache.catalog.prices import EXACT, Price, Rates, Tier, Window, by_precedence
 from holacache_client.rules.model_ids import spellings
 
 if TYPE_CHECKING:
-    from genai_prices.types import ModelInfo, ModelPrice, Provider
+    from genai_prices.types import ConditionalPrice, ModelInfo, ModelPrice, Provider
 
 # Stored with each snapshot, to say where it came from.
 SOURCE = "genai-prices 0.4.0, corrections 1"
 
 _ALWAYS = datetime(1970, 1, 1, tzinfo=UTC)
+# The library's ids for the providers that it names differently.
 _LIBRARY_PROVIDERS = {"bedrock": "aws", "vertex": "google"}
 
 # How the library's variants are selected, by the `service_tier` that events carry.
@@ -28,12 +30,21 @@ _SERVICE_TIERS = {
     "fast": [{"service_tier": "fast"}, {"speed": "fast"}],
     "ultrafast": [{"service_tier": "ultrafast"}],
 }
+# A choice: the decimal places kept in the ratio of a service tier's rate to the standard one.
+_RATIO_PLACES = 4
+# A choice: far more than the models in the catalog, yet bounded, since senders choose the names.
+_CACHED_MODELS = 4096
+
+# The vendors' published rates that the library lacks, as multiples of the standard or off-peak ones.
 _GEMINI_PRIORITY_FACTOR = Decimal("1.8")
+_DEEPSEEK_PEAK_FACTOR = Decimal(2)
+
 _GEMINI_API_REROUTES_FROM = datetime(2026, 12, 1, tzinfo=UTC)
-_AZURE_BILLS_12H_FROM = datetime(2026, 11, 1, tzinfo=UTC)
 _DEEPSEEK_V4_PEAK_FROM = datetime(2026, 8, 17, tzinfo=UTC)
 _DEEPSEEK_WEEKENDS_OFF_PEAK_FROM = datetime(2026, 8, 23, tzinfo=UTC)
-_DEEPSEEK_V4_PEAK_HOURS = ((1, 4), (6, 10))
+# 01:00 to 04:00 and 06:00 to 10:00, UTC.
+_DEEPSEEK_V4_PEAK_WINDOWS = [Window(1 * 60, 4 * 60), Window(6 * 60, 10 * 60)]
+_MONDAY_TO_FRIDAY = 5
 
 
 class ShippedPrices(NamedTuple):
@@ -42,11 +53,24 @@ class ShippedPrices(NamedTuple):
     exact: bool
 
 
-@lru_cache(maxsize=4096)
+class _LibraryModel(NamedTuple):
+    info: "ModelInfo"
+    # False if the host merely resells it, and the library falls back on the vendor's prices.
+    is_hosts_own: bool
+
+
+class _Peak(NamedTuple):
+    """The library's rates for some hours of each day."""
+
+    window: Window
+    rates: "ModelPrice"
+
+
+@lru_cache(maxsize=_CACHED_MODELS)
 def shipped_prices(provider: str, model: str) -> ShippedPrices:
     """Every list price that a model has had or will have. None at all for a model that is not known."""
     canonical = SHIPPED_CATALOG.canonical(provider, model)
-    found = _find(provider, [*spellings(provider, model), canonical])
+    found = _find_in_library(provider, [*spellings(provider, model), canonical])
     if found is None:
         return ShippedPrices([], exact=False)
     info, is_hosts_own = found
@@ -62,7 +86,9 @@ def shipped_prices(provider: str, model: str) -> ShippedPrices:
 
 
 def list_price(provider: str, model: str, at: datetime, service_tier: str | None) -> Price | None:
-    applying = [price for price in shipped_prices(provider, model).prices if price.applies(at, service_tier)]
+    """The list price in force for a call, if there is one."""
+    prices = shipped_prices(provider, model).prices
+    applying = [price for price in prices if price.applies(at, service_tier)]
     return max(applying, key=by_precedence, default=None)
 
 
@@ -73,98 +99,162 @@ def load_price_library() -> "list[Provider]":
     return providers
 
 
-def _find(provider: str, names: list[str]) -> "tuple[ModelInfo, bool] | None":
-    providers = load_price_library()
-    host = next((entry for entry in providers if entry.id == _LIBRARY_PROVIDERS.get(provider, provider)), None)
+def _find_in_library(provider: str, names: list[str]) -> _LibraryModel | None:
+    """The model with the first of the names that the library has a price for. The last name is the catalog's."""
+    host = _library_provider(provider)
     if host is None:
         return None
     for name in names:
-        if (info := host.find_model(name, all_providers=providers)) and info.get_prices(_ALWAYS).input_mtok is not None:
-            return info, any(info is own for own in host.models)
+        info = host.find_model(name, all_providers=load_price_library())
+        if info and info.get_prices(_ALWAYS).input_mtok is not None:
+            return _LibraryModel(info, is_hosts_own=any(info is own for own in host.models))
     if provider == "bedrock":
-        # Reached by a tenant's alias of a row whose id the library knows only with its date. No prefix is in-region.
-        dated = [info for info in host.models if info.id.startswith("regional.")]
-        return next(
-            ((info, True) for info in dated if names[-1] in spellings(provider, info.id.partition(".")[2])), None
-        )
+        return _find_dated_bedrock_model(host, names[-1])
     return None
 
 
+def _library_provider(provider: str) -> "Provider | None":
+    library_id = _LIBRARY_PROVIDERS.get(provider, provider)
+    for candidate in load_price_library():
+        if candidate.id == library_id:
+            return candidate
+    return None
+
+
+def _find_dated_bedrock_model(bedrock: "Provider", catalog_id: str) -> _LibraryModel | None:
+    """Find a catalog row that the library knows only by an id with a date. A tenant's alias can lead to such a row."""
+    for info in bedrock.models:
+        # An id with no prefix is served in-region, so the regional price applies.
+        if not info.id.startswith("regional."):
+            continue
+        if catalog_id in spellings("bedrock", info.id.removeprefix("regional.")):
+            return _LibraryModel(info, is_hosts_own=True)
+    return None
+
+
+def _conditional_prices(info: "ModelInfo") -> "list[ConditionalPrice]":
+    """The prices that hold from a date, or at some hours. The library gives a list only if there are any."""
+    if isinstance(info.prices, list):
+        return info.prices
+    return []
+
+
 def _change_dates(info: "ModelInfo") -> list[datetime]:
-    constraints = [entry.constraint for entry in (info.prices if isinstance(info.prices, list) else [])]
+    """When each of a model's prices starts, in order."""
+    constraints = [entry.constraint for entry in _conditional_prices(info)]
     constraints += [variant.constraint for variant in info.price_variants or []]
-    days = {getattr(constraint, "start_date", None) for constraint in constraints}
-    return sorted({_ALWAYS, *(datetime.combine(day, time.min, UTC) for day in days if day)})
+    dates = {_ALWAYS}
+    for constraint in constraints:
+        if day := getattr(constraint, "start_date", None):
+            dates.add(datetime.combine(day, time.min, UTC))
+    return sorted(dates)
 
 
 def _standard_prices(provider: str, info: "ModelInfo") -> list[Price]:
+    """The prices of calls with no service tier, peak hours included."""
     dates = _change_dates(info)
     if provider == "azure":
-        dates = sorted({*dates, _AZURE_BILLS_12H_FROM})
+        dates = sorted({*dates, AZURE_BILLS_12H_FROM})
     # Midnight UTC is off-peak on every model that has peak hours.
-    prices = _changes([_snapshot(provider, info, info.get_prices(start), start) for start in dates])
-    peaks = [
-        (_minute(entry.constraint.start_time), _minute(entry.constraint.end_time), entry.prices)
-        for entry in (info.prices if isinstance(info.prices, list) else [])
-        if entry.constraint is not None and not hasattr(entry.constraint, "start_date")
-    ]
-    if [(start, end) for start, end, _ in peaks] == [(a * 60, b * 60) for a, b in _DEEPSEEK_V4_PEAK_HOURS]:
-        return prices + _deepseek_v4_peaks(prices)
-    return prices + [
-        replace(_snapshot(provider, info, rates, prices[-1].effective_from), windows=[Window(start, end)])
-        for start, end, rates in peaks
-    ]
+    off_peak = _without_repeats([price_from_library(provider, info, info.get_prices(start), start) for start in dates])
+    peaks = _peaks(info)
+    if [peak.window for peak in peaks] == _DEEPSEEK_V4_PEAK_WINDOWS:
+        return off_peak + _deepseek_v4_peaks(off_peak)
+    latest_change = off_peak[-1].effective_from
+    peak_prices = []
+    for peak in peaks:
+        price = price_from_library(provider, info, peak.rates, latest_change)
+        peak_prices.append(replace(price, windows=[peak.window]))
+    return off_peak + peak_prices
 
 
-def _minute(of_day: time) -> int:
-    return of_day.hour * 60 + of_day.minute
+def _peaks(info: "ModelInfo") -> list[_Peak]:
+    peaks = []
+    for entry in _conditional_prices(info):
+        hours = entry.constraint
+        if hours is None or hasattr(hours, "start_date"):
+            continue
+        window = Window(_minute_of_day(hours.start_time), _minute_of_day(hours.end_time))
+        peaks.append(_Peak(window, entry.prices))
+    return peaks
+
+
+def _minute_of_day(clock: time) -> int:
+    return clock.hour * 60 + clock.minute
 
 
 def _deepseek_v4_peaks(off_peak: list[Price]) -> list[Price]:
-    """Twice the off-peak rate. The library cannot say from when, or that weekends are exempt."""
-    later = [price.effective_from for price in off_peak if price.effective_from > _DEEPSEEK_V4_PEAK_FROM]
-    starts = sorted({_DEEPSEEK_V4_PEAK_FROM, _DEEPSEEK_WEEKENDS_OFF_PEAK_FROM, *later})
+    """DeepSeek V4's peak prices. The library cannot say from when they hold, or that weekends are exempt."""
+    later_changes = [price.effective_from for price in off_peak if price.effective_from > _DEEPSEEK_V4_PEAK_FROM]
+    starts = sorted({_DEEPSEEK_V4_PEAK_FROM, _DEEPSEEK_WEEKENDS_OFF_PEAK_FROM, *later_changes})
     prices = []
     for start in starts:
-        base = replace(_at(off_peak, start), effective_from=start)
-        days = 5 if start >= _DEEPSEEK_WEEKENDS_OFF_PEAK_FROM else 7
-        windows = [Window(first * 60, last * 60, days) for first, last in _DEEPSEEK_V4_PEAK_HOURS]
-        # The off-peak price is restated so that it ends the previous period's peak.
-        prices += [base] * (base not in off_peak) + [replace(_scaled(base, Decimal(2)), windows=windows)]
+        base = replace(_price_at(off_peak, start), effective_from=start)
+        if base not in off_peak:
+            # The off-peak price is restated so that it ends the previous period's peak.
+            prices.append(base)
+        windows = list(_DEEPSEEK_V4_PEAK_WINDOWS)
+        if start >= _DEEPSEEK_WEEKENDS_OFF_PEAK_FROM:
+            windows = [replace(window, days=_MONDAY_TO_FRIDAY) for window in windows]
+        prices.append(replace(_scaled(base, _DEEPSEEK_PEAK_FACTOR), windows=windows))
     return prices
 
 
 def _service_tier_prices(provider: str, info: "ModelInfo", standard: list[Price]) -> list[Price]:
-    variants = [variant.when for variant in info.price_variants or []]
+    """The prices of batch, flex and the other service tiers that a model has."""
+    listed_contexts = [variant.when for variant in info.price_variants or []]
     by_tier: dict[str, list[Price]] = {}
     for service_tier, contexts in _SERVICE_TIERS.items():
-        if context := next((context for context in contexts if context in variants), None):
-            by_tier[service_tier] = _variant_prices(provider, info, context, standard)
+        for context in contexts:
+            if context in listed_contexts:
+                by_tier[service_tier] = _variant_prices(provider, info, context, standard)
+                break
     if "batch" in by_tier and info.id.startswith("gemini"):
         by_tier.setdefault("flex", by_tier["batch"])
         by_tier.setdefault("priority", [_scaled(price, _GEMINI_PRIORITY_FACTOR) for price in standard])
-    return [replace(price, service_tier=name) for name, prices in by_tier.items() for price in prices]
+    prices = []
+    for service_tier, tier_prices in by_tier.items():
+        prices += [replace(price, service_tier=service_tier) for price in tier_prices]
+    return prices
 
 
 def _variant_prices(provider: str, info: "ModelInfo", context: dict[str, str], standard: list[Price]) -> list[Price]:
-    """The library starts a variant on the day that it checked it. Before then, the same ratio is assumed."""
-    dated = [_snapshot(provider, info, info.get_prices(start, context), start) for start in _change_dates(info)]
-    first = next((p for p in dated if p.per_million != _at(standard, p.effective_from).per_million), None)
-    plain = _at(standard, first.effective_from).per_million if first else None
-    if first is None or plain is None or not plain.input or not plain.read:
+    """The prices of one of the library's variants, for all time.
+
+    The library starts a variant on the day that it checked it. Before then, the same ratio to the standard is assumed.
+    """
+    dated = [
+        price_from_library(provider, info, info.get_prices(start, context), start) for start in _change_dates(info)
+    ]
+    first = _first_that_differs(dated, standard)
+    if first is None:
         return []
+    standard_rates = _price_at(standard, first.effective_from).per_million
+    if not standard_rates.input or not standard_rates.read:
+        return []
+    input_ratio = round(first.per_million.input / standard_rates.input, _RATIO_PLACES)
     # Reads have a ratio of their own: Gemini 3.1 Pro's get no batch discount.
-    ratios = round(first.per_million.input / plain.input, 4), round(first.per_million.read / plain.read, 4)
-    earlier = [_scaled(price, *ratios) for price in standard if price.effective_from < first.effective_from]
-    return _changes(earlier + dated[dated.index(first) :])
+    read_ratio = round(first.per_million.read / standard_rates.read, _RATIO_PLACES)
+    earlier = [price for price in standard if price.effective_from < first.effective_from]
+    assumed = [_scaled(price, input_ratio, read_ratio) for price in earlier]
+    listed = dated[dated.index(first) :]
+    return _without_repeats(assumed + listed)
 
 
-def _at(prices: list[Price], at: datetime) -> Price:
-    return max((price for price in prices if price.effective_from <= at), key=by_precedence)
+def _first_that_differs(prices: list[Price], standard: list[Price]) -> Price | None:
+    for price in prices:
+        if price.per_million != _price_at(standard, price.effective_from).per_million:
+            return price
+    return None
 
 
-def _changes(prices: list[Price]) -> list[Price]:
-    """Without the entries that repeat the one before."""
+def _price_at(prices: list[Price], at: datetime) -> Price:
+    started = [price for price in prices if price.effective_from <= at]
+    return max(started, key=by_precedence)
+
+
+def _without_repeats(prices: list[Price]) -> list[Price]:
+    """Drop each price that differs from the one before in nothing but its date."""
     kept = prices[:1]
     for price in prices[1:]:
         if replace(price, effective_from=kept[-1].effective_from) != kept[-1]:
@@ -173,55 +263,21 @@ def _changes(prices: list[Price]) -> list[Price]:
 
 
 def _scaled(price: Price, factor: Decimal, read_factor: Decimal | None = None) -> Price:
+    """A price with every rate multiplied by `factor`. Reads take `read_factor`, if it is given."""
+
     def scale(rates: Rates) -> Rates:
         return Rates(
-            EXACT.multiply(rates.input, factor),
-            rates.cache_read and EXACT.multiply(rates.cache_read, read_factor or factor),
-            {ttl: EXACT.multiply(rate, factor) for ttl, rate in rates.cache_write.items()},
-            rates.output and EXACT.multiply(rates.output, factor),
+            input=EXACT.multiply(rates.input, factor),
+            cache_read=_scaled_rate(rates.cache_read, read_factor or factor),
+            cache_write={ttl: EXACT.multiply(rate, factor) for ttl, rate in rates.cache_write.items()},
+            output=_scaled_rate(rates.output, factor),
         )
 
     tiers = [Tier(tier.above_input_tokens, scale(tier.per_million)) for tier in price.tiers]
     return replace(price, per_million=scale(price.per_million), tiers=tiers)
 
 
-def _snapshot(provider: str, info: "ModelInfo", listed: "ModelPrice", start: datetime) -> Price:
-    keys = ("input_mtok", "cache_read_mtok", "cache_write_mtok", "cache_write_1h_mtok", "output_mtok")
-    entries = [getattr(listed, key) for key in keys]
-
-    def rates_above(size: int) -> Rates:
-        plain, read, short, long, output = (_rate_above(entry, size) for entry in entries)
-        plain = plain or Decimal(0)
-        if provider == "openrouter" and "claude" in info.id and read is None:
-            # OpenRouter passes on Anthropic's rates, and the library lacks them for the Claude 3 models.
-            read, short = plain / 10, plain * Decimal("1.25")
-        if provider == "openrouter" and "gemini" in info.id and short is not None and short < plain:
-            # The listed rate is five minutes of storage, which is billed on top of the input.
-            short += plain
-        return Rates(plain, read, _write_rates(provider, info.id, start, plain, short, long), output)
-
-    sizes = sorted({tier.start for entry in entries for tier in getattr(entry, "tiers", [])})
-    tiers = [Tier(size, rates_above(size)) for size in sizes]
-    return Price(effective_from=start, per_million=rates_above(-1), tiers=tiers)
-
-
-def _rate_above(entry: object, size: int) -> Decimal | None:
-    if entry is None or isinstance(entry, Decimal):
-        return entry
-    rate: Decimal = next((t.price for t in reversed(entry.tiers) if t.start <= size), entry.base)  # type: ignore[attr-defined]
-    return rate
-
-
-def _write_rates(
-    provider: str, model: str, start: datetime, plain: Decimal, short: Decimal | None, long: Decimal | None
-) -> dict[int, Decimal]:
-    """The library has no 12-hour rate, and lacks Claude's 1-hour rate at some hosts."""
-    if short is None:
-        return {}
-    if "gpt-" in model:
-        if provider == "azure" and start < _AZURE_BILLS_12H_FROM:
-            return {1800: short}
-        return {1800: short, 43200: plain * Decimal("2.5")}
-    if long is None and "claude" in model:
-        long = plain * 2
-    return {300: short} if long is None else {300: short, 3600: long}
+def _scaled_rate(rate: Decimal | None, factor: Decimal) -> Decimal | None:
+    if not rate:
+        return rate
+    return EXACT.multiply(rate, factor)
