@@ -1,0 +1,1 @@
+"""The Django project: settings, URLs, the command, and what holacache ships knowing about models."""

@@ -9,8 +9,13 @@ from typing import Any
 from kombu.transport import filesystem
 from kombu.utils.json import dumps
 
+# A choice: how often an idle worker looks in the queue's folder.
+_POLLING_SECONDS = 0.1
+
 
 class Channel(filesystem.Channel):
+    """Writes a message under another name, then renames it, so that a reader sees all of it or none."""
+
     def _put(self, queue: str, payload: Any, **kwargs: Any) -> None:  # type: ignore[override]
         # Kombu writes in place, so its reader can take a file that is still empty, and the worker then stops.
         name = f"{time.time_ns()}_{uuid.uuid4()}.{queue}"
@@ -24,6 +29,12 @@ class Transport(filesystem.Transport):
 
 
 def transport_options(folder: Path) -> dict[str, Any]:
+    """Celery's options for a queue in `folder`, which is created if it is missing."""
     folder.mkdir(exist_ok=True)
-    folders = dict.fromkeys(("data_folder_in", "data_folder_out", "control_folder"), os.fspath(folder))
-    return folders | {"polling_interval": 0.1}
+    path = os.fspath(folder)
+    return {
+        "data_folder_in": path,
+        "data_folder_out": path,
+        "control_folder": path,
+        "polling_interval": _POLLING_SECONDS,
+    }

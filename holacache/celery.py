@@ -1,6 +1,7 @@
 """The Celery app. The database records what is left to do; the broker only wakes workers."""
 
 import os
+from typing import Any
 
 from celery import Celery, signals
 from django.conf import settings
@@ -11,11 +12,23 @@ os.environ.setdefault("DJANGO_SETTINGS_MODULE", "holacache.settings")
 # Django's checks would load every route and page into the worker.
 os.environ["CELERY_SKIP_CHECKS"] = "1"
 
+# A choice: a scheduled task expires when the next is due, but a worker has at least this long to take it.
+_MIN_EXPIRY_SECONDS = 5
+
+
+def _periodic(task: str, every_seconds: float) -> dict[str, Any]:
+    return {
+        "task": f"diagnostics.tasks.{task}",
+        "schedule": every_seconds,
+        "options": {"expires": max(every_seconds, _MIN_EXPIRY_SECONDS)},
+    }
+
+
 app = Celery("holacache", include=["diagnostics.tasks"])
 app.conf.update(
     beat_schedule={
-        name: {"task": f"diagnostics.tasks.{name}", "schedule": seconds, "options": {"expires": max(seconds, 5)}}
-        for name, seconds in (("sweep", 1.0), ("keep_house", 60.0))
+        "sweep": _periodic("sweep", every_seconds=1.0),
+        "keep_house": _periodic("keep_house", every_seconds=60.0),
     },
     # The schedule has no state worth keeping, so beat needs no file.
     beat_scheduler="celery.beat:Scheduler",
@@ -34,5 +47,5 @@ else:
     )
 signals.task_prerun.connect(heartbeat.beat)
 signals.after_task_publish.connect(heartbeat.beat)
-# Django's settings say how to log.
+# Celery leaves logging alone if this signal has any receiver. Django's settings say how to log.
 signals.setup_logging.connect(lambda **unused: None, weak=False)

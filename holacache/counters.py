@@ -23,29 +23,34 @@ _REJECTED = Counter("holacache_rejected_events", "Events that were rejected, by 
 
 
 def count_ingest(way: str, accepted: int, duplicates: int, rejected_fields: Iterable[str]) -> None:
+    """Count the events of one batch. `way` is how they arrived: "events" or "otlp"."""
     _INGESTED.labels(way, "accepted").inc(accepted)
     _INGESTED.labels(way, "duplicate").inc(duplicates)
+    # Adding 0 creates the series, so that it exists before the first rejection.
     _REJECTED.labels(way, "other").inc(0)
     for path in rejected_fields:
         field = path.partition(".")[0].partition("[")[0]
-        _REJECTED.labels(way, field if field in SentEvent.__struct_fields__ else "other").inc()
+        if field not in SentEvent.__struct_fields__:
+            field = "other"
+        _REJECTED.labels(way, field).inc()
 
 
 @cache
 def _series(route: str, method: str, status: int) -> tuple[Counter, Histogram]:
+    """The two metrics of such a request. Cached, to save looking their labels up each time."""
     return _REQUESTS.labels(route, method, status), _DURATIONS.labels(route)
 
 
 def count_requests(
     get_response: Callable[[HttpRequest], HttpResponseBase],
 ) -> Callable[[HttpRequest], HttpResponseBase]:
+    """Middleware that counts and times every request."""
+
     def middleware(request: HttpRequest) -> HttpResponseBase:
         started = time.perf_counter()
         response = get_response(request)
-        route = route_of(request)
-        requests, durations = _series(
-            route, request.method if request.method in _METHODS else "other", response.status_code
-        )
+        method = request.method if request.method in _METHODS else "other"
+        requests, durations = _series(route_of(request), method, response.status_code)
         requests.inc()
         durations.observe(time.perf_counter() - started)
         return response

@@ -1,3 +1,5 @@
+"""A worker and the schedule have no port, so their health check looks at the age of a file."""
+
 from contextlib import suppress
 from pathlib import Path
 
@@ -5,7 +7,7 @@ from django.conf import settings
 
 
 def beat(**unused: object) -> None:
-    """A worker and the schedule have no port, so a health check looks at the age of a file."""
+    """Touch the heartbeat file, if one is set. Celery's signals call this."""
     if settings.HEARTBEAT_FILE:
         with suppress(OSError):
             Path(settings.HEARTBEAT_FILE).touch()

@@ -14,11 +14,29 @@ import platformdirs
 from holacache.errors import SetupError
 
 DEFAULT_URL = "http://127.0.0.1:8000"
-DATABASE, SECRET_KEY = "holacache.sqlite3", "secret-key"
+# Names of files in the home.
+DATABASE = "holacache.sqlite3"
+SECRET_KEY = "secret-key"
+_URL_FILE = "url"
+
+# The permission bits of everyone but the owner.
+GROUP_AND_OTHERS = 0o077
+# Makes 64 characters. Django's checks ask for at least 50.
+_SECRET_KEY_BYTES = 48
 
 
 def location() -> Path:
-    return Path(os.environ.get("HOLACACHE_HOME") or platformdirs.user_data_path("holacache")).expanduser().absolute()
+    """Where the home is, whether or not it exists yet."""
+    folder = os.environ.get("HOLACACHE_HOME") or platformdirs.user_data_path("holacache")
+    return Path(folder).expanduser().absolute()
+
+
+def existing_database() -> Path:
+    """The embedded database's file. Raises SetupError if there is none."""
+    database = location() / DATABASE
+    if not database.exists():
+        raise SetupError(f"There is no database in {location()}. Check HOLACACHE_HOME.")
+    return database
 
 
 @cache
@@ -27,10 +45,12 @@ def prepared() -> Path:
     home = location()
     try:
         home.mkdir(mode=0o700, parents=True, exist_ok=True)
+        # Fails now, and not later, if the folder cannot be written to.
         tempfile.TemporaryFile(dir=home).close()
         # A folder that already serves another purpose keeps its mode, and only what goes into it is private.
-        os.umask(0o077)
-        if home.stat().st_mode & 0o077 and not any(home.iterdir()):
+        os.umask(GROUP_AND_OTHERS)
+        is_open_to_others = home.stat().st_mode & GROUP_AND_OTHERS
+        if is_open_to_others and not any(home.iterdir()):
             home.chmod(0o700)
     except OSError as error:
         fix = "Set HOLACACHE_HOME to a folder that you own and can write to."
@@ -47,16 +67,18 @@ def exclusively(job: str) -> Iterator[None]:
 
 
 def secret_key() -> str:
+    """The home's secret key, which is made on first use."""
     path = prepared() / SECRET_KEY
     with exclusively("secret-key"):
         if not path.exists() or not path.read_text():
             path.touch(mode=0o600)
-            path.write_text(secrets.token_urlsafe(48))
+            path.write_text(secrets.token_urlsafe(_SECRET_KEY_BYTES))
         return path.read_text().strip()
 
 
 def remember_url(url: str) -> None:
-    (prepared() / "url").write_text(url)
+    """Record where `serve` listens, for the other commands."""
+    (prepared() / _URL_FILE).write_text(url)
 
 
 def server_url() -> str:
@@ -64,6 +86,6 @@ def server_url() -> str:
     if url := os.environ.get("HOLACACHE_URL", "").strip():
         return url.rstrip("/")
     try:
-        return (location() / "url").read_text()
+        return (location() / _URL_FILE).read_text()
     except OSError:
         return DEFAULT_URL

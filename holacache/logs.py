@@ -12,31 +12,41 @@ from datetime import UTC, datetime
 from typing import Any
 
 _request_id = ContextVar[str | None]("request_id", default=None)
-_is_an_id = re.compile(r"[0-9a-fA-F-]{16,64}").fullmatch
-_access = logging.getLogger("holacache.access")
+_is_valid_request_id = re.compile(r"[0-9a-fA-F-]{16,64}").fullmatch
+_access_log = logging.getLogger("holacache.access")
 
 
 def route_of(request: Any) -> str:
-    """Its pattern, since a path can hold a one-time link."""
-    return f"/{request.resolver_match.route}" if request.resolver_match else "other"
+    """The URL pattern that a request matched. Its path is not safe to log, since it can hold a one-time link."""
+    if not request.resolver_match:
+        return "other"
+    return f"/{request.resolver_match.route}"
 
 
 def with_request_id(get_response: Callable[[Any], Any]) -> Callable[[Any], Any]:
+    """Middleware that gives each request an id, the sender's if that is valid, and writes the access log."""
+
     def middleware(request: Any) -> Any:
-        given, started = request.META.get("HTTP_X_REQUEST_ID", ""), time.perf_counter()
+        started = time.perf_counter()
+        request_id = request.META.get("HTTP_X_REQUEST_ID", "")
+        if not _is_valid_request_id(request_id):
+            request_id = secrets.token_hex(16)
         # Never reset: Django logs a failure after the middleware has returned.
-        _request_id.set(request_id := given if _is_an_id(given) else secrets.token_hex(16))
+        _request_id.set(request_id)
         response = get_response(request)
         response["X-Request-ID"] = request_id
-        if _access.isEnabledFor(logging.INFO):
-            spent = {"duration_ms": round((time.perf_counter() - started) * 1000, 1)}
-            _access.info("request", extra={"request": request, "status_code": response.status_code, **spent})
+        if _access_log.isEnabledFor(logging.INFO):
+            duration_ms = round((time.perf_counter() - started) * 1000, 1)
+            details = {"request": request, "status_code": response.status_code, "duration_ms": duration_ms}
+            _access_log.info("request", extra=details)
         return response
 
     return middleware
 
 
 class JsonFormatter(logging.Formatter):
+    """Formats a record as one line of JSON, without the fields that it lacks."""
+
     def format(self, record: logging.LogRecord) -> str:
         entry: dict[str, Any] = {
             "time": datetime.fromtimestamp(record.created, UTC).isoformat(timespec="milliseconds"),
@@ -47,11 +57,16 @@ class JsonFormatter(logging.Formatter):
             "status": getattr(record, "status_code", None),
             "duration_ms": getattr(record, "duration_ms", None),
         }
-        if hasattr(request := getattr(record, "request", None), "resolver_match"):
-            entry |= {"message": "request", "route": route_of(request)}
-        if record.exc_info and (error := record.exc_info[1]):
+        request = getattr(record, "request", None)
+        if hasattr(request, "resolver_match"):
+            # Django's own message names the path.
+            entry["message"] = "request"
+            entry["route"] = route_of(request)
+        _, error, _ = record.exc_info or (None, None, None)
+        if error:
             frames = traceback.extract_tb(error.__traceback__)
-            entry |= {"error": type(error).__name__, "traceback": [f"{f.filename}:{f.lineno} {f.name}" for f in frames]}
+            entry["error"] = type(error).__name__
+            entry["traceback"] = [f"{frame.filename}:{frame.lineno} {frame.name}" for frame in frames]
             # Celery puts the exception's text into its message.
             entry["message"] = entry["message"].partition(" raised unexpected")[0]
         return json.dumps({name: value for name, value in entry.items() if value is not None})

@@ -10,19 +10,23 @@ from django.db import DatabaseError, connections, transaction
 
 from holacache.errors import SetupError
 
+# Django's alias for the PostgreSQL connection.
 _TARGET = "target"
+# A choice: how many rows are held in memory at a time.
+_CHUNK_ROWS = 5000
 # Migrating makes these afresh, and nothing of ours refers to them.
 _MADE_BY_MIGRATING = ("auth.Permission", "contenttypes.ContentType")
 
 
 def copy_to(url: str) -> int:
-    """All or nothing. Returns the number of rows."""
+    """Copy every table to the database at `url`, all or nothing. Returns the number of rows."""
     databases = connections.configure_settings({"default": environ.Env.db_url_config(url)})
     connections.settings[_TARGET] = databases["default"]
-    models = [each for each in apps.get_models(include_auto_created=True) if each._meta.label not in _MADE_BY_MIGRATING]
+    all_models = apps.get_models(include_auto_created=True)
+    models = [model for model in all_models if model._meta.label not in _MADE_BY_MIGRATING]
     try:
         call_command("migrate", database=_TARGET, verbosity=0, skip_checks=True)
-        # The first holds SQLite's write lock, so that nothing changes meanwhile.
+        # The first transaction holds SQLite's write lock, so that nothing changes meanwhile.
         with transaction.atomic(), transaction.atomic(_TARGET), connections[_TARGET].cursor() as cursor:
             if any(model._base_manager.using(_TARGET).exists() for model in models):
                 raise SetupError("That PostgreSQL database already holds holacache's data. Give an empty one.")
@@ -31,20 +35,26 @@ def copy_to(url: str) -> int:
                 cursor.execute(statement)
             cursor.execute("ANALYZE")
     except DatabaseError as error:
-        raise SetupError(f"Nothing was moved ({str(error).splitlines()[0].rstrip('.')}). Check the URL.") from None
+        cause = str(error).splitlines()[0].rstrip(".")
+        raise SetupError(f"Nothing was moved ({cause}). Check the URL.") from None
     return rows
 
 
 def _copy_table(model: Any, cursor: Any) -> int:
-    target, fields, rows = connections[_TARGET], model._meta.concrete_fields, 0
+    """Stream one table through PostgreSQL's COPY. Returns the number of rows."""
+    target = connections[_TARGET]
+    fields = model._meta.concrete_fields
     columns = ", ".join(target.ops.quote_name(field.column) for field in fields)
+    attributes = [field.attname for field in fields]
+    copied = 0
     with target.wrap_database_errors, cursor.copy(f"COPY {model._meta.db_table} ({columns}) FROM STDIN") as copy:
-        for row in model._base_manager.values_list(*(field.attname for field in fields)).iterator(5000):
-            copy.write_row(
-                [
-                    value if value is None or type(value) is int else field.get_db_prep_save(value, target)
-                    for field, value in zip(fields, row, strict=True)
-                ]
-            )
-            rows += 1
-    return rows
+        for row in model._base_manager.values_list(*attributes).iterator(_CHUNK_ROWS):
+            values = []
+            for field, value in zip(fields, row, strict=True):
+                # Nulls and integers need no conversion.
+                if value is not None and type(value) is not int:
+                    value = field.get_db_prep_save(value, target)
+                values.append(value)
+            copy.write_row(values)
+            copied += 1
+    return copied

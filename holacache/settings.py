@@ -10,11 +10,16 @@ import environ
 
 from holacache import home
 from holacache.errors import SetupError
-from holacache.sqlite import SQLITE_PRAGMAS
+from holacache.sqlite import LOCK_TIMEOUT_SECONDS, SQLITE_PRAGMAS
 
 
 def _variable(name: str) -> str:
     return os.environ.get(f"HOLACACHE_{name}", "").strip()
+
+
+def _split_list(text: str) -> list[str]:
+    """Items may be separated by commas or spaces."""
+    return text.replace(",", " ").split()
 
 
 def _number(name: str, default: int) -> int:
@@ -25,46 +30,68 @@ def _number(name: str, default: int) -> int:
 
 
 def _is_on(name: str, default: bool) -> bool:
-    if (text := _variable(name).lower()) not in ("", "on", "off"):
+    text = _variable(name).lower()
+    if not text:
+        return default
+    if text not in ("on", "off"):
         raise SetupError(f"HOLACACHE_{name} is not valid. Set it to on or off.")
-    return text == "on" if text else default
+    return text == "on"
 
 
 def _database() -> dict[str, Any]:
     if url := _variable("DATABASE_URL"):
-        if not url.startswith(("postgres://", "postgresql://")):
-            raise SetupError("HOLACACHE_DATABASE_URL must start with postgresql://. Unset it to use SQLite.")
-        database: dict[str, Any] = environ.Env.db_url_config(url)
-        # Django's own threshold forbids prepared statements.
-        database["OPTIONS"] = {"connect_timeout": 5, "prepare_threshold": 5} | database.get("OPTIONS", {})
-        return database
+        return _postgresql_database(url)
     return {
         "ENGINE": "django.db.backends.sqlite3",
         "NAME": home.prepared() / home.DATABASE,
         "OPTIONS": {
             "transaction_mode": "IMMEDIATE",
-            "timeout": 30,
+            "timeout": LOCK_TIMEOUT_SECONDS,
             "init_command": SQLITE_PRAGMAS,
         },
     }
 
 
+def _postgresql_database(url: str) -> dict[str, Any]:
+    if not url.startswith(("postgres://", "postgresql://")):
+        raise SetupError("HOLACACHE_DATABASE_URL must start with postgresql://. Unset it to use SQLite.")
+    database: dict[str, Any] = environ.Env.db_url_config(url)
+    default_options = {
+        "connect_timeout": 5,
+        # This is psycopg's default. Django's own threshold forbids prepared statements.
+        "prepare_threshold": 5,
+    }
+    database["OPTIONS"] = default_options | database.get("OPTIONS", {})
+    return database
+
+
+def _templates_folder() -> Path:
+    """A wheel has the templates inside this package, and a checkout has them beside it."""
+    package = Path(__file__).parent
+    if (package / "templates").is_dir():
+        return package / "templates"
+    return package.parent / "templates"
+
+
 SECRET_KEY = _variable("SECRET_KEY") or home.secret_key()
-ALLOWED_HOSTS = (_variable("ALLOWED_HOSTS") or "*").replace(",", " ").split()
+ALLOWED_HOSTS = _split_list(_variable("ALLOWED_HOSTS") or "*")
+
 LEASE_SECONDS = _number("LEASE_SECONDS", 900)
 POLL_SECONDS = _number("POLL_SECONDS", 30)
 if POLL_SECONDS >= LEASE_SECONDS:
     raise SetupError("Leases would run out between polls. Set HOLACACHE_POLL_SECONDS below HOLACACHE_LEASE_SECONDS.")
+
 REDIS_URL = _variable("REDIS_URL")
 if REDIS_URL and not REDIS_URL.startswith(("redis://", "rediss://", "redis+socket://")):
     raise SetupError("HOLACACHE_REDIS_URL must start with redis:// or rediss://. Unset it to queue jobs in the home.")
 REDIS_PREFIX = _variable("REDIS_PREFIX") or "holacache:"
+
 MAX_SERIES = _number("MAX_SERIES", 10_000)
 REQUESTS_PER_MINUTE = _number("REQUESTS_PER_MINUTE", 60_000)
 HEARTBEAT_FILE = _variable("HEARTBEAT_FILE")
 METRICS_TOKEN = _variable("METRICS_TOKEN")
 try:
-    WEBHOOK_NETWORKS = [ip_network(text, False) for text in _variable("WEBHOOK_NETWORKS").replace(",", " ").split()]
+    WEBHOOK_NETWORKS = [ip_network(text, strict=False) for text in _split_list(_variable("WEBHOOK_NETWORKS"))]
 except ValueError:
     raise SetupError("HOLACACHE_WEBHOOK_NETWORKS is not valid. Set it to networks such as 10.0.0.0/8,::1.") from None
 
@@ -75,7 +102,10 @@ TIME_ZONE = "UTC"
 USE_I18N = False
 
 INSTALLED_APPS = [
-    *(f"django.contrib.{name}" for name in ("auth", "contenttypes", "sessions", "staticfiles")),
+    "django.contrib.auth",
+    "django.contrib.contenttypes",
+    "django.contrib.sessions",
+    "django.contrib.staticfiles",
     "drf_spectacular",
     "drf_spectacular_sidecar",
     "tenants",
@@ -92,12 +122,10 @@ MIDDLEWARE = [
     "django.middleware.csrf.CsrfViewMiddleware",
 ]
 ROOT_URLCONF = "holacache.urls"
-_PACKAGE = Path(__file__).parent
 TEMPLATES = [
     {
         "BACKEND": "django.template.backends.django.DjangoTemplates",
-        # Where they are in a checkout, and in a wheel.
-        "DIRS": [_PACKAGE / "templates" if (_PACKAGE / "templates").is_dir() else _PACKAGE.parent / "templates"],
+        "DIRS": [_templates_folder()],
         "APP_DIRS": True,
         "OPTIONS": {
             "builtins": ["django.templatetags.static", "tenants.web.formats"],
@@ -114,16 +142,25 @@ if PUBLIC_URL and not PUBLIC_URL.startswith(("http://", "https://")):
     raise SetupError("HOLACACHE_PUBLIC_URL must start with http:// or https://.")
 CSRF_TRUSTED_ORIGINS = [PUBLIC_URL] if PUBLIC_URL else []
 if PUBLIC_URL.startswith("https://"):
-    SESSION_COOKIE_SECURE = CSRF_COOKIE_SECURE = SECURE_SSL_REDIRECT = True
+    SESSION_COOKIE_SECURE = True
+    CSRF_COOKIE_SECURE = True
+    SECURE_SSL_REDIRECT = True
     SECURE_PROXY_SSL_HEADER = ("HTTP_X_FORWARDED_PROTO", "https")
     # Probes and agents may come from inside, past the proxy.
     SECURE_REDIRECT_EXEMPT = [r"^(api/|v1/|healthz$|readyz$|metrics$)"]
     SECURE_SSL_HOST = urlsplit(PUBLIC_URL).netloc
-    SECURE_HSTS_SECONDS, SECURE_HSTS_INCLUDE_SUBDOMAINS, SECURE_HSTS_PRELOAD = 365 * 86400, True, True
+    # A year, which is the least that browsers' preload list accepts.
+    SECURE_HSTS_SECONDS = 365 * 86400
+    SECURE_HSTS_INCLUDE_SUBDOMAINS = True
+    SECURE_HSTS_PRELOAD = True
+
 # Cookies are shared among the ports of a host, so the usual names would clash with other Django sites on localhost.
-SESSION_COOKIE_NAME, CSRF_COOKIE_NAME = "holacache_session", "holacache_csrf"
+SESSION_COOKIE_NAME = "holacache_session"
+CSRF_COOKIE_NAME = "holacache_csrf"
 CSRF_FAILURE_VIEW = "tenants.web.errors.csrf_failure"
-LOGIN_URL, LOGIN_REDIRECT_URL, LOGOUT_REDIRECT_URL = "sign-in", "home", "sign-in"
+LOGIN_URL = "sign-in"
+LOGIN_REDIRECT_URL = "home"
+LOGOUT_REDIRECT_URL = "sign-in"
 PASSWORD_RESET_TIMEOUT = 3600
 AUTH_PASSWORD_VALIDATORS: list[dict[str, Any]] = [
     {"NAME": "django.contrib.auth.password_validation.MinimumLengthValidator", "OPTIONS": {"min_length": 10}},
@@ -137,7 +174,7 @@ if not (PASSWORDS or OIDC_ISSUER):
 if OIDC_ISSUER:
     if not (OIDC_ISSUER.startswith(("http://", "https://")) and _variable("OIDC_CLIENT_ID")):
         raise SetupError("HOLACACHE_OIDC_ISSUER must start with https://, and needs HOLACACHE_OIDC_CLIENT_ID.")
-    # Only where it is used, since it adds to every start and every request.
+    # allauth is installed only where it is used, since it adds time to every start and every request.
     INSTALLED_APPS += [
         "allauth",
         "allauth.account",
@@ -146,7 +183,7 @@ if OIDC_ISSUER:
     ]
     MIDDLEWARE.append("allauth.account.middleware.AccountMiddleware")
     SOCIALACCOUNT_ADAPTER = "tenants.members.sso.Adapter"
-    # A form could not lead to the provider, since pages may post only to us.
+    # Sign-in starts from a link. A form could not lead to the provider, since pages may post only to us.
     SOCIALACCOUNT_LOGIN_ON_GET = True
     ACCOUNT_DEFAULT_HTTP_PROTOCOL = urlsplit(PUBLIC_URL).scheme or "http"
     _OIDC_APP = {
@@ -163,6 +200,7 @@ if SENDS_EMAIL:
     # A link that was built from a request's Host header could point anywhere.
     if not (PUBLIC_URL and _variable("EMAIL_URL").startswith("smtp")):
         raise SetupError("HOLACACHE_EMAIL_URL must start with smtp, and needs HOLACACHE_PUBLIC_URL for its links.")
+    # Sets EMAIL_HOST, EMAIL_PORT and Django's other email settings.
     globals().update(environ.Env.email_url_config(_variable("EMAIL_URL")))
 EMAIL_TIMEOUT = 10
 DEFAULT_FROM_EMAIL = _variable("EMAIL_FROM") or f"holacache@{urlsplit(PUBLIC_URL).hostname or 'localhost'}"
@@ -193,6 +231,7 @@ SPECTACULAR_SETTINGS = {
     "SWAGGER_UI_SETTINGS": {"deepLinking": True, "validatorUrl": None},
 }
 
+_ACCESS_LOG_LEVEL = "INFO" if _is_on("ACCESS_LOG", default=False) else "WARNING"
 LOGGING: dict[str, Any] = {
     "version": 1,
     "disable_existing_loggers": False,
@@ -200,7 +239,7 @@ LOGGING: dict[str, Any] = {
     "handlers": {"stderr": {"class": "logging.StreamHandler", "formatter": "json"}},
     "root": {"handlers": ["stderr"], "level": "WARNING"},
     "loggers": {
-        "holacache.access": {"level": "INFO" if _is_on("ACCESS_LOG", default=False) else "WARNING"},
+        "holacache.access": {"level": _ACCESS_LOG_LEVEL},
         # Below this level, and for a bad Host header, Django logs text that the sender chose.
         "django.request": {"level": "ERROR"},
         "django.security.DisallowedHost": {"level": "CRITICAL"},

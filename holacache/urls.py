@@ -1,3 +1,5 @@
+"""The root URLs: pages, probes, OTLP and the API."""
+
 from django.urls import include, path
 from drf_spectacular.views import SpectacularJSONAPIView, SpectacularSwaggerView
 

@@ -1,14 +1,20 @@
+"""The WSGI application, tuned to free request bodies early and to collect garbage seldom."""
+
 import gc
 import os
 
 import django
 from django.core.handlers.wsgi import WSGIHandler, WSGIRequest
 
+# New objects between two garbage collections. Python's default of 700 would collect many times in one batch of events.
+_GC_THRESHOLD = 20_000
+
 
 class _Request(WSGIRequest):
     def close(self) -> None:
         super().close()
-        # Views hold it in a cycle, so its body would wait for the collector, with those of a hundred others.
+        # Views hold the request in a reference cycle. Without this, its body and those of a hundred
+        # other requests would stay in memory until the garbage collector next runs.
         vars(self).clear()
 
 
@@ -22,4 +28,4 @@ application = _Handler()
 
 # What is loaded by now lives as long as the process, and a batch of events would have the collector walk it all.
 gc.freeze()
-gc.set_threshold(20_000)
+gc.set_threshold(_GC_THRESHOLD)

@@ -7,7 +7,7 @@ import zlib
 from collections import deque
 from collections.abc import Collection
 from pathlib import Path
-from typing import Any
+from typing import Any, BinaryIO
 
 from holacache.audit.checkpoints import Checkpoint
 from holacache.audit.verify import Broken, lines_in, verify_export
@@ -16,20 +16,33 @@ _LEDGER = "ledger.jsonl"
 
 
 def verify_evidence(path: Path, trusted_keys: Collection[str] | None, earlier: Checkpoint | None) -> Checkpoint:
+    """Returns the ledger's checkpoint if every file in the zip is as it was signed, and otherwise raises `Broken`."""
     try:
         with zipfile.ZipFile(path) as archive:
             ledger: Any = archive.open(_LEDGER)
-            end = verify_export(lines_in(ledger), trusted_keys, earlier)
+            checkpoint = verify_export(lines_in(ledger), trusted_keys, earlier)
             ledger.seek(0)
-            last = json.loads(deque(filter(bytes.strip, lines_in(ledger)), 2)[0])
-            if last.get("action") != "evidence.exported":
-                raise Broken("The ledger does not end with a download of the evidence, so it signs no other file.")
-            signed = last["after"]["sha256"]
-            if sorted(archive.namelist()) != sorted([*signed, _LEDGER]):
-                raise Broken(f"The zip must hold {_LEDGER} and the {len(signed)} files that it signs, and no other.")
-            for name, digest in signed.items():
-                if hashlib.file_digest(archive.open(name), "sha256").hexdigest() != digest:  # type: ignore[call-overload]
-                    raise Broken(f"{json.dumps(name)} is not the file that was signed.")
+            _check_files(archive, _signed_digests(ledger))
     except (zipfile.BadZipFile, zlib.error, EOFError, KeyError):
         raise Broken(f"The zip is damaged, or holds no {_LEDGER}.") from None
-    return end
+    return checkpoint
+
+
+def _signed_digests(ledger: BinaryIO) -> dict[str, str]:
+    """The SHA-256 of each file by its name, from the last entry of a ledger that has been verified."""
+    lines = (line for line in lines_in(ledger) if line.strip())
+    last_entry_line, _checkpoint_line = deque(lines, maxlen=2)
+    last_entry = json.loads(last_entry_line)
+    if last_entry.get("action") != "evidence.exported":
+        raise Broken("The ledger does not end with a download of the evidence, so it signs no other file.")
+    digests: dict[str, str] = last_entry["after"]["sha256"]
+    return digests
+
+
+def _check_files(archive: zipfile.ZipFile, digests: dict[str, str]) -> None:
+    if sorted(archive.namelist()) != sorted([*digests, _LEDGER]):
+        raise Broken(f"The zip must hold {_LEDGER} and the {len(digests)} files that it signs, and no other.")
+    for name, signed_digest in digests.items():
+        digest = hashlib.file_digest(archive.open(name), "sha256")  # type: ignore[call-overload]
+        if digest.hexdigest() != signed_digest:
+            raise Broken(f"{json.dumps(name)} is not the file that was signed.")

@@ -13,10 +13,12 @@ from holacache.errors import SetupError
 
 VARIABLE = "HOLACACHE_SIGNING_KEYS"
 FILE_NAME = "signing-keys"
-_FORM = re.compile(r"private:([0-9a-f]{64})((?:,public:[0-9a-f]{64})*)")
+_KEYRING_FORMAT = re.compile(r"private:(?P<current>[0-9a-f]{64})(?P<retired>(?:,public:[0-9a-f]{64})*)")
 
 
 class Keyring(NamedTuple):
+    """The private key in use, and the public keys that it replaced, in hex and newest first."""
+
     current: Ed25519PrivateKey
     retired: list[str]
 
@@ -27,19 +29,32 @@ class Keyring(NamedTuple):
         return Keyring(Ed25519PrivateKey.generate(), self.public_keys())
 
     def text(self) -> str:
-        return ",".join(
-            [f"private:{self.current.private_bytes_raw().hex()}", *(f"public:{key}" for key in self.retired)]
-        )
+        """The keyring as its variable or its file holds it."""
+        current = f"private:{self.current.private_bytes_raw().hex()}"
+        retired = [f"public:{key}" for key in self.retired]
+        return ",".join([current, *retired])
 
 
 def load_keyring(secret_key: str) -> Keyring:
-    """Read for each export, so that a rotation holds at once. Until the first, the key derives from the secret key."""
-    source, text = VARIABLE, os.environ.get(VARIABLE, "").strip()
-    if not text and (path := home.location() / FILE_NAME).exists():
-        source, text = str(path), path.read_text().strip()
-    if not text:
-        seed = hmac.digest(secret_key.encode(), b"holacache.ledger-signing", "sha256")
-        return Keyring(Ed25519PrivateKey.from_private_bytes(seed), [])
-    if (parts := _FORM.fullmatch(text)) is None:
+    """The keyring in the variable, or else in the home's file. Before any rotation, it derives from the secret key.
+
+    It is read for each export, so that a rotation takes effect at once.
+    """
+    if text := os.environ.get(VARIABLE, "").strip():
+        return _parse_keyring(text, source=VARIABLE)
+    path = home.location() / FILE_NAME
+    if path.exists():
+        text = path.read_text().strip()
+    if text:
+        return _parse_keyring(text, source=str(path))
+    seed = hmac.digest(secret_key.encode(), b"holacache.ledger-signing", "sha256")
+    return Keyring(Ed25519PrivateKey.from_private_bytes(seed), retired=[])
+
+
+def _parse_keyring(text: str, source: str) -> Keyring:
+    match = _KEYRING_FORMAT.fullmatch(text)
+    if match is None:
         raise SetupError(f"{source} is not valid. Set it to what `holacache audit rotate-key` gave.")
-    return Keyring(Ed25519PrivateKey.from_private_bytes(bytes.fromhex(parts[1])), parts[2].split(",public:")[1:])
+    current = Ed25519PrivateKey.from_private_bytes(bytes.fromhex(match["current"]))
+    retired = re.findall(r"public:(\w+)", match["retired"])
+    return Keyring(current, retired)

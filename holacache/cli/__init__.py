@@ -38,19 +38,22 @@ app.command()(explain.explain)
 app.add_typer(policy.app, name="policy")
 app.add_typer(consent.app, name="consent")
 app.add_typer(audit.app, name="audit")
-for chore in (
-    doctor.doctor,
-    doctor.check,
-    upkeep.backup,
-    upkeep.restore,
-    upkeep.move_to_postgresql,
-    upkeep.new_epoch,
-    upkeep.purge,
-):
-    app.command(rich_help_panel="Upkeep")(chore)
-app.add_typer(rollups.app, name="rollups", rich_help_panel="Upkeep")
-for command in (serving.migrate, serving.web, serving.worker, serving.beat):
-    app.command(rich_help_panel="The parts of serve, for production")(command)
+
+_UPKEEP = "Upkeep"
+app.command(rich_help_panel=_UPKEEP)(doctor.doctor)
+app.command(rich_help_panel=_UPKEEP)(doctor.check)
+app.command(rich_help_panel=_UPKEEP)(upkeep.backup)
+app.command(rich_help_panel=_UPKEEP)(upkeep.restore)
+app.command(rich_help_panel=_UPKEEP)(upkeep.move_to_postgresql)
+app.command(rich_help_panel=_UPKEEP)(upkeep.new_epoch)
+app.command(rich_help_panel=_UPKEEP)(upkeep.purge)
+app.add_typer(rollups.app, name="rollups", rich_help_panel=_UPKEEP)
+
+_PRODUCTION = "The parts of serve, for production"
+app.command(rich_help_panel=_PRODUCTION)(serving.migrate)
+app.command(rich_help_panel=_PRODUCTION)(serving.web)
+app.command(rich_help_panel=_PRODUCTION)(serving.worker)
+app.command(rich_help_panel=_PRODUCTION)(serving.beat)
 
 
 def main() -> None:

@@ -1,3 +1,5 @@
+"""`holacache audit`: check an export of the ledger, and manage the signing key."""
+
 import json
 import os
 import re
@@ -14,7 +16,11 @@ if TYPE_CHECKING:
     from holacache.audit.checkpoints import Checkpoint
 
 app = typer.Typer(help="Check an export of the ledger, and manage the key that signs it.", no_args_is_help=True)
-_SMALL_FILE_BYTES = 1024 * 1024
+
+# A choice: ample for a file of keys or a checkpoint, yet a whole export is never read into memory.
+_TAIL_BYTES = 1024 * 1024
+_HEX_KEY = r"\b[0-9a-fA-F]{64}\b"
+_PEM_BLOCK = r"-----BEGIN PUBLIC KEY-----[\w\s+/=]+-----END PUBLIC KEY-----"
 
 
 @app.command()
@@ -28,9 +34,13 @@ def verify(
     from holacache.audit.evidence import verify_evidence
     from holacache.audit.verify import Broken, lines_in, verify_export
 
+    trusted = None
+    earlier = None
     try:
-        trusted = _keys_in(public_key) if public_key else None
-        earlier = _checkpoint_in(checkpoint) if checkpoint else None
+        if public_key:
+            trusted = _keys_in(public_key)
+        if checkpoint:
+            earlier = _checkpoint_in(checkpoint)
         if file.suffix.lower() == ".zip":
             end = verify_evidence(file, trusted, earlier)
         else:
@@ -39,15 +49,23 @@ def verify(
     except OSError as error:
         raise SetupError(f"Cannot read {error.filename} ({error.strerror}).") from None
     except Broken as broken:
-        typer.echo(json.dumps({"whole": False, "detail": str(broken)}) if as_json else f"NOT WHOLE. {broken}")
+        if as_json:
+            typer.echo(json.dumps({"whole": False, "detail": str(broken)}))
+        else:
+            typer.echo(f"NOT WHOLE. {broken}")
         raise typer.Exit(1) from None
     if as_json:
         fields = {name: getattr(end, name) for name in ("tenant", "seq", "hash", "time", "public_key")}
         typer.echo(json.dumps({"whole": True, **fields, "key_was_given": bool(trusted)}))
-        return
-    # As JSON, because the file chose this text, and a terminal would obey its escapes.
+    else:
+        _print_whole(end, earlier, key_was_given=bool(trusted))
+
+
+def _print_whole(end: "Checkpoint", earlier: "Checkpoint | None", key_was_given: bool) -> None:
+    """Say that the export is whole, and how far that can be trusted."""
+    # Quoted as JSON, because this text comes from the file, and a terminal would obey its escapes.
     typer.echo(f"Whole: {end.seq:,} entries of the tenant {json.dumps(end.tenant)}, signed at {json.dumps(end.time)}.")
-    if trusted:
+    if key_was_given:
         typer.echo(f"The key {end.public_key} is one that you gave.")
     else:
         typer.echo(f"Trusted the key in the file itself: {end.public_key}")
@@ -63,7 +81,10 @@ def keys(as_json: AsJson = False) -> None:
     from holacache.settings import SECRET_KEY
 
     public_keys = load_keyring(SECRET_KEY).public_keys()
-    typer.echo(json.dumps(public_keys) if as_json else "\n".join(public_keys))
+    if as_json:
+        typer.echo(json.dumps(public_keys))
+    else:
+        typer.echo("\n".join(public_keys))
 
 
 @app.command()
@@ -73,7 +94,8 @@ def rotate_key() -> None:
     from holacache.settings import SECRET_KEY
 
     keyring = load_keyring(SECRET_KEY).rotated()
-    if os.environ.get(VARIABLE) or os.environ.get("HOLACACHE_SECRET_KEY"):
+    secrets_are_in_environment = os.environ.get(VARIABLE) or os.environ.get("HOLACACHE_SECRET_KEY")
+    if secrets_are_in_environment:
         typer.echo(f"# Nothing has changed yet. Give this secret to every web process.\n{VARIABLE}={keyring.text()}")
         return
     draft = home.prepared() / f"{FILE_NAME}.draft"
@@ -83,6 +105,7 @@ def rotate_key() -> None:
 
 
 def _keys_in(path: Path) -> set[str]:
+    """Every Ed25519 public key in a file, whether in hex or PEM, as hex."""
     from cryptography.hazmat.primitives.asymmetric.ed25519 import Ed25519PublicKey
     from cryptography.hazmat.primitives.serialization import load_pem_public_key
 
@@ -90,31 +113,35 @@ def _keys_in(path: Path) -> set[str]:
     if re.search(r'"type":\s*"checkpoint"', text):
         # Its hashes would pass for keys.
         raise SetupError(f"{path} is an export, not a file of keys. Give it as --checkpoint.")
-    found = {key.lower() for key in re.findall(r"\b[0-9a-fA-F]{64}\b", text)}
-    for block in re.findall(r"-----BEGIN PUBLIC KEY-----[\w\s+/=]+-----END PUBLIC KEY-----", text):
+    found = {key.lower() for key in re.findall(_HEX_KEY, text)}
+    for block in re.findall(_PEM_BLOCK, text):
         try:
             key = load_pem_public_key(block.encode())
         except ValueError:
             raise SetupError(f"{path} holds a PEM block that is damaged.") from None
-        found |= {key.public_bytes_raw().hex()} if isinstance(key, Ed25519PublicKey) else set()
+        if isinstance(key, Ed25519PublicKey):
+            found.add(key.public_bytes_raw().hex())
     if not found:
         raise SetupError(f"{path} holds no Ed25519 public key. Save what /api/v1/audit/keys gives, in UTF-8.")
     return found
 
 
 def _checkpoint_in(path: Path) -> "Checkpoint":
+    """The checkpoint with which a file ends."""
     from holacache.audit.verify import Broken, read_checkpoint
 
-    # A checkpoint is flat, so its brace is the last that opens.
     text = _tail(path)
+    # A checkpoint holds no other object, so it starts at the last opening brace.
+    start = text.rfind(b"{")
     try:
-        return read_checkpoint(text[text.rfind(b"{") :])
+        return read_checkpoint(text[start:])
     except Broken as broken:
         raise SetupError(f"{path} does not end with a good checkpoint. {broken}") from None
 
 
 def _tail(path: Path) -> bytes:
+    """The end of a file, or the start of a pipe."""
     with path.open("rb") as file:
         if file.seekable():
-            file.seek(max(path.stat().st_size - _SMALL_FILE_BYTES, 0))
-        return file.read(_SMALL_FILE_BYTES)
+            file.seek(max(path.stat().st_size - _TAIL_BYTES, 0))
+        return file.read(_TAIL_BYTES)

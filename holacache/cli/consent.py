@@ -1,3 +1,5 @@
+"""`holacache consent`: list, grant and revoke consents through the API."""
+
 from typing import Annotated, Any
 from uuid import UUID
 
@@ -16,7 +18,12 @@ app = typer.Typer(help="Manage consents. Reads HOLACACHE_URL and HOLACACHE_ADMIN
 def list_consents(tenant: TenantSlug = None, as_json: AsJson = False) -> None:
     """Print every consent, lapsed and revoked ones included."""
     consents = TenantServer(tenant).all_of("consents")
-    print_json(consents) if as_json else typer.echo("\n".join(map(_line, consents)) or "There are no consents.")
+    if as_json:
+        print_json(consents)
+    elif consents:
+        typer.echo("\n".join(_line(consent) for consent in consents))
+    else:
+        typer.echo("There are no consents.")
 
 
 @app.command()
@@ -34,14 +41,20 @@ def grant(
     as_json: AsJson = False,
 ) -> None:
     """Let a provider keep prompts."""
-    seconds = int(max_retention) if max_retention.isdecimal() else parse_duration(max_retention)
-    if seconds is None and max_retention.strip().lower() != "any":
-        raise SetupError("--max-retention must be seconds, a duration such as 5m or 24h, or any.")
-    terms = given(workspace=workspace, model=model, approved_by=approved_by, expires_at=expires_at)
-    terms |= given(notice_url=notice_url, notice_version=notice_version, notice_sha256=notice_sha256)
-    terms |= {"provider": provider, "max_retention_seconds": seconds}
+    terms = given(
+        workspace=workspace,
+        model=model,
+        approved_by=approved_by,
+        expires_at=expires_at,
+        notice_url=notice_url,
+        notice_version=notice_version,
+        notice_sha256=notice_sha256,
+        provider=provider,
+    )
+    # Sent even if it is None, which means any retention.
+    terms["max_retention_seconds"] = _retention_seconds(max_retention)
     consent = TenantServer(tenant).ask("POST", "consents", json=terms, is_repeatable=False)
-    print_json(consent) if as_json else typer.echo(_line(consent))
+    _print_consent(consent, as_json)
 
 
 @app.command()
@@ -52,12 +65,37 @@ def revoke(
 ) -> None:
     """End a consent. Agents stop caching under it with their next poll."""
     consent = TenantServer(tenant).ask("POST", f"consents/{consent_id}/revoke")
-    print_json(consent) if as_json else typer.echo(_line(consent))
+    _print_consent(consent, as_json)
+
+
+def _retention_seconds(text: str) -> int | None:
+    """Parse --max-retention. None means any."""
+    if text.isdecimal():
+        return int(text)
+    seconds = parse_duration(text)
+    if seconds is None and text.strip().lower() != "any":
+        raise SetupError("--max-retention must be seconds, a duration such as 5m or 24h, or any.")
+    return seconds
+
+
+def _print_consent(consent: dict[str, Any], as_json: bool) -> None:
+    if as_json:
+        print_json(consent)
+    else:
+        typer.echo(_line(consent))
 
 
 def _line(consent: dict[str, Any]) -> str:
-    """One line and no table, so that an id can always be copied whole."""
-    seconds, end = consent["max_retention_seconds"], consent["revoked_at"] or consent["expires_at"]
-    retention = "any retention" if seconds is None else f"at most {spell_duration(seconds)}"
-    terms = f"{consent['provider']}/{consent['model'] or '*'} in {consent['workspace'] or 'every workspace'}"
-    return f"{consent['id']}  {consent['state']:7}  {terms}, {retention}" + (f", until {end[:19]}Z" if end else "")
+    """A consent as one line. It is not a table's row, so that its id can always be copied whole."""
+    model = consent["model"] or "*"
+    workspace = consent["workspace"] or "every workspace"
+    terms = [f"{consent['provider']}/{model} in {workspace}"]
+    seconds = consent["max_retention_seconds"]
+    if seconds is None:
+        terms.append("any retention")
+    else:
+        terms.append(f"at most {spell_duration(seconds)}")
+    if end := consent["revoked_at"] or consent["expires_at"]:
+        end_in_whole_seconds = end[: len("YYYY-MM-DDTHH:MM:SS")]
+        terms.append(f"until {end_in_whole_seconds}Z")
+    return f"{consent['id']}  {consent['state']:7}  {', '.join(terms)}"

@@ -2,7 +2,9 @@
 
 import os
 import shutil
+import stat
 from collections.abc import Callable, Iterator
+from http import HTTPStatus
 from typing import Annotated
 
 import typer
@@ -13,27 +15,24 @@ from holacache.cli.project import load_django, open_database
 from holacache.cli.tables import counted, print_json
 from holacache.errors import SetupError
 
-_LEAST_FREE_BYTES = 500 * 2**20
-_LONGEST_LAG_SECONDS = 120
+_MEGABYTE = 2**20
+# Choices: the free disk below which, and the job's lag above which, something is reported as wrong.
+_MIN_FREE_BYTES = 500 * _MEGABYTE
+_MAX_LAG_SECONDS = 120
+# A choice: how long to wait for the queue or the server.
+_TIMEOUT_SECONDS = 5
+# What Django's own deployment check asks for.
+_MIN_SECRET_KEY_LENGTH = 50
 
 
 def doctor(as_json: AsJson = False) -> None:
     """Check the settings, database, queue, jobs and server. The exit status is 1 if something is wrong."""
-    results: dict[str, list[str]] = {}
-    checks: list[Callable[[], Iterator[str]]] = [_settings, _storage, _queue, _server, _database, _jobs]
-    for examine in checks:
-        name = examine.__name__.lstrip("_")
-        try:
-            results[name] = list(examine())
-        except SetupError as error:
-            # The checks that follow need this one.
-            results[name] = [str(error)]
-            break
+    problems_by_check = _run_checks()
     if as_json:
-        print_json(results)
-    for name, problems in () if as_json else results.items():
-        typer.echo("\n".join(f"WRONG  {name}: {problem}" for problem in problems) or f"ok     {name}")
-    raise typer.Exit(any(results.values()))
+        print_json(problems_by_check)
+    else:
+        _print_problems(problems_by_check)
+    raise typer.Exit(any(problems_by_check.values()))
 
 
 def check(deploy: Annotated[bool, typer.Option("--deploy", help="Add the checks for production.")] = False) -> None:
@@ -41,62 +40,103 @@ def check(deploy: Annotated[bool, typer.Option("--deploy", help="Add the checks 
     from django.core.management import execute_from_command_line
 
     load_django()
-    execute_from_command_line(["holacache", "check", "--fail-level=WARNING", *(["--deploy"] * deploy)])
+    arguments = ["holacache", "check", "--fail-level=WARNING"]
+    if deploy:
+        arguments.append("--deploy")
+    execute_from_command_line(arguments)
 
 
-def _settings() -> Iterator[str]:
+def _run_checks() -> dict[str, list[str]]:
+    """The problems that each check found. One that raises SetupError is the last, since those after it need it."""
+    checks: dict[str, Callable[[], Iterator[str]]] = {
+        "settings": _settings_problems,
+        "storage": _storage_problems,
+        "queue": _queue_problems,
+        "server": _server_problems,
+        "database": _database_problems,
+        "jobs": _job_problems,
+    }
+    problems_by_check = {}
+    for name, find_problems in checks.items():
+        try:
+            problems_by_check[name] = list(find_problems())
+        except SetupError as error:
+            problems_by_check[name] = [str(error)]
+            break
+    return problems_by_check
+
+
+def _print_problems(problems_by_check: dict[str, list[str]]) -> None:
+    for name, problems in problems_by_check.items():
+        if not problems:
+            typer.echo(f"ok     {name}")
+        for problem in problems:
+            typer.echo(f"WRONG  {name}: {problem}")
+
+
+def _settings_problems() -> Iterator[str]:
     load_django()
     from django.conf import settings
 
     from holacache.audit.keyring import load_keyring
 
+    # Raises SetupError if the signing keys are not valid.
     load_keyring(settings.SECRET_KEY)
-    if len(settings.SECRET_KEY) < 50:
+    if len(settings.SECRET_KEY) < _MIN_SECRET_KEY_LENGTH:
         yield "The secret key is short. Set HOLACACHE_SECRET_KEY to what `openssl rand -hex 32` prints."
-    if settings.REDIS_URL and os.environ.get("HOLACACHE_DATABASE_URL") and not os.environ.get("HOLACACHE_SECRET_KEY"):
+    may_span_hosts = settings.REDIS_URL and os.environ.get("HOLACACHE_DATABASE_URL")
+    if may_span_hosts and not os.environ.get("HOLACACHE_SECRET_KEY"):
         yield "Each host would make a secret key of its own. Set HOLACACHE_SECRET_KEY to the same on all of them."
     if settings.PUBLIC_URL.startswith("http://"):
         yield "Keys and passwords would travel in clear. Put TLS in front, and set HOLACACHE_PUBLIC_URL to https://."
 
 
-def _storage() -> Iterator[str]:
-    if (folder := home.location()).exists():
-        if (free := shutil.disk_usage(folder).free) < _LEAST_FREE_BYTES:
-            yield f"Only {free // 2**20} MB are free for {folder}. Make room, or shorten the retention."
-        for path in (folder / name for name in (home.DATABASE, home.SECRET_KEY)):
-            if path.exists() and folder.stat().st_mode & 0o011 and path.stat().st_mode & 0o077:
-                yield f"Other users can read {path}. Run: chmod 600 {path}"
+def _storage_problems() -> Iterator[str]:
+    folder = home.location()
+    if not folder.exists():
+        return
+    free_bytes = shutil.disk_usage(folder).free
+    if free_bytes < _MIN_FREE_BYTES:
+        yield f"Only {free_bytes // _MEGABYTE} MB are free for {folder}. Make room, or shorten the retention."
+    others_can_enter = folder.stat().st_mode & (stat.S_IXGRP | stat.S_IXOTH)
+    for path in (folder / home.DATABASE, folder / home.SECRET_KEY):
+        if path.exists() and others_can_enter and path.stat().st_mode & home.GROUP_AND_OTHERS:
+            yield f"Other users can read {path}. Run: chmod 600 {path}"
 
 
-def _queue() -> Iterator[str]:
+def _queue_problems() -> Iterator[str]:
     from django.conf import settings
 
     from holacache.celery import app
 
     try:
         with app.connection_for_write() as broker:
-            broker.ensure_connection(max_retries=0, timeout=5)
+            broker.ensure_connection(max_retries=0, timeout=_TIMEOUT_SECONDS)
     except Exception as error:
         setting = "HOLACACHE_REDIS_URL" if settings.REDIS_URL else "HOLACACHE_HOME"
         yield f"It cannot be reached ({type(error).__name__}), so no job runs. Start it, or correct {setting}."
 
 
-def _server() -> Iterator[str]:
+def _server_problems() -> Iterator[str]:
     import httpx2
 
+    url = home.server_url()
     try:
-        if (status := httpx2.get(f"{home.server_url()}/readyz", timeout=5).status_code) != 200:
-            yield f"{home.server_url()}/readyz answers {status}. Look at the server's log, and check HOLACACHE_URL."
+        status = httpx2.get(f"{url}/readyz", timeout=_TIMEOUT_SECONDS).status_code
     except (httpx2.HTTPError, httpx2.InvalidURL):
-        yield f"Nothing answers at {home.server_url()}. Start `holacache serve`, or correct HOLACACHE_URL."
+        yield f"Nothing answers at {url}. Start `holacache serve`, or correct HOLACACHE_URL."
+        return
+    if status != HTTPStatus.OK:
+        yield f"{url}/readyz answers {status}. Look at the server's log, and check HOLACACHE_URL."
 
 
-def _database() -> Iterator[str]:
-    if open_database():
+def _database_problems() -> Iterator[str]:
+    is_from_later_release = open_database()
+    if is_from_later_release:
         yield "A later holacache has migrated it. Upgrade this one."
 
 
-def _jobs() -> Iterator[str]:
+def _job_problems() -> Iterator[str]:
     from django.conf import settings
     from django.db.models import Count
     from django_scopes import scopes_disabled
@@ -104,11 +144,12 @@ def _jobs() -> Iterator[str]:
     from diagnostics.monitoring.figures import job_metrics
     from diagnostics.storage.models.events import Series
 
-    figures = {metric.name.removeprefix("holacache_"): int(metric.samples[0].value) for metric in job_metrics()}
-    if (lag := figures["job_lag_seconds"]) > _LONGEST_LAG_SECONDS:
-        waiting = counted(figures["pending_events"], "event")
+    figures = {metric.name: int(metric.samples[0].value) for metric in job_metrics()}
+    lag = figures["holacache_job_lag_seconds"]
+    if lag > _MAX_LAG_SECONDS:
+        waiting = counted(figures["holacache_pending_events"], "event")
         yield f"The job is {lag:,} s and {waiting} behind. Start `holacache beat` and enough workers."
-    if events := figures["set_aside_events"]:
+    if events := figures["holacache_set_aside_events"]:
         yield f"The job failed on {counted(events, 'event')}. See its log, upgrade, and run: holacache rollups retry"
     with scopes_disabled():
         sizes = Series.objects.values_list("workspace__tenant__slug", "workspace__slug").annotate(size=Count("id"))

@@ -1,5 +1,7 @@
+"""`holacache explain`: the decision that the server's policy gives for one call."""
+
 import os
-from typing import Annotated
+from typing import Annotated, Any
 
 import typer
 
@@ -21,23 +23,39 @@ def explain(
 ) -> None:
     """Print whether a call may cache, and which layer set each setting."""
     question = given(provider=provider, model=model, agent=agent, seat=seat, prefix_tokens=prefix_tokens)
-    if os.environ.get("HOLACACHE_KEY") and not (workspace or tenant):
+    uses_agent_key = os.environ.get("HOLACACHE_KEY") and not (workspace or tenant)
+    if uses_agent_key:
         decision = Server("HOLACACHE_KEY").ask("GET", "decision", params=question)
     else:
         server = TenantServer(tenant)
-        slugs = [workspace] if workspace else [each["slug"] for each in server.all_of("workspaces")]
-        if len(slugs) != 1:
-            raise SetupError(f"Name one with --workspace: {', '.join(slugs) or 'there is none yet'}.")
-        decision = server.ask("GET", f"workspaces/{path_part(slugs[0])}/decision", params=question)
+        slug = workspace or _only_workspace(server)
+        decision = server.ask("GET", f"workspaces/{path_part(slug)}/decision", params=question)
     if as_json:
-        return print_json(decision)
-    verdict = "Caches" if decision["emit_markers"] else f"Bypassed ({decision['bypass_reason']})"
-    typer.echo(f"{verdict}: {decision['explanation']}")
-    rows = [[name, _spelled(decision[name]), source] for name, source in decision["sources"].items()]
-    return print_table(["Setting", "Value", "Set by"], rows, texts=3)
+        print_json(decision)
+    else:
+        _print_decision(decision)
 
 
-def _spelled(value: object) -> str:
+def _only_workspace(server: TenantServer) -> str:
+    slugs: list[str] = [workspace["slug"] for workspace in server.all_of("workspaces")]
+    if len(slugs) != 1:
+        choices = ", ".join(slugs) or "there is none yet"
+        raise SetupError(f"Name one with --workspace: {choices}.")
+    return slugs[0]
+
+
+def _print_decision(decision: dict[str, Any]) -> None:
+    if decision["emit_markers"]:
+        typer.echo(f"Caches: {decision['explanation']}")
+    else:
+        typer.echo(f"Bypassed ({decision['bypass_reason']}): {decision['explanation']}")
+    rows = [[name, _format_setting(decision[name]), source] for name, source in decision["sources"].items()]
+    print_table(["Setting", "Value", "Set by"], rows, text_columns=3)
+
+
+def _format_setting(value: object) -> str:
+    if value is None:
+        return "unset"
     if isinstance(value, list):
         return ", ".join(value) or "none"
-    return "unset" if value is None else str(value).lower()
+    return str(value).lower()

@@ -1,9 +1,13 @@
+"""`holacache import`: read calls from agents' logs or files of events, and send them to the server."""
+
 import gzip
 import signal
 import time
+import zlib
 from collections import Counter
 from collections.abc import Iterable
 from contextlib import suppress
+from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Annotated
 
@@ -20,7 +24,9 @@ from holacache_client.importers import claude_code, codex, event_files
 from holacache_client.importers.imported_calls import ImportedCalls
 from holacache_client.rules.events import Event
 
+# A choice: half of the most events that the server takes in one request.
 _BATCH_SIZE = 500
+# A choice: how often --watch looks for new calls.
 _WATCH_SECONDS = 1
 
 Logs = Annotated[Path | None, typer.Argument(help="A folder or file of logs. Default: the tool's own folder.")]
@@ -39,13 +45,14 @@ def import_claude_code(
 ) -> None:
     """Import Claude Code's logs."""
     roots = [path] if path else claude_code.default_folders()
-    _Import(ImportedCalls(claude_code.open_log), roots, dry_run, as_json).run(watch)
+    _Importer(ImportedCalls(claude_code.open_log), roots, dry_run, as_json).run(watch)
 
 
 @app.command("codex")
 def import_codex(path: Logs = None, watch: Watch = False, dry_run: DryRun = False, as_json: AsJson = False) -> None:
     """Import Codex's logs."""
-    _Import(ImportedCalls(codex.open_log), [path] if path else codex.default_folders(), dry_run, as_json).run(watch)
+    roots = [path] if path else codex.default_folders()
+    _Importer(ImportedCalls(codex.open_log), roots, dry_run, as_json).run(watch)
 
 
 @app.command("events")
@@ -57,105 +64,156 @@ def import_events(
 ) -> None:
     """Import holacache's own events."""
     imported = ImportedCalls(event_files.open_file, event_files.SUFFIXES)
-    _Import(imported, [file], dry_run, as_json).run(watch)
+    _Importer(imported, [file], dry_run, as_json).run(watch)
     # Unlike an agent's log, such a file has no reason to hold a bad line.
     if imported.skipped:
         raise typer.Exit(1)
 
 
-class _Import:
-    def __init__(self, imported: ImportedCalls, roots: list[Path], is_dry: bool, as_json: bool) -> None:
-        self._read_calls, self._as_json = imported, as_json
+@dataclass
+class _Delivery:
+    """What the server did with the events that were sent."""
+
+    accepted: int = 0
+    duplicates: int = 0
+    # How many were rejected, by cause.
+    rejected: Counter[str] = field(default_factory=Counter)
+
+
+class _Importer:
+    """Reads the files under some roots, and sends their calls. In a dry run it has no server, and prints them."""
+
+    def __init__(self, imported: ImportedCalls, roots: list[Path], dry_run: bool, as_json: bool) -> None:
+        self._imported = imported
+        self._as_json = as_json
         self._roots = [root.expanduser() for root in roots]
-        self._server = None if is_dry else Server("HOLACACHE_KEY")
+        self._server = None if dry_run else Server("HOLACACHE_KEY")
 
     def run(self, watch: bool) -> None:
-        if not watch:
-            return self._once()
-        if not any(root.exists() for root in self._roots):
-            raise SetupError(f"There is no {self._roots[0]}. Give the folder that has the logs.")
-        signal.signal(signal.SIGTERM, signal.default_int_handler)
-        with suppress(KeyboardInterrupt):
-            self._watch()
-        return None
+        if watch:
+            self._watch_until_stopped()
+        else:
+            self._import_once()
 
-    def _once(self) -> None:
-        imported, stderr = self._read_calls, console(stderr=True)
+    def _import_once(self) -> None:
+        imported = self._imported
         files = imported.find_files(self._roots)
         if not files and not imported.skipped:
-            places = " or ".join(map(str, self._roots))
+            places = " or ".join(str(root) for root in self._roots)
             raise SetupError(f"There are no .jsonl logs in {places}. Give the file, or the folder that has them.")
-        with Progress(
-            console=stderr, transient=True, disable=not stderr.is_terminal, redirect_stdout=False
-        ) as progress:
+        with _progress_bar() as progress:
             for file in progress.track(files, description="Reading"):
                 imported.read_file(file)
             events = imported.events()
-            answers = self._deliver(progress.track(_batches(events), description="Sending"))
-        new, known = answers.pop("accepted", 0), answers.pop("duplicates", 0)
-        found = f"{counted(len(events), 'call')} in {counted(len(files), 'file')}"
-        if self._server is None:
-            typer.echo("\n  ".join([f"{found}. Nothing was sent.", *imported.skipped]), err=True)
-        elif self._as_json:
-            counts = {"calls": len(events), "files": len(files), "accepted": new, "duplicates": known}
-            print_json(counts | {"rejected": answers, "skipped": imported.skipped})
-        else:
-            if events:
-                _print_totals(events)
-            typer.echo(f"{found}: {new:,} new, {known:,} already on the server.")
-            if imported.skipped:
-                typer.echo("\n  ".join([f"Skipped {len(imported.skipped):,}:", *imported.skipped]))
-        _print_rejections(answers)
-        if answers or (imported.skipped and not events):
+            delivery = self._deliver(progress.track(_batches(events), description="Sending"))
+        self._print_summary(events, files, delivery)
+        _print_rejections(delivery)
+        nothing_was_readable = imported.skipped and not events
+        if delivery.rejected or nothing_was_readable:
             raise typer.Exit(1)
 
-    def _watch(self) -> None:
-        imported, told = self._read_calls, set[str]()
-        typer.echo(f"Watching {' and '.join(map(str, self._roots))}. Ctrl-C stops.", err=True)
-        while True:
-            for file in imported.find_files(self._roots):
-                imported.read_file(file, is_growing=True)
-            troubles, imported.skipped = set(imported.skipped), []
-            try:
-                answers = self._deliver(_batches(imported.events()))
-                imported.forget_events()
-                counts = {name: answers.pop(name, 0) for name in ("accepted", "duplicates")}
-                if any(counts.values()):
-                    words = f"{time.strftime('%X')} {counted(counts['accepted'], 'new call')}"
-                    typer.echo(msgspec.json.encode(counts) if self._as_json else words)
-                _print_rejections(answers)
-            except ServerAway as error:
-                troubles.add(f"{error} The calls are kept for when it is back.")
-            for trouble in sorted(troubles - told):
-                typer.echo(trouble, err=True)
-            told = troubles
-            time.sleep(_WATCH_SECONDS)
+    def _print_summary(self, events: list[Event], files: list[Path], delivery: _Delivery) -> None:
+        skipped = self._imported.skipped
+        found = f"{counted(len(events), 'call')} in {counted(len(files), 'file')}"
+        if self._server is None:
+            typer.echo(_indented_list(f"{found}. Nothing was sent.", skipped), err=True)
+            return
+        if self._as_json:
+            summary = {
+                "calls": len(events),
+                "files": len(files),
+                "accepted": delivery.accepted,
+                "duplicates": delivery.duplicates,
+                "rejected": delivery.rejected,
+                "skipped": skipped,
+            }
+            print_json(summary)
+            return
+        if events:
+            _print_totals(events)
+        typer.echo(f"{found}: {delivery.accepted:,} new, {delivery.duplicates:,} already on the server.")
+        if skipped:
+            typer.echo(_indented_list(f"Skipped {len(skipped):,}:", skipped))
 
-    def _deliver(self, batches: Iterable[list[Event]]) -> Counter[str]:
-        answers: Counter[str] = Counter()
+    def _watch_until_stopped(self) -> None:
+        if not any(root.exists() for root in self._roots):
+            raise SetupError(f"There is no {self._roots[0]}. Give the folder that has the logs.")
+        # SIGTERM then raises KeyboardInterrupt, as Ctrl-C does.
+        signal.signal(signal.SIGTERM, signal.default_int_handler)
+        with suppress(KeyboardInterrupt):
+            places = " and ".join(str(root) for root in self._roots)
+            typer.echo(f"Watching {places}. Ctrl-C stops.", err=True)
+            previous_problems: set[str] = set()
+            while True:
+                problems = self._import_new_calls()
+                # A problem that lasts is printed only once.
+                for problem in sorted(problems - previous_problems):
+                    typer.echo(problem, err=True)
+                previous_problems = problems
+                time.sleep(_WATCH_SECONDS)
+
+    def _import_new_calls(self) -> set[str]:
+        """One round of watching. Returns the problems that it met."""
+        imported = self._imported
+        for file in imported.find_files(self._roots):
+            imported.read_file(file, is_growing=True)
+        problems = set(imported.skipped)
+        imported.skipped = []
+        try:
+            delivery = self._deliver(_batches(imported.events()))
+        except ServerAway as error:
+            problems.add(f"{error} The calls are kept for when it is back.")
+            return problems
+        imported.forget_events()
+        if delivery.accepted or delivery.duplicates:
+            self._print_new_calls(delivery)
+        _print_rejections(delivery)
+        return problems
+
+    def _print_new_calls(self, delivery: _Delivery) -> None:
+        if self._as_json:
+            typer.echo(msgspec.json.encode({"accepted": delivery.accepted, "duplicates": delivery.duplicates}))
+        else:
+            typer.echo(f"{time.strftime('%X')} {counted(delivery.accepted, 'new call')}")
+
+    def _deliver(self, batches: Iterable[list[Event]]) -> _Delivery:
+        delivery = _Delivery()
         for events in batches:
             if self._server:
-                _send(self._server, events, answers)
+                _send(self._server, events, delivery)
             else:
                 typer.echo(msgspec.json.Encoder().encode_lines(events), nl=False)
-        return answers
+        return delivery
+
+
+def _progress_bar() -> Progress:
+    """It shows only in a terminal, and leaves stdout free for the events of a dry run."""
+    stderr = console(stderr=True)
+    return Progress(console=stderr, transient=True, disable=not stderr.is_terminal, redirect_stdout=False)
+
+
+def _indented_list(heading: str, items: list[str]) -> str:
+    return "\n  ".join([heading, *items])
 
 
 def _batches(events: list[Event]) -> list[list[Event]]:
     return [events[start : start + _BATCH_SIZE] for start in range(0, len(events), _BATCH_SIZE)]
 
 
-def _print_rejections(counts: Counter[str]) -> None:
-    for cause, count in counts.items():
+def _print_rejections(delivery: _Delivery) -> None:
+    for cause, count in delivery.rejected.items():
         typer.echo(f"The server rejected {count:,}: {cause}", err=True)
 
 
-def _send(server: Server, events: list[Event], answers: Counter[str]) -> None:
-    body = gzip.compress(msgspec.json.encode({"events": events}), compresslevel=1)
+def _send(server: Server, events: list[Event], delivery: _Delivery) -> None:
+    """Send one batch, and add the server's answer to `delivery`."""
+    body = gzip.compress(msgspec.json.encode({"events": events}), compresslevel=zlib.Z_BEST_SPEED)
     headers = {"Content-Type": "application/json", "Content-Encoding": "gzip"}
     answer = server.ask("POST", "events", content=body, headers=headers)
-    answers.update(accepted=answer["accepted"], duplicates=answer["duplicates"])
-    answers.update(f"{rejection['field']} {rejection['detail']}" for rejection in answer["rejected"])
+    delivery.accepted += answer["accepted"]
+    delivery.duplicates += answer["duplicates"]
+    for rejection in answer["rejected"]:
+        delivery.rejected[f"{rejection['field']} {rejection['detail']}"] += 1
 
 
 def _print_totals(events: list[Event]) -> None:
@@ -163,10 +221,9 @@ def _print_totals(events: list[Event]) -> None:
         return [name, f"{totals.calls:,}", percent(totals.hit_rate), dollars(totals.cost), dollars(totals.savings)]
 
     by_model, overall = totals_by_model(events)
-    ranked = sorted(by_model.items(), key=lambda item: -item[1].calls)
-    print_table(
-        ["Model", "Calls", "Hit rate", "Input cost", "Saved"], [row(*item) for item in ranked], row("All", overall)
-    )
+    busiest_first = sorted(by_model, key=lambda model: by_model[model].calls, reverse=True)
+    rows = [row(model, by_model[model]) for model in busiest_first]
+    print_table(["Model", "Calls", "Hit rate", "Input cost", "Saved"], rows, total=row("All", overall))
     typer.echo("Cost and savings are at API list prices, for input tokens, net of what cache writes cost.")
     if overall.unpriced:
         typer.echo(f"Left out of both, for want of a list price: {counted(overall.unpriced, 'call')}.")

@@ -1,7 +1,7 @@
-"""Policy as files in git."""
+"""`holacache policy`: keep policy in files, and check, compare and apply them."""
 
 from pathlib import Path
-from typing import Annotated, Any
+from typing import Annotated, Any, NamedTuple
 
 import typer
 import yaml
@@ -20,15 +20,25 @@ app = typer.Typer(help="Keep policy in YAML files. Reads HOLACACHE_URL and HOLAC
 
 File = Annotated[Path, typer.Argument(help="A policy document, in YAML or JSON.")]
 WorkspaceSlug = Annotated[str | None, typer.Option(help="This workspace's document, and not the tenant's.")]
-# As diff(1) has it: 1 says that the two differ.
-_DIFF_TROUBLE = 2
+# The exit status of `diff` on an error. As in diff(1), 1 says that the two differ.
+_DIFF_ERROR_STATUS = 2
+
+
+class _ServedPolicy(NamedTuple):
+    revision: int
+    document: Document
+
+
+class _ParsedFile(NamedTuple):
+    document: Document
+    errors: list[LineError]
 
 
 @app.command()
 def get(tenant: TenantSlug = None, workspace: WorkspaceSlug = None, as_json: AsJson = False) -> None:
     """Print the server's document."""
     server = TenantServer(tenant)
-    _, document = _served(server, workspace)
+    document = _fetch_policy(server, workspace).document
     if not as_json:
         typer.echo(f"# yaml-language-server: $schema={server.url}/api/v1/policy.schema.json")
     _print_document(document, as_json)
@@ -41,24 +51,30 @@ def check(
     as_json: AsJson = False,
 ) -> None:
     """Check files, with no server. The exit status is 0 if all are valid, and otherwise 1."""
-    _stop_on_errors({file: _parse(file, workspace)[1] for file in files}, as_json)
-    print_json({"valid": True, "errors": []}) if as_json else typer.echo("\n".join(f"{each}: valid" for each in files))
+    errors_by_file = {file: _parse_file(file, workspace).errors for file in files}
+    _stop_on_errors(errors_by_file, as_json)
+    if as_json:
+        print_json({"valid": True, "errors": []})
+    else:
+        typer.echo("\n".join(f"{file}: valid" for file in files))
 
 
 @app.command()
 def diff(file: File, tenant: TenantSlug = None, workspace: WorkspaceSlug = None, as_json: AsJson = False) -> None:
     """Show what `apply` would change. The exit status is 0 for nothing, 1 for something, and 2 for an error."""
     try:
-        wanted = _valid(file, workspace, as_json, _DIFF_TROUBLE)
-        revision, served = _served(TenantServer(tenant), workspace)
+        wanted = _read_valid_file(file, workspace, as_json, _DIFF_ERROR_STATUS)
+        revision, served = _fetch_policy(TenantServer(tenant), workspace)
     except SetupError as error:
         typer.echo(f"holacache: {error}", err=True)
-        raise typer.Exit(_DIFF_TROUBLE) from None
-    lines = _changes(served, wanted)
+        raise typer.Exit(_DIFF_ERROR_STATUS) from None
+    lines = _diff_lines(served, wanted)
     if as_json:
         print_json({"changed": bool(lines), "revision": revision, "diff": lines})
+    elif lines:
+        typer.echo("\n".join(lines))
     else:
-        typer.echo("\n".join(lines) or f"The server has the same, at revision {revision}.")
+        typer.echo(f"The server has the same, at revision {revision}.")
     raise typer.Exit(bool(lines))
 
 
@@ -71,19 +87,25 @@ def apply(
     as_json: AsJson = False,
 ) -> None:
     """Make a file the server's document. One that changes nothing makes no revision."""
-    wanted, server = _valid(file, workspace, as_json), TenantServer(tenant)
-    revision, served = _served(server, workspace)
-    if if_revision not in (None, revision):
+    wanted = _read_valid_file(file, workspace, as_json)
+    server = TenantServer(tenant)
+    revision, served = _fetch_policy(server, workspace)
+    if if_revision is not None and if_revision != revision:
         raise SetupError(f"The server's document is at revision {revision}. Look at `holacache policy diff` again.")
     saved: dict[str, Any] = {"revision": revision, "warnings": []}
-    if lines := _changes(served, wanted):
+    lines = _diff_lines(served, wanted)
+    if lines:
         saved = server.ask("PUT", _route(workspace), json=wanted, headers={"If-Match": f'"{revision}"'})
     if as_json:
-        return print_json({"changed": bool(lines), **saved, "diff": lines})
-    typer.echo("\n".join([*lines, f"{'Saved as' if lines else 'No change from'} revision {saved['revision']}."]))
+        print_json({"changed": bool(lines), **saved, "diff": lines})
+        return
+    if lines:
+        typer.echo("\n".join(lines))
+        typer.echo(f"Saved as revision {saved['revision']}.")
+    else:
+        typer.echo(f"No change from revision {saved['revision']}.")
     for warning in saved["warnings"]:
         typer.echo(f"{file}: warning: {warning['field']} {warning['detail']}.", err=True)
-    return None
 
 
 @app.command("import")
@@ -100,13 +122,13 @@ def import_config(
         raise SetupError(f"{file} cannot be used: {error}.") from None
     if not config.governs:
         raise SetupError(f"{file} has no cache: block.")
-    document, field_errors = check_document(
-        with_agent(_valid(base, None, as_json) if base else {}, config), may_lock=True
-    )
+    base_document: Document = {}
+    if base:
+        base_document = _read_valid_file(base, workspace=None, as_json=as_json)
+    document, field_errors = check_document(with_agent(base_document, config), may_lock=True)
     if field_errors:
-        raise SetupError(
-            f"{file} has a name that a policy cannot hold: {field_errors[0].field} {field_errors[0].detail}."
-        )
+        first = field_errors[0]
+        raise SetupError(f"{file} has a name that a policy cannot hold: {first.field} {first.detail}.")
     _print_document(document, as_json)
 
 
@@ -117,58 +139,73 @@ def schema(as_json: AsJson = True) -> None:
 
 
 def _route(workspace: str | None) -> str:
+    """The API's path for a workspace's document, or for the tenant's."""
+    if workspace is None:
+        return "policy"
     # An empty name, as an unset variable gives, must not fall back to the tenant's document.
     if workspace == "":
         raise SetupError("--workspace is empty. Leave it out to mean the tenant's document.")
-    return f"workspaces/{path_part(workspace)}/policy" if workspace else "policy"
+    return f"workspaces/{path_part(workspace)}/policy"
 
 
-def _served(server: TenantServer, workspace: str | None) -> tuple[int, Document]:
+def _fetch_policy(server: TenantServer, workspace: str | None) -> _ServedPolicy:
     response = server.exchange("GET", _route(workspace))
-    return int(response.headers["ETag"].strip('W/"')), response.json()
+    # The ETag is the revision in quotes, after W/ if it is a weak one.
+    revision = int(response.headers["ETag"].strip('W/"'))
+    return _ServedPolicy(revision, response.json())
 
 
-def _changes(served: Document, wanted: Document) -> list[str]:
-    return [] if served == wanted else difference(served, wanted)
+def _diff_lines(served: Document, wanted: Document) -> list[str]:
+    if served == wanted:
+        return []
+    return difference(served, wanted)
 
 
 def _print_document(document: Document, as_json: bool) -> None:
-    print_json(document) if as_json else typer.echo(to_yaml(document) or "{}\n", nl=False)
+    if as_json:
+        print_json(document)
+    else:
+        typer.echo(to_yaml(document) or "{}\n", nl=False)
 
 
-def _parse(file: Path, workspace: str | None) -> tuple[Document, list[LineError]]:
+def _parse_file(file: Path, workspace: str | None) -> _ParsedFile:
     try:
         with file.open(encoding="utf-8-sig") as stream:
+            # One more than the limit, so that the parser can tell that the file is too long.
             text = stream.read(MAX_CHARACTERS + 1)
     except OSError as error:
-        return {}, [LineError(1, f"The file cannot be read ({error.strerror}).")]
+        return _ParsedFile({}, [LineError(1, f"The file cannot be read ({error.strerror}).")])
     except UnicodeDecodeError as error:
-        return {}, [LineError(error.object.count(b"\n", 0, error.start) + 1, "This is not UTF-8. Save the file so.")]
-    # JSON may be indented with tabs, and YAML may not.
-    text = text.expandtabs() if text.lstrip().startswith("{") else text
-    document, field_errors = from_yaml(text, may_lock=workspace is None)
+        line = error.object.count(b"\n", 0, error.start) + 1
+        return _ParsedFile({}, [LineError(line, "This is not UTF-8. Save the file so.")])
+    if text.lstrip().startswith("{"):
+        # JSON may be indented with tabs, and YAML may not.
+        text = text.expandtabs()
+    document, errors = from_yaml(text, may_lock=workspace is None)
     # A failed redirect leaves an empty file, and applying that would wipe the policy.
-    if not field_errors and not isinstance(yaml.compose(text, yaml.SafeLoader), yaml.MappingNode):
-        field_errors = [LineError(1, "The file holds no policy. For an empty one, write {}.")]
-    return document, field_errors
+    if not errors and not isinstance(yaml.compose(text, yaml.SafeLoader), yaml.MappingNode):
+        errors = [LineError(1, "The file holds no policy. For an empty one, write {}.")]
+    return _ParsedFile(document, errors)
 
 
-def _valid(file: Path, workspace: str | None, as_json: bool, status: int = 1) -> Document:
-    document, field_errors = _parse(file, workspace)
-    _stop_on_errors({file: field_errors}, as_json, status)
-    return document
+def _read_valid_file(file: Path, workspace: str | None, as_json: bool, error_status: int = 1) -> Document:
+    """A file's document. If it has errors, print them and exit."""
+    parsed = _parse_file(file, workspace)
+    _stop_on_errors({file: parsed.errors}, as_json, error_status)
+    return parsed.document
 
 
-def _stop_on_errors(by_file: dict[Path, list[LineError]], as_json: bool, status: int = 1) -> None:
-    errors = [
-        {"file": str(file), **field_error._asdict()}
-        for file, field_errors in by_file.items()
-        for field_error in field_errors
-    ]
+def _stop_on_errors(errors_by_file: dict[Path, list[LineError]], as_json: bool, error_status: int = 1) -> None:
+    """If there are errors, print them and exit."""
+    errors = []
+    for file, line_errors in errors_by_file.items():
+        for line_error in line_errors:
+            errors.append({"file": str(file), **line_error._asdict()})
     if not errors:
         return
     if as_json:
         print_json({"valid": False, "errors": errors})
     else:
-        typer.echo("\n".join("{file}:{line}: {message}".format_map(error) for error in errors), err=True)
-    raise typer.Exit(status)
+        for error in errors:
+            typer.echo(f"{error['file']}:{error['line']}: {error['message']}", err=True)
+    raise typer.Exit(error_status)

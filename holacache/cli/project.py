@@ -18,8 +18,12 @@ def load_django() -> None:
     django.setup()
 
 
+def uses_embedded_database() -> bool:
+    return not os.environ.get("HOLACACHE_DATABASE_URL", "").strip()
+
+
 def migrate_database() -> None:
-    """Safe beside another process that does the same, as `init` and `serve` may."""
+    """Load Django and migrate. It is safe beside another process that does the same, as `init` and `serve` may."""
     from django.core.management import call_command
     from django.db import DatabaseError, connection
 
@@ -33,22 +37,25 @@ def migrate_database() -> None:
 
 
 def open_database() -> bool:
-    """For a command that must neither create nor migrate one. True if a later release has migrated it."""
+    """Load Django and check that the database is ready, without creating or migrating it.
+
+    Returns True if a later release has migrated it.
+    """
     from django.db import DatabaseError, connection
     from django.db.migrations.loader import MigrationLoader
 
-    if not os.environ.get("HOLACACHE_DATABASE_URL", "").strip() and not (home.location() / home.DATABASE).exists():
+    if uses_embedded_database() and not (home.location() / home.DATABASE).exists():
         raise SetupError(f"There is no database in {home.location()}. Check HOLACACHE_HOME, or run: holacache migrate")
     load_django()
     try:
         loader = MigrationLoader(connection)
     except DatabaseError as error:
         raise _unusable_database(error) from None
-    if loader.graph.nodes.keys() - loader.applied_migrations.keys():
+    known = set(loader.graph.nodes)
+    applied = set(loader.applied_migrations)
+    if known - applied:
         raise SetupError("The database's tables are missing or out of date. Run: holacache migrate")
-    return any(
-        key[0] in ("tenants", "diagnostics") for key in loader.applied_migrations.keys() - loader.graph.nodes.keys()
-    )
+    return any(app in ("tenants", "diagnostics") for app, _name in applied - known)
 
 
 def _unusable_database(error: Exception) -> SetupError:

@@ -1,13 +1,17 @@
+"""`holacache report`: the server's summary, as tables."""
+
 import time
 from typing import Annotated, Any
 
 import typer
 
 from holacache.cli.options import AsJson, End, Filter, Start, TenantSlug
-from holacache.cli.server import TenantServer, given
+from holacache.cli.server import TenantServer, given, time_range
 from holacache.cli.tables import counted, dollars, percent, print_json, print_table
 
+# Choices: how long to wait for events that the job has not summed yet, and how often to ask meanwhile.
 _WAIT_SECONDS = 5
+_POLL_SECONDS = 0.25
 
 
 def report(
@@ -25,14 +29,7 @@ def report(
     """Print the server's figures. Reads HOLACACHE_URL, and a tenant key from HOLACACHE_ADMIN_KEY or HOLACACHE_KEY."""
     server = TenantServer(tenant)
     query = given(workspace=workspace, agent=agent, seat=seat, provider=provider, model=model, group_by=group_by)
-    query |= given(**{"from": start, "to": end})
-    # Straight after an import, the job needs a moment.
-    deadline = time.monotonic() + _WAIT_SECONDS
-    while True:
-        summary = server.ask("GET", "summary", params=query)
-        if not summary["pending"] or time.monotonic() > deadline:
-            break
-        time.sleep(0.25)
+    summary = _fetch_summary(server, query | time_range(start, end))
     if as_json:
         print_json(summary)
         return
@@ -41,31 +38,52 @@ def report(
     elif not summary["pending"]:
         typer.echo("No calls match.")
     if summary["pending"]:
-        typer.echo(
-            f"Not in these figures yet: {counted(summary['pending'], 'event')}. If that lasts, check the worker."
-        )
+        pending = counted(summary["pending"], "event")
+        typer.echo(f"Not in these figures yet: {pending}. If that lasts, check the worker.")
+
+
+def _fetch_summary(server: TenantServer, query: dict[str, Any]) -> Any:
+    """The summary, after a short wait for pending events: straight after an import, the job needs a moment."""
+    deadline = time.monotonic() + _WAIT_SECONDS
+    while True:
+        summary = server.ask("GET", "summary", params=query)
+        if not summary["pending"] or time.monotonic() > deadline:
+            return summary
+        time.sleep(_POLL_SECONDS)
 
 
 def _print_figures(summary: dict[str, Any], group_by: str) -> None:
-    def row(name: str | None, figures: dict[str, Any]) -> list[str]:
-        shares = percent(figures["rates"]["hit"]), percent(figures["cached_token_share"])
-        money = dollars(figures["input_cost_usd"]), dollars(figures["savings_usd"])
-        return [name or "(none)", f"{figures['calls']:,}", *shares, *money]
-
-    def counts(by_name: dict[str, int]) -> str:
-        return ", ".join(f"{count:,} {name.replace('_', ' ')}" for name, count in by_name.items() if count) or "none"
-
     headings = [group_by.capitalize(), "Calls", "Hit rate", "Cached", "Input cost", "Saved"]
-    print_table(headings, [row(group[group_by], group) for group in summary.get("groups", [])], row("All", summary))
-    typer.echo(f"Outcomes: {counts(summary['outcomes'])}")
-    typer.echo(f"Tokens:   {counts(summary['tokens'])}")
+    rows = [_row(group[group_by], group) for group in summary.get("groups", [])]
+    print_table(headings, rows, total=_row("All", summary))
+    typer.echo(f"Outcomes: {_list_counts(summary['outcomes'])}")
+    typer.echo(f"Tokens:   {_list_counts(summary['tokens'])}")
     if summary["bypass_reasons"]:
-        typer.echo(f"Bypassed: {counts(summary['bypass_reasons'])}")
+        typer.echo(f"Bypassed: {_list_counts(summary['bypass_reasons'])}")
     if summary["unpriced_calls"]:
         typer.echo(f"Left out of cost and savings, for want of a price: {counted(summary['unpriced_calls'], 'call')}.")
-    if reasons := summary["invalidation_reasons"]:
-        costs = summary["invalidation_cost_usd"]
-        ranked = sorted(reasons, key=lambda reason: -float(costs[reason] or 0))
-        print_table(
-            ["Cache lost", "Calls", "Cost"], [[name, f"{reasons[name]:,}", dollars(costs[name])] for name in ranked]
-        )
+    if summary["invalidation_reasons"]:
+        _print_cache_losses(summary["invalidation_reasons"], summary["invalidation_cost_usd"])
+
+
+def _row(name: str | None, figures: dict[str, Any]) -> list[str]:
+    return [
+        name or "(none)",
+        f"{figures['calls']:,}",
+        percent(figures["rates"]["hit"]),
+        percent(figures["cached_token_share"]),
+        dollars(figures["input_cost_usd"]),
+        dollars(figures["savings_usd"]),
+    ]
+
+
+def _list_counts(counts: dict[str, int]) -> str:
+    """Such as "1,200 cache read, 30 output". Zeros are left out."""
+    phrases = [f"{count:,} {name.replace('_', ' ')}" for name, count in counts.items() if count]
+    return ", ".join(phrases) or "none"
+
+
+def _print_cache_losses(calls: dict[str, int], costs: dict[str, str | None]) -> None:
+    costliest_first = sorted(calls, key=lambda reason: float(costs[reason] or 0), reverse=True)
+    rows = [[reason, f"{calls[reason]:,}", dollars(costs[reason])] for reason in costliest_first]
+    print_table(["Cache lost", "Calls", "Cost"], rows)

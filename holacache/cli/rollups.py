@@ -1,3 +1,5 @@
+"""`holacache rollups`: check and repair the stored sums, directly in the database."""
+
 from collections.abc import Iterator
 from typing import TYPE_CHECKING
 
@@ -14,7 +16,7 @@ app = typer.Typer(help="Check and repair the sums that reports read. The server 
 
 
 def _workspaces() -> Iterator[tuple[str, "Workspace"]]:
-    """Each with its name, and with its tenant in scope."""
+    """Every workspace, with its name as tenant/workspace. Its tenant is in scope until the next is taken."""
     from django_scopes import scope
 
     from tenants.workspaces.models import Workspace
@@ -32,16 +34,21 @@ def verify(as_json: AsJson = False) -> None:
     open_database()
     from diagnostics.pipeline.recount import corrections
 
-    wrong = {name: sum(map(len, corrections(workspace))) for name, workspace in _workspaces()}
+    wrong_rows = {}
+    for name, workspace in _workspaces():
+        wrong_rows[name] = sum(len(rows) for rows in corrections(workspace))
     if as_json:
-        print_json({"wrong_rows": wrong})
-    for name, rows in () if as_json else wrong.items():
-        typer.echo(f"{name}: {_verdict(rows)}")
-    raise typer.Exit(any(wrong.values()))
+        print_json({"wrong_rows": wrong_rows})
+    else:
+        for name, count in wrong_rows.items():
+            typer.echo(f"{name}: {_verdict(count)}")
+    raise typer.Exit(any(wrong_rows.values()))
 
 
-def _verdict(rows: int) -> str:
-    return f"{counted(rows, 'wrong row')}. Run: holacache rollups rebuild" if rows else "the rollups equal a recount"
+def _verdict(wrong_rows: int) -> str:
+    if not wrong_rows:
+        return "the rollups equal a recount"
+    return f"{counted(wrong_rows, 'wrong row')}. Run: holacache rollups rebuild"
 
 
 @app.command()
@@ -51,7 +58,8 @@ def rebuild() -> None:
     from diagnostics.pipeline import recount
 
     for name, workspace in _workspaces():
-        typer.echo(f"{name}: corrected {counted(recount.rebuild(workspace), 'row')}")
+        corrected = recount.rebuild(workspace)
+        typer.echo(f"{name}: corrected {counted(corrected, 'row')}")
 
 
 @app.command()
@@ -61,6 +69,7 @@ def retry() -> None:
     from diagnostics.pipeline.set_aside import try_again
     from diagnostics.storage.store import EventStore
 
-    typer.echo(
-        f"The job will try {counted(sum(try_again(EventStore(each)) for _, each in _workspaces()), 'event')} again."
-    )
+    events = 0
+    for _name, workspace in _workspaces():
+        events += try_again(EventStore(workspace))
+    typer.echo(f"The job will try {counted(events, 'event')} again.")

@@ -1,10 +1,13 @@
+"""`holacache serve`, and the commands that run its parts one by one: migrate, web, worker and beat."""
+
 import errno
 import os
 import socket
 import tempfile
 import warnings
+from collections.abc import Iterator
 from concurrent.futures import ProcessPoolExecutor
-from contextlib import nullcontext
+from contextlib import contextmanager
 from multiprocessing import get_context
 from typing import Annotated
 
@@ -20,8 +23,12 @@ Port = Annotated[int, typer.Option(min=1, max=65535)]
 
 # Each holds a database connection. More would only queue for Python's one interpreter lock.
 _WEB_THREADS = min(2 * (os.cpu_count() or 1) + 1, 8)
-# For requests in flight, after SIGTERM.
+# How long requests in flight have to finish after SIGTERM. It is less than the supervisor's grace period.
 _FINISHING_SECONDS = 20
+# Granian's backpressure counts connections, and every polling agent keeps one open.
+_MAX_CONNECTIONS = 4096
+# Where to reach a server that listens on every address.
+_LOOPBACK_OF_WILDCARD = {"0.0.0.0": "127.0.0.1", "::": "::1"}
 
 
 def serve(host: Host = "127.0.0.1", port: Port = 8000) -> None:
@@ -30,24 +37,32 @@ def serve(host: Host = "127.0.0.1", port: Port = 8000) -> None:
 
     address = _free_address(host, port)
     # In a process that ends, so that the supervisor does not carry Django's 50 MB.
-    with ProcessPoolExecutor(1, get_context("fork")) as helper:
-        set_up_path = helper.submit(_migrate).result()
-    reachable = {"0.0.0.0": "127.0.0.1", "::": "::1"}.get(address, address)
-    url = f"http://[{reachable}]:{port}" if ":" in reachable else f"http://{reachable}:{port}"
+    with ProcessPoolExecutor(max_workers=1, mp_context=get_context("fork")) as pool:
+        set_up_path = pool.submit(_migrate).result()
+    reachable = _LOOPBACK_OF_WILDCARD.get(address, address)
+    url = _http_url(reachable, port)
 
     def announce() -> None:
         home.remember_url(url)
-        link = (
-            f"\nCreate the owner at this one-time link: {settings.PUBLIC_URL or url}{set_up_path}"
-            if set_up_path
-            else ""
-        )
-        typer.echo(f"holacache is ready at {url} (API reference: {url}/api/v1/docs){link}")
+        message = f"holacache is ready at {url} (API reference: {url}/api/v1/docs)"
+        if set_up_path:
+            message += f"\nCreate the owner at this one-time link: {settings.PUBLIC_URL or url}{set_up_path}"
+        typer.echo(message)
         typer.echo(f"Its home is {home.location()}. Ctrl-C stops it.")
         typer.echo("For keys, run: holacache init --tenant NAME --workspace NAME")
 
-    parts = {"web server": ["web", "--host", address, "--port", str(port)], "worker": ["worker", "--beat"]}
-    Supervisor(parts).run(reachable, port, announce)
+    commands = {
+        "web server": ["web", "--host", address, "--port", str(port)],
+        "worker": ["worker", "--beat"],
+    }
+    Supervisor(commands).run(reachable, port, on_ready=announce)
+
+
+def _http_url(address: str, port: int) -> str:
+    is_ipv6 = ":" in address
+    if is_ipv6:
+        return f"http://[{address}]:{port}"
+    return f"http://{address}:{port}"
 
 
 def migrate() -> None:
@@ -59,13 +74,15 @@ def migrate() -> None:
 
 
 def _migrate() -> str | None:
-    """Returns the path of the link that creates the owner, until there is one."""
+    """Migrate. Returns the path of the link that creates the owner, or None if there is an owner."""
     migrate_database()
     from django.db import connection
 
     from tenants.members.services import operator, set_up_token
 
-    path = None if operator() else f"/set-up/{set_up_token()}"
+    path = None
+    if not operator():
+        path = f"/set-up/{set_up_token()}"
     connection.close()
     return path
 
@@ -80,10 +97,10 @@ def web(
     from granian.log import LogLevels
     from granian.server import Server
 
-    # Only to fail here, in one line, on a bad setting.
     from holacache.audit.keyring import load_keyring
     from holacache.settings import LOGGING, SECRET_KEY
 
+    # Only so that a bad setting fails here, in one line.
     load_keyring(SECRET_KEY)
 
     end_with_supervisor()
@@ -95,8 +112,7 @@ def web(
         interface=Interfaces.WSGI,
         workers=workers,
         blocking_threads=_WEB_THREADS,
-        # Granian counts connections here, and every polling agent keeps one open.
-        backpressure=4096,
+        backpressure=_MAX_CONNECTIONS,
         workers_kill_timeout=_FINISHING_SECONDS,
         log_level=LogLevels.warning,
         log_dictconfig={
@@ -106,11 +122,19 @@ def web(
         respawn_failed_workers=True,
     )
     os.environ["PROMETHEUS_DISABLE_CREATED_SERIES"] = "true"
-    with tempfile.TemporaryDirectory(prefix="holacache-metrics-") if workers > 1 else nullcontext("") as folder:
-        if folder:
-            # A scrape reaches one process, which sums the counters of all from here.
-            os.environ["PROMETHEUS_MULTIPROC_DIR"] = folder
+    if workers == 1:
         server.serve()
+    else:
+        with _shared_metrics_folder():
+            server.serve()
+
+
+@contextmanager
+def _shared_metrics_folder() -> Iterator[None]:
+    """Have every web process keep its counters in one folder. A scrape reaches one process, which sums them all."""
+    with tempfile.TemporaryDirectory(prefix="holacache-metrics-") as folder:
+        os.environ["PROMETHEUS_MULTIPROC_DIR"] = folder
+        yield
 
 
 def worker(beat: Annotated[bool, typer.Option("--beat", help="Run the schedule too.")] = False) -> None:
@@ -140,13 +164,15 @@ def beat() -> None:
 
 
 def _free_address(host: str, port: int) -> str:
-    """Granian would share a port with another granian in silence, so the port is tried first."""
+    """The host's IP address, once its port has proved free. Granian would silently share one with another granian."""
     try:
-        family, *_, address = min(socket.getaddrinfo(host, port, type=socket.SOCK_STREAM))
-        socket.create_server(address[:2], family=family).close()
+        # IPv4 sorts before IPv6.
+        family, *_, socket_address = min(socket.getaddrinfo(host, port, type=socket.SOCK_STREAM))
+        address = str(socket_address[0])
+        socket.create_server((address, port), family=family).close()
     except (OSError, UnicodeError) as error:
         if getattr(error, "errno", None) == errno.EADDRINUSE:
             raise SetupError(f"Port {port} is in use. Stop what holds it, or choose another with --port.") from None
         cause = getattr(error, "strerror", error)
         raise SetupError(f"Cannot listen on {host}:{port} ({cause}). Choose another --host or --port.") from None
-    return str(address[0])
+    return address

@@ -1,4 +1,4 @@
-"""Keeps the parts of `serve` running, and leaves none of them behind."""
+"""Keeps the child processes of `serve` running, and leaves none of them behind."""
 
 import os
 import signal
@@ -8,26 +8,36 @@ import threading
 import time
 from collections.abc import Callable
 from contextlib import closing, suppress
+from http import HTTPStatus
 from http.client import HTTPConnection, HTTPException
 
 from holacache.errors import SetupError
 
+# The variable that tells a child that it has a supervisor.
 _SUPERVISED = "HOLACACHE_SUPERVISED"
+# From SIGTERM to SIGKILL. It is longer than the web server gives its requests in flight.
 _GRACE_SECONDS = 25
-# A part that dies younger than this would only die again.
+# Choices: how often to look at the children before and after the server is ready, and how long a probe may take.
+_STARTING_POLL_SECONDS = 0.05
+_RUNNING_POLL_SECONDS = 0.2
+_PROBE_TIMEOUT_SECONDS = 2
+# A child that dies younger than this would only die again.
 _HEALTHY_AGE_SECONDS = 5
 
 
-class _Part:
+class _Child:
+    """A `holacache` command, running in a process group of its own."""
+
     def __init__(self, arguments: list[str]) -> None:
         self.started = time.monotonic()
         self.process = subprocess.Popen(
             # -P keeps the current folder, which may have its own `tenants` or `celery`, off the import path.
             [sys.executable, "-P", "-m", "holacache", *arguments],
+            # Nothing is written to it. The child sees it close when the supervisor dies.
             stdin=subprocess.PIPE,
             # glibc would give each thread a heap of its own, as large as the largest batch that it has seen.
             env={"MALLOC_ARENA_MAX": "1", **os.environ, _SUPERVISED: "1"},
-            # Ctrl-C then reaches the supervisor alone, and one signal to the group reaches all of a part's processes.
+            # Ctrl-C then reaches the supervisor alone, and one signal to the group reaches all of a child's processes.
             start_new_session=True,
         )
 
@@ -38,67 +48,82 @@ class _Part:
 
 
 class Supervisor:
+    """Runs commands, given by name, and starts again any that stops."""
+
     def __init__(self, commands: dict[str, list[str]]) -> None:
         self._commands = commands
-        self._parts: dict[str, _Part] = {}
+        self._children: dict[str, _Child] = {}
         self._stopping = False
 
     def run(self, host: str, port: int, on_ready: Callable[[], None]) -> None:
-        for number in (signal.SIGINT, signal.SIGTERM, signal.SIGHUP):
-            # nohup asks for the hang-up to be ignored.
-            if number != signal.SIGHUP or signal.getsignal(number) != signal.SIG_IGN:
-                signal.signal(number, self._stop)
-        ready = False
+        """Run until a signal says to stop. `on_ready` is called once, when the web server first answers."""
+        self._handle_signals()
+        is_ready = False
         try:
             for name, arguments in self._commands.items():
-                self._parts[name] = _Part(arguments)
+                self._children[name] = _Child(arguments)
             while not self._stopping:
-                self._restart_dead_parts()
-                if not ready and (ready := _answers(host, port)):
+                self._restart_dead_children()
+                if not is_ready and _server_is_ready(host, port):
+                    is_ready = True
                     on_ready()
-                time.sleep(0.2 if ready else 0.05)
+                if is_ready:
+                    time.sleep(_RUNNING_POLL_SECONDS)
+                else:
+                    time.sleep(_STARTING_POLL_SECONDS)
         finally:
-            self._end_parts()
+            self._stop_children()
 
-    def _stop(self, *unused: object) -> None:
+    def _handle_signals(self) -> None:
+        signal.signal(signal.SIGINT, self._on_stop_signal)
+        signal.signal(signal.SIGTERM, self._on_stop_signal)
+        # nohup asks for the hang-up to be ignored.
+        if signal.getsignal(signal.SIGHUP) != signal.SIG_IGN:
+            signal.signal(signal.SIGHUP, self._on_stop_signal)
+
+    def _on_stop_signal(self, *unused: object) -> None:
         self._stopping = True
 
-    def _restart_dead_parts(self) -> None:
-        for name, part in self._parts.items():
-            status = part.process.poll()
+    def _restart_dead_children(self) -> None:
+        for name, child in self._children.items():
+            status = child.process.poll()
             if status is None or self._stopping:
                 continue
-            if status >= 0 and time.monotonic() - part.started < _HEALTHY_AGE_SECONDS:
+            was_killed_by_signal = status < 0
+            age = time.monotonic() - child.started
+            if not was_killed_by_signal and age < _HEALTHY_AGE_SECONDS:
                 raise SetupError(f"The {name} stopped as it started. Put right what it reported above.")
             print(f"holacache: the {name} stopped with status {status}; starting it again.", file=sys.stderr)
-            part.kill()
-            self._parts[name] = _Part(self._commands[name])
+            child.kill()
+            self._children[name] = _Child(self._commands[name])
 
-    def _end_parts(self) -> None:
-        for part in self._parts.values():
-            part.process.terminate()
+    def _stop_children(self) -> None:
+        for child in self._children.values():
+            child.process.terminate()
         deadline = time.monotonic() + _GRACE_SECONDS
-        for part in self._parts.values():
+        for child in self._children.values():
             with suppress(subprocess.TimeoutExpired):
-                part.process.wait(max(deadline - time.monotonic(), 0))
-            part.kill()
+                child.process.wait(max(deadline - time.monotonic(), 0))
+            child.kill()
 
 
-def _answers(host: str, port: int) -> bool:
-    with closing(HTTPConnection(host, port, timeout=2)) as connection, suppress(OSError, HTTPException):
+def _server_is_ready(host: str, port: int) -> bool:
+    connection = HTTPConnection(host, port, timeout=_PROBE_TIMEOUT_SECONDS)
+    with closing(connection), suppress(OSError, HTTPException):
         connection.request("GET", "/readyz")
-        return connection.getresponse().status == 200
+        return connection.getresponse().status == HTTPStatus.OK
     return False
 
 
 def end_with_supervisor() -> None:
-    """In a supervised part, stop when the supervisor's pipe closes, which it does even after kill -9."""
+    """In a supervised child, stop when the supervisor's pipe closes, which it does even after kill -9."""
 
     def watch() -> None:
+        # Reads stdin, and so blocks until the pipe closes.
         os.read(0, 1)
         os.kill(os.getpid(), signal.SIGTERM)
         time.sleep(_GRACE_SECONDS)
-        os.killpg(0, signal.SIGKILL)
+        os.killpg(os.getpgrp(), signal.SIGKILL)
 
     if os.environ.pop(_SUPERVISED, None):
         threading.Thread(target=watch, daemon=True).start()

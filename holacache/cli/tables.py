@@ -10,6 +10,7 @@ from rich.console import Console
 from rich.table import Column, Table
 
 UNKNOWN = "n/a"
+_CENT = Decimal("0.01")
 
 
 def console(stderr: bool = False) -> Console:
@@ -18,25 +19,30 @@ def console(stderr: bool = False) -> Console:
 
 
 def dollars(amount: Decimal | str | None) -> str:
+    """Such as -$1,234.50. Less than a cent gets four decimal places, so that it does not read as nothing."""
     if amount is None:
         return UNKNOWN
     value = Decimal(amount)
-    digits = 4 if 0 < abs(value) < Decimal("0.01") else 2
-    return f"{'-' if value < 0 else ''}${abs(value):,.{digits}f}"
+    size = abs(value)
+    places = 4 if 0 < size < _CENT else 2
+    text = f"${size:,.{places}f}"
+    if value < 0:
+        return f"-{text}"
+    return text
 
 
 def percent(share: float | None) -> str:
-    return UNKNOWN if share is None else f"{share:.1%}"
+    if share is None:
+        return UNKNOWN
+    return f"{share:.1%}"
 
 
 def print_table(
-    headings: Sequence[str], rows: Iterable[Sequence[str]], total: Sequence[str] = (), texts: int = 1
+    headings: Sequence[str], rows: Iterable[Sequence[str]], total: Sequence[str] = (), text_columns: int = 1
 ) -> None:
-    """The first `texts` columns hold text, and the others numbers."""
-    columns = [
-        *(Column(name, overflow="fold") for name in headings[:texts]),
-        *(Column(name, justify="right", no_wrap=True) for name in headings[texts:]),
-    ]
+    """Print a table whose first `text_columns` hold text, and whose other columns hold numbers."""
+    columns = [Column(name, overflow="fold") for name in headings[:text_columns]]
+    columns += [Column(name, justify="right", no_wrap=True) for name in headings[text_columns:]]
     table = Table(*columns, box=box.HORIZONTALS, pad_edge=False)
     for row in rows:
         table.add_row(*row)
@@ -47,7 +53,10 @@ def print_table(
 
 
 def counted(count: int, noun: str) -> str:
-    return f"{count:,} {noun}{'' if count == 1 else 's'}"
+    """Such as "1 call" or "1,200 calls"."""
+    if count == 1:
+        return f"1 {noun}"
+    return f"{count:,} {noun}s"
 
 
 def print_json(data: object) -> None:

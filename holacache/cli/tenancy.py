@@ -1,3 +1,5 @@
+"""The commands that give first access: `init`, `demo` and `reset-password`. They work directly in the database."""
+
 import json
 import shlex
 from typing import TYPE_CHECKING, Annotated
@@ -38,7 +40,8 @@ def demo(as_json: AsJson = False) -> None:
 
     if not tell_story():
         raise SetupError(f"The tenant {TENANT} holds real data. Run the demo with another HOLACACHE_HOME.")
-    _print_keys(TENANT, WORKSPACE, enrol(TENANT, WORKSPACE, "command:demo"), as_json)
+    keys = enrol(TENANT, WORKSPACE, "command:demo")
+    _print_keys(TENANT, WORKSPACE, keys, as_json)
 
 
 def reset_password(email: Annotated[str, typer.Argument(help="The address that the person signs in with.")]) -> None:
@@ -48,12 +51,14 @@ def reset_password(email: Annotated[str, typer.Argument(help="The address that t
     migrate_database()
     from tenants.members.services import find_user, password_reset_path
 
-    if (user := find_user(email)) is None:
+    user = find_user(email)
+    if user is None:
         raise SetupError("Nobody signs in with that address. Owners see their members under Settings.")
     typer.echo(f"{settings.PUBLIC_URL or home.server_url()}{password_reset_path(user)}")
 
 
 def _print_keys(tenant: str, workspace: str, keys: "FirstKeys", as_json: bool) -> None:
+    """Print the keys as JSON, or as lines for a shell to `eval`."""
     if as_json:
         typer.echo(json.dumps({"tenant": tenant, "workspace": workspace, **keys._asdict()}))
         return

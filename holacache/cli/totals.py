@@ -11,6 +11,8 @@ from holacache_client.rules.usage import Usage
 
 
 class Totals:
+    """Running sums over calls. The cost and savings are None until a call has a price."""
+
     def __init__(self) -> None:
         self.outcomes: Counter[str] = Counter()
         self.unpriced = 0
@@ -24,16 +26,21 @@ class Totals:
     @property
     def hit_rate(self) -> float | None:
         rated = sum(self.outcomes[outcome] for outcome in RATED_OUTCOMES)
-        return self.outcomes["hit"] / rated if rated else None
+        if not rated:
+            return None
+        return self.outcomes["hit"] / rated
 
     def add(self, event: Event) -> None:
         self.outcomes[event.outcome] += 1
         if event.outcome not in RATED_OUTCOMES or event.usage is None:
             return
-        if money := _cost_and_savings(event, event.usage):
-            self.cost, self.savings = EXACT.add(self.cost or 0, money[0]), EXACT.add(self.savings or 0, money[1])
-        else:
+        amounts = _cost_and_savings(event, event.usage)
+        if amounts is None:
             self.unpriced += 1
+            return
+        cost, savings = amounts
+        self.cost = EXACT.add(self.cost or 0, cost)
+        self.savings = EXACT.add(self.savings or 0, savings)
 
 
 def totals_by_model(events: Iterable[Event]) -> tuple[dict[str, Totals], Totals]:
@@ -52,8 +59,6 @@ def _cost_and_savings(event: Event, usage: Usage) -> tuple[Decimal, Decimal] | N
         return None
     rates = price.rates(price.tier_for(usage.total_input))
     writes = writes_by_ttl(usage.cache_write, usage.cache_write_by_ttl, event.ttl_seconds)
-    return (
-        cost_and_savings(rates, usage.uncached or 0, usage.cache_read or 0, writes)
-        if rates.prices_writes(writes)
-        else None
-    )
+    if not rates.prices_writes(writes):
+        return None
+    return cost_and_savings(rates, usage.uncached or 0, usage.cache_read or 0, writes)

@@ -1,3 +1,5 @@
+"""The operator's commands for the database: back up, restore, move and purge."""
+
 import os
 import sqlite3
 from collections.abc import Iterator
@@ -8,7 +10,7 @@ from typing import Annotated
 import typer
 
 from holacache import home
-from holacache.cli.project import migrate_database
+from holacache.cli.project import migrate_database, uses_embedded_database
 from holacache.cli.tables import counted
 from holacache.errors import SetupError
 
@@ -17,7 +19,7 @@ def backup(file: Annotated[Path, typer.Argument(help="The file to write, such as
     """Save the embedded database and the keys in one file. The server may be running."""
     from holacache.backups import write_backup
 
-    with _embedded("pg_dump", file):
+    with _embedded_only("pg_dump", file):
         write_backup(file)
     typer.echo(f"Saved {file}. It holds the secret and signing keys, so keep it private.")
     for name in ("HOLACACHE_SECRET_KEY", "HOLACACHE_SIGNING_KEYS"):
@@ -29,11 +31,11 @@ def restore(file: Annotated[Path, typer.Argument(help="What `holacache backup` w
     """Put a backup in place. Stop the server first. What it replaces is kept."""
     from holacache.backups import restore_backup
 
-    with _embedded("pg_restore, then `holacache new-epoch`", file):
-        aside = restore_backup(file)
+    with _embedded_only("pg_restore, then `holacache new-epoch`", file):
+        replaced = restore_backup(file)
     new_epoch()
-    if aside:
-        typer.echo(f"The installation that was here is in {aside}.")
+    if replaced:
+        typer.echo(f"The installation that was here is in {replaced}.")
 
 
 def new_epoch() -> None:
@@ -45,10 +47,11 @@ def new_epoch() -> None:
     from tenants.ledger.changes import Actor
     from tenants.workspaces.services import tenant_ids
 
-    for tenant_id in (everyone := tenant_ids()):
+    tenants = tenant_ids()
+    for tenant_id in tenants:
         with scope(tenant=tenant_id):
             start_epoch(Actor(tenant_id, "command:restore"))
-    typer.echo(f"The agents of {counted(len(everyone), 'tenant')} take the restored policy with their next poll.")
+    typer.echo(f"The agents of {counted(len(tenants), 'tenant')} take the restored policy with their next poll.")
 
 
 def move_to_postgresql(
@@ -59,18 +62,19 @@ def move_to_postgresql(
 
     if not url.startswith(("postgres://", "postgresql://")):
         raise SetupError("The URL must start with postgresql://.")
-    if not (database := home.location() / home.DATABASE).exists():
-        raise SetupError(f"There is no database in {home.location()}. Check HOLACACHE_HOME.")
-    refuse_if_open(database)
+    refuse_if_open(home.existing_database())
+    # Django's default database must be the embedded one, which is the source.
     os.environ.pop("HOLACACHE_DATABASE_URL", None)
     migrate_database()
     from holacache.audit.keyring import FILE_NAME as SIGNING_KEYS
     from holacache.moving import copy_to
 
-    typer.echo(f"Copied {counted(copy_to(url), 'row')}. Set HOLACACHE_DATABASE_URL, and start holacache again.")
+    rows = copy_to(url)
+    typer.echo(f"Copied {counted(rows, 'row')}. Set HOLACACHE_DATABASE_URL, and start holacache again.")
     typer.echo("A process with no access to this home also needs these set to the contents of its files:")
     for variable, name in (("SECRET_KEY", home.SECRET_KEY), ("SIGNING_KEYS", SIGNING_KEYS)):
-        if (path := home.location() / name).exists():
+        path = home.location() / name
+        if path.exists():
             typer.echo(f"  HOLACACHE_{variable}: {path}")
 
 
@@ -89,10 +93,12 @@ def purge() -> None:
 
 
 @contextmanager
-def _embedded(instead: str, file: Path) -> Iterator[None]:
-    if os.environ.get("HOLACACHE_DATABASE_URL", "").strip():
+def _embedded_only(instead: str, file: Path) -> Iterator[None]:
+    """Refuse to run on PostgreSQL, naming the tool to use `instead`, and turn a file's errors into one line."""
+    if not uses_embedded_database():
         raise SetupError(f"This command is for the embedded database. On PostgreSQL, use {instead}.")
     try:
         yield
     except (OSError, sqlite3.Error) as error:
-        raise SetupError(f"Cannot use {file} ({getattr(error, 'strerror', error)}).") from None
+        cause = getattr(error, "strerror", error)
+        raise SetupError(f"Cannot use {file} ({cause}).") from None
