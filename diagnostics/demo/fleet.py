@@ -1,4 +1,4 @@
-"""The demo's agents, and the calls that they make under a policy."""
+"""Simulates the calls that the demo's agents make under a policy. Every rate and size here is a made-up choice."""
 
 import hashlib
 from collections.abc import Iterator
@@ -6,125 +6,189 @@ from datetime import datetime, timedelta
 from random import Random
 from typing import Any, NamedTuple
 
+from diagnostics.demo.seats import Seat
 from holacache_client.rules.bundle import Bundle
 from holacache_client.rules.decision import resolve
 
+# How likely a session is to start in each hour of the day.
+_HOUR_WEIGHTS = [1, 1, 1, 1, 1, 2, 3, 5, 8, 10, 10, 9, 8, 9, 10, 10, 9, 7, 5, 4, 3, 2, 2, 1]
+_SATURDAY = 5
+_WEEKEND_LOAD = 0.55
+_STATUS_WEIGHTS = {"ok": 985, "failed": 9, "cancelled": 6}
+# For a call that caches under a decision with no TTL.
+_FALLBACK_TTL_SECONDS = 600
 
-class Seat(NamedTuple):
-    workspace: str
-    agent: str
-    seat: str
-    provider: str
-    model: str
-    sessions_a_day: int
-    calls_a_session: tuple[int, int]
-    pause_seconds: tuple[int, int]
-    tool_tokens: int
-    system_tokens: int
-    turn_tokens: int
-    has_clock: bool = False
-    last_day: int = 99
+# An agent sometimes compacts a long history, and keeps only its first turns.
+_LONG_HISTORY_TURNS = 30
+_COMPACTION_CHANCE = 0.1
+_TURNS_KEPT = 4
+# An implicit cache sometimes misses for no reason, and its provider sometimes reports no usage.
+_IMPLICIT_MISS_CHANCE = 0.06
+_IMPLICIT_NO_USAGE_CHANCE = 0.02
 
-
-_SONNET = ("anthropic", "claude-sonnet-4-6")
-SEATS = [
-    Seat("prod", "support", "chat", *_SONNET, 26, (4, 14), (15, 150), 5200, 9000, 700),
-    Seat("prod", "support", "triage", "anthropic", "claude-haiku-4-5", 22, (1, 1), (1, 1), 0, 900, 250),
-    Seat("prod", "coder", "implement", "anthropic", "claude-opus-5-5", 6, (20, 55), (5, 90), 14000, 6000, 2200),
-    Seat("prod", "coder", "review", "openai", "gpt-5.6-sol", 7, (5, 14), (10, 200), 4000, 11000, 2600),
-    # A clock in its system prompt.
-    Seat("prod", "scheduler", "brief", *_SONNET, 9, (4, 9), (40, 120), 600, 21000, 900, has_clock=True),
-    # Pauses that outlast its TTL.
-    Seat("prod", "analyst", "research", "anthropic", "claude-opus-5-5", 3, (8, 18), (200, 1100), 3000, 30000, 2500),
-    # Both are ambient, and the policy comes to say so of the second alone.
-    Seat("prod", "watcher", "monitor", *_SONNET, 24, (1, 1), (1, 1), 2000, 5000, 400),
-    Seat("prod", "sentinel", "audit", *_SONNET, 8, (1, 1), (1, 1), 1000, 4000, 400),
-    # Its provider's consent is revoked.
-    Seat(
-        "prod",
-        "translator",
-        "documents",
-        "bedrock",
-        "us.anthropic.claude-sonnet-4-6",
-        6,
-        (5, 12),
-        (10, 60),
-        0,
-        16000,
-        1500,
-    ),
-    Seat("staging", "librarian", "search", "google", "gemini-3.8-flash", 10, (3, 9), (10, 120), 2500, 24000, 1200),
-    # In no catalog, and silent for the last week.
-    Seat("staging", "indexer", "label", "self-hosted", "labeller-7b", 4, (2, 5), (5, 30), 0, 1500, 300, last_day=22),
-]
-_WORKDAY_HOURS = [1, 1, 1, 1, 1, 2, 3, 5, 8, 10, 10, 9, 8, 9, 10, 10, 9, 7, 5, 4, 3, 2, 2, 1]
+# Each is the least and the most.
+_DAILY_LOAD = (0.8, 1.2)
+_QUESTION_SHARE_OF_TURN = (0.1, 0.3)
+_ANSWER_SHARE_OF_TURN = (0.4, 1.2)
+_OUTPUT_TOKENS = (60, 700)
+_BASE_LATENCY_MS = (600, 2500)
+# Uncached tokens add to the latency.
+_UNCACHED_TOKENS_PER_MS = 20
 
 
 def calls_of_day(
-    seat: Seat, bundle: Bundle, midnight: datetime, growth: float, chance: Random
+    seat: Seat, bundle: Bundle, midnight: datetime, growth: float, rng: Random
 ) -> Iterator[dict[str, Any]]:
-    busy = growth * chance.uniform(0.8, 1.2) * (0.55 if midnight.weekday() > 4 else 1)
-    for hour in chance.choices(range(24), _WORKDAY_HOURS, k=round(seat.sessions_a_day * busy)):
-        yield from _session(seat, bundle, midnight + timedelta(hours=hour, seconds=chance.randrange(3600)), chance)
+    """A seat's events on the day that starts at `midnight`. `growth` scales its number of sessions."""
+    load = growth * rng.uniform(*_DAILY_LOAD)
+    if midnight.weekday() >= _SATURDAY:
+        load *= _WEEKEND_LOAD
+    sessions = round(seat.sessions_a_day * load)
+    for hour in rng.choices(range(24), _HOUR_WEIGHTS, k=sessions):
+        start = midnight + timedelta(hours=hour, seconds=rng.randrange(3600))
+        yield from _Session(seat, bundle, start, rng).calls()
 
 
-def _session(seat: Seat, bundle: Bundle, time: datetime, chance: Random) -> Iterator[dict[str, Any]]:
-    name, leading = f"{chance.getrandbits(40):010x}", seat.tool_tokens + seat.system_tokens
-    decision = resolve(
-        bundle, seat.provider, seat.model, now=time, agent=seat.agent, seat=seat.seat, prefix_tokens=leading
-    )
-    ttl = (decision.ttl_seconds or 600) if decision.emit_markers else None
-    is_implicit = decision.marker == "gemini"
-    turns: list[int] = []
-    # What the provider holds, and when that was last used.
-    held, used, edition = 0, time, 0
-    for number in range(chance.randint(*seat.calls_a_session)):
-        if len(turns) > 30 and chance.random() < 0.1:
-            # The agent compacts its history.
-            turns, held, edition = turns[:4], min(held, leading), edition + 1
-        if seat.has_clock or (ttl and time - used > timedelta(seconds=ttl)) or (is_implicit and chance.random() < 0.06):
-            held = 0
-        prefix, fresh = leading + sum(turns), round(seat.turn_tokens * chance.uniform(0.1, 0.3))
-        read, write = (held, prefix - held) if ttl else (0, 0)
-        usage = {"uncached": prefix + fresh - read - write, "cache_read": read, "cache_write": write}
-        if is_implicit:
-            usage = {"uncached": prefix + fresh - read, "cache_read": read}
-        status = chance.choices(["ok", "failed", "cancelled"], [985, 9, 6])[0]
-        has_usage = status == "ok" and not (is_implicit and chance.random() < 0.02)
-        yield {
-            "id": f"msg_{name}{number:04}",
-            "time": time,
-            **{field: getattr(seat, field) for field in ("agent", "seat", "provider", "model")},
-            "run": f"{seat.agent}-{name[:6]}",
-            "session": name,
+class _Segment(NamedTuple):
+    id: str
+    # What changes its hash.
+    content: str
+    # The tokens from the prompt's start to this segment's end.
+    tokens: int
+
+
+class _Session:
+    """One conversation, and what the provider's cache holds of it."""
+
+    def __init__(self, seat: Seat, bundle: Bundle, start: datetime, rng: Random) -> None:
+        self._seat = seat
+        self._rng = rng
+        self._id = f"{rng.getrandbits(40):010x}"
+        self._time = start
+        self._policy_revision = bundle.revision
+        self._decision = resolve(
+            bundle,
+            seat.provider,
+            seat.model,
+            now=start,
+            agent=seat.agent,
+            seat=seat.seat,
+            prefix_tokens=seat.static_tokens,
+        )
+        self._is_implicit = self._decision.marker == "gemini"
+        # None if the session does not cache.
+        self._ttl_seconds: int | None = None
+        if self._decision.emit_markers:
+            self._ttl_seconds = self._decision.ttl_seconds or _FALLBACK_TTL_SECONDS
+        self._turn_tokens: list[int] = []
+        self._compactions = 0
+        self._cached_tokens = 0
+        self._cache_used_at = start
+
+    def calls(self) -> Iterator[dict[str, Any]]:
+        seat = self._seat
+        rng = self._rng
+        for number in range(rng.randint(*seat.calls_a_session)):
+            if len(self._turn_tokens) > _LONG_HISTORY_TURNS and rng.random() < _COMPACTION_CHANCE:
+                self._compact_history()
+            if self._loses_cache():
+                self._cached_tokens = 0
+            prefix_tokens = seat.static_tokens + sum(self._turn_tokens)
+            question_tokens = round(seat.turn_tokens * rng.uniform(*_QUESTION_SHARE_OF_TURN))
+            event = self._event(number, prefix_tokens, question_tokens)
+            yield event
+            if event["usage"]:
+                self._cached_tokens = prefix_tokens
+                self._cache_used_at = self._time
+                answer_tokens = round(seat.turn_tokens * rng.uniform(*_ANSWER_SHARE_OF_TURN))
+                self._turn_tokens.append(question_tokens + answer_tokens)
+            self._time += timedelta(seconds=rng.randint(*seat.pause_seconds))
+
+    def _compact_history(self) -> None:
+        self._turn_tokens = self._turn_tokens[:_TURNS_KEPT]
+        self._cached_tokens = min(self._cached_tokens, self._seat.static_tokens)
+        self._compactions += 1
+
+    def _loses_cache(self) -> bool:
+        if self._seat.has_clock:
+            return True
+        idle = self._time - self._cache_used_at
+        if self._ttl_seconds and idle > timedelta(seconds=self._ttl_seconds):
+            return True
+        return self._is_implicit and self._rng.random() < _IMPLICIT_MISS_CHANCE
+
+    def _event(self, number: int, prefix_tokens: int, question_tokens: int) -> dict[str, Any]:
+        seat = self._seat
+        input_usage = self._input_usage(prefix_tokens, question_tokens)
+        (status,) = self._rng.choices(list(_STATUS_WEIGHTS), list(_STATUS_WEIGHTS.values()))
+        usage = None
+        if status == "ok" and not self._omits_usage():
+            usage = input_usage | {"output": self._rng.randint(*_OUTPUT_TOKENS)}
+        latency_ms = self._rng.uniform(*_BASE_LATENCY_MS) + input_usage["uncached"] / _UNCACHED_TOKENS_PER_MS
+        stated_ttl_seconds = None if self._is_implicit else self._ttl_seconds
+        return {
+            "id": f"msg_{self._id}{number:04}",
+            "time": self._time,
+            "agent": seat.agent,
+            "seat": seat.seat,
+            "provider": seat.provider,
+            "model": seat.model,
+            "run": f"{seat.agent}-{self._id[:6]}",
+            "session": self._id,
             "status": status,
-            "usage": usage | {"output": chance.randint(60, 700)} if has_usage else None,
-            "requested": decision.emit_markers,
-            "bypass_reason": decision.bypass_reason,
-            "ttl_seconds": None if is_implicit else ttl,
-            "prefix_tokens": prefix,
-            "latency_ms": round(chance.uniform(600, 2500) + usage["uncached"] / 20),
-            "policy_revision": bundle.revision,
-            "segments": _segments(seat, f"{time}" if seat.has_clock else "", f"{name} {edition}", turns, bool(ttl)),
+            "usage": usage,
+            "requested": self._decision.emit_markers,
+            "bypass_reason": self._decision.bypass_reason,
+            "ttl_seconds": stated_ttl_seconds,
+            "prefix_tokens": prefix_tokens,
+            "latency_ms": round(latency_ms),
+            "policy_revision": self._policy_revision,
+            "segments": self._reported_segments(),
         }
-        if has_usage:
-            held, used = prefix, time
-            turns.append(fresh + round(seat.turn_tokens * chance.uniform(0.4, 1.2)))
-        time += timedelta(seconds=chance.randint(*seat.pause_seconds))
 
+    def _omits_usage(self) -> bool:
+        return self._is_implicit and self._rng.random() < _IMPLICIT_NO_USAGE_CHANCE
 
-def _segments(seat: Seat, clock: str, history: str, turns: list[int], is_marked: bool) -> list[dict[str, Any]]:
-    leading = seat.tool_tokens + seat.system_tokens
-    parts = [("tools", "", seat.tool_tokens)] if seat.tool_tokens else []
-    parts.append(("system", clock, leading))
-    for turn in sorted({0, len(turns) - 2, len(turns) - 1} & set(range(len(turns)))):
-        parts.append((f"turn.{turn}", clock + history, leading + sum(turns[: turn + 1])))
-    return [
-        {
-            "id": segment,
-            "hash": hashlib.sha256(f"{seat.agent} {seat.seat} {segment} {content}".encode()).hexdigest()[:16],
-            "tokens": tokens,
-            "marked": is_marked and segment in ("system", parts[-1][0]),
-        }
-        for segment, content, tokens in parts
-    ]
+    def _input_usage(self, prefix_tokens: int, question_tokens: int) -> dict[str, int]:
+        total = prefix_tokens + question_tokens
+        read = 0
+        written = 0
+        if self._ttl_seconds:
+            read = self._cached_tokens
+            written = prefix_tokens - read
+        if self._is_implicit:
+            # An implicit cache reports no writes.
+            return {"uncached": total - read, "cache_read": read}
+        return {"uncached": total - read - written, "cache_read": read, "cache_write": written}
+
+    def _reported_segments(self) -> list[dict[str, Any]]:
+        """The segments as an event holds them. A call that caches marks its system prompt and its last segment."""
+        segments = self._segments()
+        marked_ids = set()
+        if self._ttl_seconds:
+            marked_ids = {"system", segments[-1].id}
+        reported = []
+        for segment in segments:
+            text = f"{self._seat.agent} {self._seat.seat} {segment.id} {segment.content}"
+            digest = hashlib.sha256(text.encode()).hexdigest()[:16]
+            is_marked = segment.id in marked_ids
+            reported.append({"id": segment.id, "hash": digest, "tokens": segment.tokens, "marked": is_marked})
+        return reported
+
+    def _segments(self) -> list[_Segment]:
+        """The tools, the system prompt, the first turn and the last two."""
+        seat = self._seat
+        clock = ""
+        if seat.has_clock:
+            clock = str(self._time)
+        segments = []
+        if seat.tool_tokens:
+            segments.append(_Segment("tools", "", seat.tool_tokens))
+        segments.append(_Segment("system", clock, seat.static_tokens))
+        history = f"{clock}{self._id} {self._compactions}"
+        tokens = seat.static_tokens
+        for turn, turn_tokens in enumerate(self._turn_tokens):
+            tokens += turn_tokens
+            if turn == 0 or turn >= len(self._turn_tokens) - 2:
+                segments.append(_Segment(f"turn.{turn}", history, tokens))
+        return segments

@@ -1,7 +1,6 @@
 """Plays the demo's 30 days through the real services, ingest and job, on a clock of its own."""
 
 from datetime import datetime, timedelta
-from itertools import chain
 from random import Random
 from uuid import UUID
 
@@ -12,7 +11,8 @@ from django_scopes import scope, scopes_disabled
 
 from diagnostics.advice.services import request_refresh
 from diagnostics.alerts.services import check_alerts
-from diagnostics.demo.fleet import SEATS, calls_of_day
+from diagnostics.demo.fleet import calls_of_day
+from diagnostics.demo.seats import SEATS
 from diagnostics.ingest.services import ingest
 from diagnostics.pipeline.job import process_batch
 from diagnostics.storage.store import EventStore
@@ -25,15 +25,25 @@ from tenants.workspaces.enrolment import establish
 from tenants.workspaces.models import Tenant, Workspace
 from tenants.workspaces.services import create_workspace
 
-TENANT, WORKSPACE = "demo", "prod"
+TENANT = "demo"
+WORKSPACE = "prod"
 _ACTOR = "command:demo"
 _DAYS = 30
-_AMBIENT_FROM_DAY, _REVOKED_ON_DAY = 6, 24
-_RETENTIONS = {"anthropic": 3600, "openai": 86400, "google": None, "bedrock": 3600}
+# Any seed will do. It is fixed so that the demo can be repeated.
+_SEED = 7
+# The days, from 0, on which the policy calls the sentinel ambient, and on which Bedrock's consent is revoked.
+_AMBIENT_FROM_DAY = 6
+_REVOKED_ON_DAY = 24
+# The fleet starts at this share of its usual sessions, and grows steadily.
+_FIRST_DAY_LOAD = 0.75
+_DAYS_TO_ADD_A_FULL_LOAD = 60
+# The retention that each provider's consent allows. None allows any.
+_RETENTION_SECONDS = {"anthropic": 3600, "openai": 86400, "google": None, "bedrock": 3600}
 
 
 def tell_story() -> bool:
-    """All or nothing, and only once. False if the tenant exists and is not simulated."""
+    """Create and fill the demo's tenant, all or nothing, unless it exists. False if it exists and is not simulated."""
+    # It is slow to load, so that is done before the transaction starts.
     load_price_library()
     now = timezone.now()
     start = now.replace(hour=0, minute=0, second=0, microsecond=0) - timedelta(days=_DAYS - 1)
@@ -48,14 +58,10 @@ def tell_story() -> bool:
 
 
 def _play(prod: Workspace, start: datetime, now: datetime) -> None:
-    chance, actor = Random(7), Actor(prod.tenant_id, _ACTOR, start - timedelta(minutes=50))
+    rng = Random(_SEED)
+    actor = Actor(prod.tenant_id, _ACTOR, start - timedelta(minutes=50))
     workspaces = [prod, create_workspace(actor, "staging")]
-    consents = {
-        provider: grant_consent(
-            actor, provider=provider, max_retention_seconds=seconds, approved_by="Simulated privacy review"
-        ).id
-        for provider, seconds in _RETENTIONS.items()
-    }
+    consent_ids = _grant_consents(actor)
     put_policy(actor, None, {"defaults": {"mode": "automatic"}, "locked": ["sharing", "share_instructions"]})
     for day in range(_DAYS):
         midnight = start + timedelta(days=day)
@@ -63,17 +69,38 @@ def _play(prod: Workspace, start: datetime, now: datetime) -> None:
         if day == _AMBIENT_FROM_DAY:
             put_policy(actor, prod, {"agents": {"sentinel": {"ambient": True}}})
         if day == _REVOKED_ON_DAY:
-            revoke_consent(actor, UUID(consents["bedrock"]))
+            revoke_consent(actor, consent_ids["bedrock"])
         # No session runs past midnight, so none straddles a change.
         end = min(midnight + timedelta(days=1), now)
         for workspace in workspaces:
-            bundle = build_bundle(workspace.id).bundle
-            seats = [seat for seat in SEATS if seat.workspace == workspace.slug and day <= seat.last_day]
-            calls = chain.from_iterable(calls_of_day(seat, bundle, midnight, 0.75 + day / 60, chance) for seat in seats)
-            answer = ingest(workspace, [msgspec.json.encode(call) for call in calls if call["time"] < end], now=end)
-            assert not answer.rejected, answer.rejected
+            _ingest_day(workspace, day, midnight, end, rng)
     for workspace in workspaces:
         while process_batch(EventStore(workspace)):
             pass
     request_refresh(prod.tenant_id, {})
     check_alerts(prod.tenant_id)
+
+
+def _grant_consents(actor: Actor) -> dict[str, UUID]:
+    """Grant one consent for each provider. Returns their ids, by provider."""
+    consent_ids = {}
+    for provider, seconds in _RETENTION_SECONDS.items():
+        consent = grant_consent(
+            actor, provider=provider, max_retention_seconds=seconds, approved_by="Simulated privacy review"
+        )
+        consent_ids[provider] = UUID(consent.id)
+    return consent_ids
+
+
+def _ingest_day(workspace: Workspace, day: int, midnight: datetime, end: datetime, rng: Random) -> None:
+    """Send the calls that a workspace's seats make from `midnight` until `end`, under the policy as it then is."""
+    bundle = build_bundle(workspace.id).bundle
+    growth = _FIRST_DAY_LOAD + day / _DAYS_TO_ADD_A_FULL_LOAD
+    seats = [seat for seat in SEATS if seat.workspace == workspace.slug and seat.is_active_on(day)]
+    events = []
+    for seat in seats:
+        for call in calls_of_day(seat, bundle, midnight, growth, rng):
+            if call["time"] < end:
+                events.append(msgspec.json.encode(call))
+    answer = ingest(workspace, events, now=end)
+    assert not answer.rejected, answer.rejected
