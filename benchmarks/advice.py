@@ -1,92 +1,159 @@
 """How true a replay is, on the public traces in HOLACACHE_TEST_DATA, through the real server and its jobs."""
 
 import os
+from collections import Counter
+from functools import partial
 from itertools import islice
 from pathlib import Path
 from typing import Any
 
 from benchmarks import traces
 from benchmarks.harness import Sender, finish, installed, report
+from holacache_client.rules.events import MAX_BATCH_EVENTS
 from tests.installation import Installation, eventually
 
+FIVE_MINUTES = 300
+HOUR = 3600
 # The traces' own figures use one price for every model: a plain token costs $1 a million.
 RATES = {"input": "1", "cache_read": "0.1", "cache_write": {"300": "1.25", "3600": "2"}}
 
+# The references and margins of docs/performance.md. A reference is the percentage of tokens that is read, by TTL.
+MOONCAKE_SHARE_READ = {FIVE_MINUTES: 29.34, HOUR: 37.36}
+WEKA_SHARE_READ = {FIVE_MINUTES: 91.63, HOUR: 96.03}
+SHARE_MARGIN_POINTS = 0.1
+COST_MARGIN_PERCENT = 3
+SAVING_MARGIN_PERCENT = 15
+PREFERRED_TTL_TARGET_PERCENT = 17
 
-def replayed(server: Installation, ttl: int, *filters: dict[str, str]) -> list[Any]:
-    queued = [server.owner.post("replays", json={"settings": {"ttl_seconds": ttl}, **each}).json() for each in filters]
+# Fewer than the unfinished replays that the server allows a tenant.
+_REPLAYS_AT_ONCE = 15
 
-    def result(replay: Any) -> Any:
-        answer = server.owner.get(f"replays/{replay['id']}").json()
-        assert answer["state"] != "failed"
-        return answer["state"] == "done" and answer
-
-    return [eventually(lambda each=each: result(each)) for each in queued]
+# What each conversation truly costs at each TTL, in plain input tokens.
+Costs = dict[str, dict[int, float]]
 
 
-def within(what: str, figure: float, truth: float, margin: float, is_relative: bool = True) -> None:
-    error = abs(figure / truth - 1) * 100 if is_relative else abs(figure - truth)
-    report(
-        f"{what}, error in {'%' if is_relative else 'points'}",
-        error,
-        f"{figure:,.2f} against {truth:,.2f}.",
-        at_most=margin,
-    )
+def run_replays(server: Installation, ttl: int, *selections: dict[str, str]) -> list[Any]:
+    """Replay each selection of calls at a TTL, and wait for the results."""
+    replay_ids = []
+    for selection in selections:
+        queued = server.owner.post("replays", json={"settings": {"ttl_seconds": ttl}, **selection}).json()
+        replay_ids.append(queued["id"])
+    return [eventually(partial(_result_if_done, server, replay_id)) for replay_id in replay_ids]
+
+
+def _result_if_done(server: Installation, replay_id: str) -> Any:
+    replay = server.owner.get(f"replays/{replay_id}").json()
+    assert replay["state"] != "failed"
+    if replay["state"] == "done":
+        return replay
+    return None
+
+
+def report_error_in_percent(what: str, figure: float, truth: float, margin: float) -> None:
+    error = abs(figure / truth - 1) * 100
+    report(f"{what}, error in %", error, f"{figure:,.2f} against {truth:,.2f}.", at_most=margin)
+
+
+def report_share_read(trace: str, ttl: int, share: float, truth: float) -> None:
+    what = f"{trace}, share read at {ttl} s, error in points"
+    report(what, abs(share - truth), f"{share:,.2f} against {truth:,.2f}.", at_most=SHARE_MARGIN_POINTS)
 
 
 def on_mooncake(data: Path) -> None:
     requests = list(traces.mooncake(data))
-    for (ttl, read), truth in zip(traces.reads(requests).items(), (29.34, 37.36), strict=True):
-        share = sum(read) / sum(request.tokens for request in requests) * 100
-        within(f"Mooncake, share read at {ttl} s", share, truth, 0.1, is_relative=False)
+    total_tokens = sum(request.tokens for request in requests)
+    for ttl, reads in traces.reads(requests).items():
+        report_share_read("Mooncake", ttl, sum(reads) / total_tokens * 100, MOONCAKE_SHARE_READ[ttl])
 
 
 def on_weka(data: Path, server: Installation) -> None:
-    sender, plain, models = Sender(server), 0, set()
-    read, costs = dict.fromkeys(traces.WRITE_RATES, 0), {}
+    sender = Sender(server)
+    priced_models: set[str] = set()
+    total_tokens = 0
+    tokens_read: Counter[int] = Counter()
+    costs: Costs = {}
     for requests in traces.weka(data):
-        reads, plain = traces.reads(requests), plain + sum(request.tokens for request in requests)
-        costs[requests[0].conversation] = {ttl: traces.cost(requests, tokens, ttl) for ttl, tokens in reads.items()}
-        read = {ttl: read[ttl] + sum(tokens) for ttl, tokens in reads.items()}
-        for model in {request.model for request in requests} - models:
-            price = {"provider": "anthropic", "model": model, "effective_from": "2026-01-01", "per_million": RATES}
-            server.owner.post("prices", json=price).raise_for_status()
-            models.add(model)
-        events = traces.events(requests, reads[300])
-        while batch := list(islice(events, 1000)):
+        reads_by_ttl = traces.reads(requests)
+        total_tokens += sum(request.tokens for request in requests)
+        conversation = requests[0].conversation
+        costs[conversation] = {}
+        for ttl, reads in reads_by_ttl.items():
+            tokens_read[ttl] += sum(reads)
+            costs[conversation][ttl] = traces.cost(requests, reads, ttl)
+        for model in {request.model for request in requests} - priced_models:
+            _set_price(server, model)
+            priced_models.add(model)
+        events = traces.events(requests, reads_by_ttl[FIVE_MINUTES])
+        while batch := list(islice(events, MAX_BATCH_EVENTS)):
             sender.events(batch)
-    for (ttl, tokens), truth in zip(read.items(), (91.63, 96.03), strict=True):
-        within(f"WEKA, share read at {ttl} s", tokens / plain * 100, truth, 0.1, is_relative=False)
+    for ttl, truth in WEKA_SHARE_READ.items():
+        report_share_read("WEKA", ttl, tokens_read[ttl] / total_tokens * 100, truth)
+    _report_replay_at_an_hour(server, costs)
+    _report_preferred_ttls(server, costs, total_tokens)
 
-    short, long = (sum(each[ttl] for each in costs.values()) / 10**6 for ttl in traces.WRITE_RATES)
-    (whole,) = replayed(server, 3600, {"agent": "weka"})
-    within("WEKA, cost at 1 hour from counts alone", float(whole["replayed"]["input_cost_usd"]), long, 3)
-    within("WEKA, saving of 1 hour from counts alone", float(whole["saving_usd"]), short - long, 15)
-    seats, chosen = iter(costs), 0.0
-    while some := list(islice(seats, 15)):
-        for seat, result in zip(some, replayed(server, 3600, *({"seat": seat} for seat in some)), strict=True):
-            chosen += costs[seat][3600 if float(result["saving_usd"]) > 0 else 300]
-    detail = f"At 5 minutes it is {short * 10**8 / plain:.2f}."
-    report("WEKA, cost in % of uncached with each seat's preferred TTL", chosen / plain * 100, detail, at_most=17)
+
+def _set_price(server: Installation, model: str) -> None:
+    price = {"provider": "anthropic", "model": model, "effective_from": "2026-01-01", "per_million": RATES}
+    server.owner.post("prices", json=price).raise_for_status()
+
+
+def _total_cost(costs: Costs, ttl: int) -> float:
+    return sum(cost_by_ttl[ttl] for cost_by_ttl in costs.values())
+
+
+def _report_replay_at_an_hour(server: Installation, costs: Costs) -> None:
+    """How near a replay of the 5-minute events comes to the true cost and saving at 1 hour."""
+    true_cost_usd = _total_cost(costs, HOUR) / 10**6
+    true_saving_usd = _total_cost(costs, FIVE_MINUTES) / 10**6 - true_cost_usd
+    (replay,) = run_replays(server, HOUR, {"agent": "weka"})
+    cost_usd = float(replay["replayed"]["input_cost_usd"])
+    saving_usd = float(replay["saving_usd"])
+    report_error_in_percent("WEKA, cost at 1 hour from counts alone", cost_usd, true_cost_usd, COST_MARGIN_PERCENT)
+    report_error_in_percent(
+        "WEKA, saving of 1 hour from counts alone", saving_usd, true_saving_usd, SAVING_MARGIN_PERCENT
+    )
+
+
+def _report_preferred_ttls(server: Installation, costs: Costs, total_tokens: int) -> None:
+    """The true cost if each seat takes the TTL that its own replay prefers."""
+    remaining_seats = iter(costs)
+    preferred_cost = 0.0
+    while seats := list(islice(remaining_seats, _REPLAYS_AT_ONCE)):
+        selections = [{"seat": seat} for seat in seats]
+        replays = run_replays(server, HOUR, *selections)
+        for seat, replay in zip(seats, replays, strict=True):
+            preferred_ttl = HOUR if float(replay["saving_usd"]) > 0 else FIVE_MINUTES
+            preferred_cost += costs[seat][preferred_ttl]
+    percent_at_five_minutes = _total_cost(costs, FIVE_MINUTES) / total_tokens * 100
+    report(
+        "WEKA, cost in % of uncached with each seat's preferred TTL",
+        preferred_cost / total_tokens * 100,
+        f"At 5 minutes it is {percent_at_five_minutes:.2f}.",
+        at_most=PREFERRED_TTL_TARGET_PERCENT,
+    )
 
 
 def on_claude_code(data: Path, server: Installation) -> None:
     server.output("import", "claude-code", data / "agent-logs/claude-code")
-    (result,) = replayed(server, 300, {})
-    within(
-        "Claude Code, cost at its own TTL",
-        *(float(result[side]["input_cost_usd"]) for side in ("replayed", "actual")),
-        3,
-    )
+    (replay,) = run_replays(server, FIVE_MINUTES, {})
+    replayed_usd = float(replay["replayed"]["input_cost_usd"])
+    actual_usd = float(replay["actual"]["input_cost_usd"])
+    report_error_in_percent("Claude Code, cost at its own TTL", replayed_usd, actual_usd, COST_MARGIN_PERCENT)
+
+
+def main() -> None:
+    folder = os.environ.get("HOLACACHE_TEST_DATA")
+    if not folder:
+        raise SystemExit("HOLACACHE_TEST_DATA must name the folder of public test data.")
+    data = Path(folder).absolute()
+    on_mooncake(data)
+    for measure in (on_weka, on_claude_code):
+        with installed() as server:
+            server.serve()
+            server.owner.post("consents", json={"provider": "anthropic", "max_retention_seconds": HOUR})
+            measure(data, server)
 
 
 if __name__ == "__main__":
-    if not (folder := os.environ.get("HOLACACHE_TEST_DATA")):
-        raise SystemExit("HOLACACHE_TEST_DATA must name the folder of public test data.")
-    on_mooncake(Path(folder))
-    for measure in (on_weka, on_claude_code):
-        with installed() as installation:
-            installation.serve()
-            installation.owner.post("consents", json={"provider": "anthropic", "max_retention_seconds": 3600})
-            measure(Path(folder).absolute(), installation)
+    main()
     finish()

@@ -9,7 +9,7 @@ import sys
 import tempfile
 import time
 from collections.abc import Callable
-from typing import Any
+from typing import Any, NamedTuple
 
 import anthropic
 import httpx2
@@ -19,18 +19,48 @@ from holacache_client import Holacache
 from tests.client.conversations import CLAUDE, GPT, Conversation
 from tests.client.fakes.control import Control
 
+# The sizes and targets of docs/performance.md.
 ROUNDS = 300
-OVERHEAD_TARGET, GROWTH_TARGET, IMPORT_TARGET = 2, 4, 0.2
+TURNS = 200
+OVERHEAD_TARGET = 2
+GROWTH_TARGET = 4
+IMPORT_TARGET = 0.2
+IMPORT_ROUNDS = 7
+
 WORDS = ["the", "cache", "request", "of", "a", "prefix", "returns", "tokens.", '"quoted"', "line\n", "and", "model"]
 USAGE = {"input_tokens": 9, "prompt_tokens": 9, "cache_read_input_tokens": 100_000, "output_tokens": 5}
 
 
+class Api(NamedTuple):
+    name: str
+    sdk: type
+    # The methods of the SDK's client that the wrapper hooks.
+    hooked_methods: list[str]
+    model: str
+    path: str
+
+
+APIS = [
+    Api("anthropic", anthropic.Anthropic, ["_request", "_attempt_request"], CLAUDE, "/v1/messages"),
+    Api("openai-chat", openai.OpenAI, ["request"], GPT, "/chat/completions"),
+]
+
+
+class Timing(NamedTuple):
+    """Medians, in seconds."""
+
+    # What the wrapper adds to a call.
+    added: float
+    # One json.dumps and SHA-256 of the same request.
+    baseline: float
+
+
 def conversation(turns: int) -> Conversation:
     """500 tokens of 4 characters for each turn. Half of the turns are tool calls and their results."""
-    chance = random.Random(1)
+    rng = random.Random(1)
 
     def prose(characters: int) -> str:
-        return " ".join(chance.choices(WORDS, k=characters // 5))[:characters]
+        return " ".join(rng.choices(WORDS, k=characters // 5))[:characters]
 
     steps: list[tuple[str, Any]] = []
     for _ in range(turns // 4):
@@ -38,17 +68,20 @@ def conversation(turns: int) -> Conversation:
     return Conversation(prose(15000), [f"tool_{number}" for number in range(20)], prose(500), steps)
 
 
-def seconds(action: Callable[[], object]) -> float:
+def baseline_seconds(request: dict[str, Any]) -> float:
     start = time.perf_counter()
-    action()
+    hashlib.sha256(json.dumps(request).encode()).digest()
     return time.perf_counter() - start
 
 
-def overhead(cache: Holacache, api: str, turns: int) -> tuple[float, float]:
-    """The medians of a wrapped call less the SDK's own time in it, and of the yardstick."""
-    added = [0.0]
+def time_calls(cache: Holacache, api: Api, turns: int) -> Timing:
+    """The wrapper's time is that around the hooked methods, less the SDK's own time within them."""
+    # One figure for each call so far.
+    added: list[float] = []
 
     def timed(send: Callable[..., Any], sign: int) -> Callable[..., Any]:
+        """`send`, with its time added to the current call's figure, or taken from it if `sign` is -1."""
+
         def method(*arguments: Any, **keywords: Any) -> Any:
             start = time.perf_counter()
             answer = send(*arguments, **keywords)
@@ -59,47 +92,57 @@ def overhead(cache: Holacache, api: str, turns: int) -> tuple[float, float]:
 
     reply = {"id": "msg_0123456789abcdef", "content": [], "choices": [], "usage": USAGE}
     http = httpx2.Client(transport=httpx2.MockTransport(lambda request: httpx2.Response(200, json=reply)))
-    sdk = anthropic.Anthropic if api == "anthropic" else openai.OpenAI
-    hooked = ["_request", "_attempt_request"] if api == "anthropic" else ["request"]
-    # The wrapper hooks these methods, so the time around them, less the SDK's own, is the wrapper's.
-    timed_sdk = type(sdk.__name__, (sdk,), {name: timed(getattr(sdk, name), -1) for name in hooked})
+    inner_methods = {name: timed(getattr(api.sdk, name), sign=-1) for name in api.hooked_methods}
+    timed_sdk = type(api.sdk.__name__, (api.sdk,), inner_methods)
     client = cache.wrap(timed_sdk(api_key="k", http_client=http), session="s", run="r")
-    for name in hooked:
-        setattr(client, name, timed(getattr(client, name), 1))
-    request = conversation(turns).request(api, CLAUDE if api == "anthropic" else GPT)
-    path = "/v1/messages" if api == "anthropic" else "/chat/completions"
-    yardstick = []
+    for name in api.hooked_methods:
+        setattr(client, name, timed(getattr(client, name), sign=1))
+    request = conversation(turns).request(api.name, api.model)
+    baselines = []
     for _ in range(ROUNDS):
-        client.post(path, cast_to=object, body=request)
         added.append(0.0)
-        yardstick.append(seconds(lambda: hashlib.sha256(json.dumps(request).encode()).digest()))
-    return statistics.median(added[:-1]), statistics.median(yardstick)
+        client.post(api.path, cast_to=object, body=request)
+        baselines.append(baseline_seconds(request))
+    return Timing(statistics.median(added), statistics.median(baselines))
+
+
+def check_overhead(cache: Holacache, api: Api) -> bool:
+    """Print what wrapping adds to a call. True if it meets both targets."""
+    usual = time_calls(cache, api, TURNS)
+    larger = time_calls(cache, api, 4 * TURNS)
+    ratio = usual.added / usual.baseline
+    growth = larger.added / usual.added
+    print(f"{api.name}: adds {usual.added * 1e3:.2f} ms, json.dumps and SHA-256 take {usual.baseline * 1e3:.2f} ms")
+    print(f"  ratio {ratio:.2f} (target {OVERHEAD_TARGET}); at 4 times the size, {growth:.1f} times the time")
+    return ratio <= OVERHEAD_TARGET and growth <= GROWTH_TARGET
 
 
 def import_seconds(module: str) -> float:
     program = f"import time; start = time.perf_counter(); import {module}; print(time.perf_counter() - start)"
-    return statistics.median(float(subprocess.check_output([sys.executable, "-c", program])) for _ in range(7))
+    times = [float(subprocess.check_output([sys.executable, "-c", program])) for _ in range(IMPORT_ROUNDS)]
+    return statistics.median(times)
+
+
+def check_import() -> bool:
+    """Print how long the client takes to import, beside the anthropic SDK. True if it meets the target."""
+    ours = import_seconds("holacache_client")
+    theirs = import_seconds("anthropic")
+    ratio = ours / theirs
+    print(f"import: {ours * 1e3:.0f} ms of {theirs * 1e3:.0f}, ratio {ratio:.2f} (target {IMPORT_TARGET})")
+    return ratio < IMPORT_TARGET
 
 
 def main() -> bool:
-    met = []
+    """True if every target is met."""
     with Control() as control, tempfile.TemporaryDirectory() as folder:
         with Holacache("bench", url=control.url, key="k", state_dir=folder, threads=False) as cache:
-            for api in ("anthropic", "openai-chat"):
-                (added, yardstick), (larger, _) = overhead(cache, api, 200), overhead(cache, api, 800)
-                ratio, growth = added / yardstick, larger / added
-                print(f"{api}: adds {added * 1e3:.2f} ms, json.dumps and SHA-256 take {yardstick * 1e3:.2f} ms")
-                print(
-                    f"  ratio {ratio:.2f} (target {OVERHEAD_TARGET}); at 4 times the size, {growth:.1f} times the time"
-                )
-                met += [ratio <= OVERHEAD_TARGET, growth <= GROWTH_TARGET]
+            met = [check_overhead(cache, api) for api in APIS]
             cache.flush(60)
-        # Only a call that was marked and recorded is worth timing.
-        assert len(control.events) == 4 * ROUNDS
+        # Only a call that was marked and recorded is worth timing. Each API was timed at two sizes.
+        assert len(control.events) == len(APIS) * 2 * ROUNDS
         assert all(event.reuse_key for event in control.events)
-    ours, theirs = import_seconds("holacache_client"), import_seconds("anthropic")
-    print(f"import: {ours * 1e3:.0f} ms of {theirs * 1e3:.0f}, ratio {ours / theirs:.2f} (target {IMPORT_TARGET})")
-    return all(met) and ours / theirs < IMPORT_TARGET
+    met.append(check_import())
+    return all(met)
 
 
 if __name__ == "__main__":

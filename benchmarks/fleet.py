@@ -1,24 +1,30 @@
-"""Events as a busy fleet sends them."""
+"""Events as a busy fleet sends them. Every rate and size here is a choice."""
 
 import random
 from collections.abc import Iterator
 from datetime import UTC, datetime, timedelta
 from typing import Any
 
-SERIES = 2000
-_AT_ONCE = 200
 _MODELS = ("claude-sonnet-4-6", "claude-opus-5-5")
+_AGENTS = 100
+_SEATS_AN_AGENT = 10
+SERIES = _AGENTS * _SEATS_AN_AGENT * len(_MODELS)
+_SESSIONS_AT_ONCE = 200
+_NEW_SESSION_CHANCE = 0.05
+_CACHE_LOSS_CHANCE = 0.04
+_FIRST_PREFIX_TOKENS = 10_000
 
 
 class _Session:
+    """A conversation in a series that is chosen at random."""
+
     def __init__(self, rng: random.Random) -> None:
-        self.id, series = f"{rng.getrandbits(128):032x}", rng.randrange(SERIES)
-        self.labels = {
-            "model": _MODELS[series % 2],
-            "agent": f"agent-{series // 20}",
-            "seat": f"seat-{series // 2 % 10}",
-        }
-        self.cached = 0
+        self.id = f"{rng.getrandbits(128):032x}"
+        series = rng.randrange(SERIES)
+        seat_in_fleet, model = divmod(series, len(_MODELS))
+        agent, seat = divmod(seat_in_fleet, _SEATS_AN_AGENT)
+        self.labels = {"model": _MODELS[model], "agent": f"agent-{agent}", "seat": f"seat-{seat}"}
+        self.cached_tokens = 0
 
 
 def fleet(
@@ -28,16 +34,24 @@ def fleet(
 
     One call in 25 loses its cache. `pause` is the seconds between two events.
     """
-    rng, clock, step = random.Random(seed), start, timedelta(seconds=pause)
-    sessions, bits = [_Session(rng) for _ in range(_AT_ONCE)], rng.getrandbits
+    rng = random.Random(seed)
+    # bits(n) is a number below 2**n. It is quicker than randrange, and millions are drawn.
+    bits = rng.getrandbits
+    clock = start
+    step = timedelta(seconds=pause)
+    sessions = [_Session(rng) for _ in range(_SESSIONS_AT_ONCE)]
     while True:
-        slot, clock = int(rng.random() * _AT_ONCE), clock + step
-        if rng.random() < 0.05:
+        clock += step
+        slot = int(rng.random() * _SESSIONS_AT_ONCE)
+        if rng.random() < _NEW_SESSION_CHANCE:
             sessions[slot] = _Session(rng)
         session = sessions[slot]
-        read = session.cached if rng.random() > 0.04 else 0
-        session.cached = (session.cached or 10_000) + 1 + bits(11)
-        written = session.cached - read
+        read = session.cached_tokens
+        if rng.random() <= _CACHE_LOSS_CHANCE:
+            read = 0
+        new_tokens = 1 + bits(11)
+        session.cached_tokens = (session.cached_tokens or _FIRST_PREFIX_TOKENS) + new_tokens
+        written = session.cached_tokens - read
         event: dict[str, Any] = {
             "id": f"msg_{bits(112):028x}",
             "time": clock.isoformat(),
@@ -59,10 +73,10 @@ def fleet(
             },
         }
         if with_segments:
-            parts = (
-                ("tools", "1" * 16, 3000),
-                ("system", "2" * 16, 9000),
-                (f"turn.{session.cached // 1000}", f"{bits(64):016x}", session.cached),
-            )
-            event["segments"] = [{"id": n, "hash": h, "tokens": t, "marked": n != "tools"} for n, h, t in parts]
+            last_turn = f"turn.{session.cached_tokens // 1000}"
+            event["segments"] = [
+                {"id": "tools", "hash": "1" * 16, "tokens": 3000, "marked": False},
+                {"id": "system", "hash": "2" * 16, "tokens": 9000, "marked": True},
+                {"id": last_turn, "hash": f"{bits(64):016x}", "tokens": session.cached_tokens, "marked": True},
+            ]
         yield event

@@ -7,47 +7,65 @@ from contextlib import ExitStack
 
 from benchmarks.harness import DATABASE, finish, installed, report
 
-CONNECTIONS, ROUNDS, SECONDS = 4, 8, 0.5
+CONNECTIONS = 4
+ROUNDS = 8
+ROUND_SECONDS = 0.5
+# From docs/performance.md.
+TARGET = 0.35
+
+# How each answer ends. A 304 has only a head. A 200's JSON body may come apart from its head, and in chunks.
+_ENDINGS = {304: (b"\r\n\r\n",), 200: (b"}", b"\n0\r\n\r\n")}
+_RECEIVE_BYTES = 4096
 
 
-def answered(port: int, request: bytes, status: bytes) -> int:
-    """Raw sockets, since an HTTP library would take longer than the server does."""
-    answers, deadline = 0, time.perf_counter() + SECONDS
+def get_request(path: str, *headers: str) -> bytes:
+    lines = [f"GET {path} HTTP/1.1", *headers, "Host: localhost"]
+    return ("\r\n".join(lines) + "\r\n\r\n").encode()
+
+
+def count_answers(port: int, request: bytes, status: int) -> int:
+    """Repeat a request for one round. It uses raw sockets, since an HTTP library would take longer than the server."""
+    status_line = f"HTTP/1.1 {status}".encode()
+    endings = _ENDINGS[status]
+    answers = 0
+    deadline = time.perf_counter() + ROUND_SECONDS
     with ExitStack() as stack, selectors.DefaultSelector() as selector:
         for _ in range(CONNECTIONS):
-            selector.register(
-                each := stack.enter_context(socket.create_connection(("127.0.0.1", port))), selectors.EVENT_READ
-            )
-            each.sendall(request)
+            connection = stack.enter_context(socket.create_connection(("127.0.0.1", port)))
+            selector.register(connection, selectors.EVENT_READ)
+            connection.sendall(request)
         while time.perf_counter() < deadline:
-            for ready, _ in selector.select(SECONDS):
-                data = ready.fileobj.recv(4096)
-                assert not data.startswith(b"HTTP") or data[9:12] == status, data
-                # A body may come apart from its head, and in chunks.
-                if (b"\n" + data).endswith((b"}", b"\n0\r\n\r\n") if status == b"200" else b"\r\n\r\n"):
+            for ready, _ in selector.select(ROUND_SECONDS):
+                connection = ready.fileobj
+                data = connection.recv(_RECEIVE_BYTES)
+                if data.startswith(b"HTTP"):
+                    assert data.startswith(status_line), data
+                # The newline lets a last chunk that arrives alone match its ending.
+                if (b"\n" + data).endswith(endings):
                     answers += 1
-                    ready.fileobj.sendall(request)
+                    connection.sendall(request)
     return answers
 
 
-if __name__ == "__main__":
+def main() -> None:
+    polls = 0
+    empty_views = 0
     with installed() as server:
         server.web()
-        key, tag = server.env["HOLACACHE_KEY"], server.agent.get("policy").headers["ETag"]
-        headers = f"Authorization: Bearer {key}\r\nIf-None-Match: {tag}"
-        requests = {b"304": f"GET /api/v1/policy HTTP/1.1\r\n{headers}", b"200": "GET /healthz HTTP/1.1"}
-        rounds = [
-            [
-                answered(server.port, f"{head}\r\nHost: localhost\r\n\r\n".encode(), status)
-                for status, head in requests.items()
-            ]
-            for _ in range(ROUNDS)
-        ]
-    poll, empty = (sum(counts) / ROUNDS / SECONDS for counts in zip(*rounds, strict=True))
-    report(
-        f"Poll over an empty view, {DATABASE}",
-        poll / empty,
-        f"{poll:,.0f} against {empty:,.0f} requests/s.",
-        at_least=0.35,
-    )
+        key = server.env["HOLACACHE_KEY"]
+        etag = server.agent.get("policy").headers["ETag"]
+        poll_request = get_request("/api/v1/policy", f"Authorization: Bearer {key}", f"If-None-Match: {etag}")
+        empty_request = get_request("/healthz")
+        # The two take turns, so that both meet the same noise.
+        for _ in range(ROUNDS):
+            polls += count_answers(server.port, poll_request, status=304)
+            empty_views += count_answers(server.port, empty_request, status=200)
+    poll_rate = polls / ROUNDS / ROUND_SECONDS
+    empty_rate = empty_views / ROUNDS / ROUND_SECONDS
+    detail = f"{poll_rate:,.0f} against {empty_rate:,.0f} requests/s."
+    report(f"Poll over an empty view, {DATABASE}", poll_rate / empty_rate, detail, at_least=TARGET)
+
+
+if __name__ == "__main__":
+    main()
     finish()

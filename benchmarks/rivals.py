@@ -4,6 +4,7 @@ Each comes from PyPI into an environment of its own under the folder that is giv
 """
 
 import os
+import signal
 import subprocess
 import sys
 import tempfile
@@ -19,9 +20,15 @@ from benchmarks.harness import finish, installed, report
 from benchmarks.spans import PROTOBUF, SPANS_IN_AN_EXPORT, exports
 from tests.installation import descendants, eventually, free_port
 
+# The size and target of docs/performance.md.
 EXPORTS = 8
+TARGET = 10
+# Choices: how long a rival may take to start, to answer a request, and to show the spans.
+_START_SECONDS = 300
+_REQUEST_SECONDS = 600
+_QUERYABLE_SECONDS = 900
 # With the versions that uv would choose of these two, Phoenix does not start.
-_NEEDS = {"arize-phoenix": ["opentelemetry-instrumentation>=0.50b0", "opentelemetry-sdk<1.44"]}
+_EXTRA_REQUIREMENTS = {"arize-phoenix": ["opentelemetry-instrumentation>=0.50b0", "opentelemetry-sdk<1.44"]}
 # Neither may call home.
 QUIET = {
     "MLFLOW_DISABLE_TELEMETRY": "true",
@@ -32,35 +39,49 @@ QUIET = {
 
 def rate(client: httpx2.Client, queryable: Callable[[], int]) -> float:
     """Spans a second, after one export to warm up. Every span is a trace of its own."""
-    bodies, seconds, sent = list(islice(exports(with_prompts=True), EXPORTS + 1)), 0.0, 0
-    for some in (bodies[:1], bodies[1:]):
-        start, sent = time.perf_counter(), sent + len(some) * SPANS_IN_AN_EXPORT
-        for body in some:
+
+    def send_and_wait(bodies: list[bytes], spans_in_all: int) -> None:
+        for body in bodies:
             client.post("/v1/traces", content=body, headers={"Content-Type": PROTOBUF}).raise_for_status()
-        eventually(lambda sent=sent: queryable() >= sent, 900)
-        seconds = time.perf_counter() - start
-    return EXPORTS * SPANS_IN_AN_EXPORT / seconds
+        eventually(lambda: queryable() >= spans_in_all, _QUERYABLE_SECONDS)
+
+    warm_up, *timed_bodies = islice(exports(with_prompts=True), EXPORTS + 1)
+    send_and_wait([warm_up], spans_in_all=SPANS_IN_AN_EXPORT)
+    timed_spans = EXPORTS * SPANS_IN_AN_EXPORT
+    start = time.perf_counter()
+    send_and_wait(timed_bodies, spans_in_all=SPANS_IN_AN_EXPORT + timed_spans)
+    return timed_spans / (time.perf_counter() - start)
+
+
+def install(folder: Path, package: str) -> Path:
+    """Install a package in a virtual environment of its own, print its version, and return the environment."""
+    environment = folder.absolute() / package
+    uv = Path(sys.executable).with_name("uv")
+    requirements = [package, *_EXTRA_REQUIREMENTS.get(package, ())]
+    subprocess.run([uv, "venv", "--quiet", "--allow-existing", environment], check=True)
+    subprocess.run([uv, "pip", "install", "--quiet", "--python", environment, *requirements], check=True)
+    description = subprocess.check_output([uv, "pip", "show", "--python", environment, package], text=True)
+    name_and_version = description.splitlines()[:2]
+    print(name_and_version)
+    return environment
 
 
 @contextmanager
 def rival(folder: Path, package: str, command: str, health: str) -> Iterator[httpx2.Client]:
-    environment, uv, port = folder.absolute() / package, Path(sys.executable).with_name("uv"), free_port()
-    subprocess.run([uv, "venv", "--quiet", "--allow-existing", environment], check=True)
-    subprocess.run(
-        [uv, "pip", "install", "--quiet", "--python", environment, package, *_NEEDS.get(package, ())], check=True
-    )
-    print(subprocess.check_output([uv, "pip", "show", "--python", environment, package], text=True).splitlines()[:2])
+    """Install and start a rival's server, and yield a client of it once its `health` path answers."""
+    environment = install(folder, package)
+    port = free_port()
     with (
         tempfile.TemporaryDirectory() as home,
-        httpx2.Client(base_url=f"http://127.0.0.1:{port}", timeout=600) as client,
+        httpx2.Client(base_url=f"http://127.0.0.1:{port}", timeout=_REQUEST_SECONDS) as client,
     ):
-        places = {
+        phoenix_settings = {
             "PHOENIX_WORKING_DIR": home,
             "PHOENIX_HOST": "127.0.0.1",
             "PHOENIX_PORT": str(port),
             "PHOENIX_GRPC_PORT": str(free_port()),
         }
-        variables = os.environ | QUIET | places | {"PATH": f"{environment}/bin:{os.defpath}"}
+        variables = os.environ | QUIET | phoenix_settings | {"PATH": f"{environment}/bin:{os.defpath}"}
         silent = {"stdout": subprocess.DEVNULL, "stderr": subprocess.DEVNULL}
         with subprocess.Popen(command.format(port=port).split(), cwd=home, env=variables, **silent) as server:
 
@@ -71,15 +92,15 @@ def rival(folder: Path, package: str, command: str, health: str) -> Iterator[htt
                 return False
 
             try:
-                eventually(is_up, 300)
+                eventually(is_up, _START_SECONDS)
                 yield client
             finally:
                 for pid in (*descendants(server.pid), server.pid):
                     with suppress(ProcessLookupError):
-                        os.kill(pid, 9)
+                        os.kill(pid, signal.SIGKILL)
 
 
-def of_mlflow(folder: Path) -> float:
+def mlflow_rate(folder: Path) -> float:
     with rival(folder, "mlflow", "mlflow server --port {port}", "/health") as client:
         client.headers["x-mlflow-experiment-id"] = "0"
         query = {
@@ -90,18 +111,14 @@ def of_mlflow(folder: Path) -> float:
         }
 
         def spans() -> int:
-            points = (
-                client.post("/api/3.0/mlflow/traces/metrics", json=query)
-                .raise_for_status()
-                .json()
-                .get("data_points", [])
-            )
+            response = client.post("/api/3.0/mlflow/traces/metrics", json=query).raise_for_status()
+            points = response.json().get("data_points", [])
             return sum(point["values"]["COUNT"] for point in points)
 
         return rate(client, spans)
 
 
-def of_phoenix(folder: Path) -> float:
+def phoenix_rate(folder: Path) -> float:
     with rival(folder, "arize-phoenix", "phoenix serve", "/healthz") as client:
 
         def spans() -> int:
@@ -113,25 +130,27 @@ def of_phoenix(folder: Path) -> float:
         return rate(client, spans)
 
 
-def of_holacache() -> float:
+def holacache_rate() -> float:
     with installed() as server:
         server.serve()
 
         def calls() -> int:
             summary = server.owner.get("summary").json()
-            return 0 if summary["pending"] else summary["calls"]
+            if summary["pending"]:
+                return 0
+            return summary["calls"]
 
         return rate(server.client(server.env["HOLACACHE_KEY"], server.url), calls)
 
 
 if __name__ == "__main__":
-    ours = of_holacache()
-    for name, measure in (("MLflow", of_mlflow), ("Phoenix", of_phoenix)):
+    ours = holacache_rate()
+    for name, measure in (("MLflow", mlflow_rate), ("Phoenix", phoenix_rate)):
         theirs = measure(Path(sys.argv[1]))
         report(
             f"Spans until queryable, over {name}",
             ours / theirs,
             f"{ours:,.0f} against {theirs:,.0f} spans/s.",
-            at_least=10,
+            at_least=TARGET,
         )
     finish()

@@ -21,54 +21,94 @@ from tests.installation import DATABASE_URL, Installation, descendants, eventual
 
 LARGE = int(os.environ.get("HOLACACHE_BENCH_EVENTS", 10_000_000))
 SMALL = LARGE // 10
-START = datetime.now(UTC) - timedelta(days=30)
-_HOURS = 3600 * 3
+PERIOD = timedelta(days=30)
+START = datetime.now(UTC) - PERIOD
+
+# The targets of docs/performance.md. Each is the most that is allowed.
+SLOWDOWN_TARGET = 1.5
+OVERVIEW_SECONDS_TARGET = 0.5
+MEMORY_GROWTH_TARGET = 1.2
+EMBEDDED_MEGABYTES_TARGET = 400
+BYTES_AN_EVENT_TARGET = 450
+REPLAY_TARGET = 10
+
+# Choices of how much to measure, and how long to wait.
+_REQUEST_ROUNDS = 21
+_JOB_ROUNDS = 3
+_JOB_EVENTS = 40_000
+_FETCH_ROWS = 2000
+_MEMORY_SAMPLE_SECONDS = 2
+_REPLAY_POLL_SECONDS = 0.5
+_REPLAY_TIMEOUT_SECONDS = 3 * 3600
+
 _seeds = count(1)
 
 
 def fill(server: Installation, events: int) -> float:
-    """Spread over the 30 days. Returns the seconds that the server took."""
+    """Send events, at a pace at which SMALL of them span the period. Returns the seconds that the server took."""
+    seed = next(_seeds)
     # No two events share a time, which PostgreSQL's index would store only once.
-    start = START + timedelta(microseconds=(seed := next(_seeds)))
-    sender, made = Sender(server), fleet(start=start, pause=30 * 86400 / SMALL, seed=seed)
-    return sum(sender.events(list(islice(made, BATCH))) for _ in range(events // BATCH))
+    start = START + timedelta(microseconds=seed)
+    generated = fleet(start=start, pause=PERIOD.total_seconds() / SMALL, seed=seed)
+    sender = Sender(server)
+    seconds = 0.0
+    for _ in range(events // BATCH):
+        seconds += sender.events(list(islice(generated, BATCH)))
+    return seconds
 
 
 def wait_until_none(server: Installation, rows: str) -> None:
+    """Wait until there are no `rows`: a table and its WHERE clause."""
     with database_of(server) as database:
         while database.execute(f"SELECT 1 FROM {rows} LIMIT 1").fetchall():
             time.sleep(1)
 
 
+def wait_for_job(server: Installation) -> None:
+    wait_until_none(server, "diagnostics_stream WHERE has_work")
+
+
+def megabytes_of(process: Popen[bytes]) -> float:
+    """The proportional set size of a process and all below it, which counts shared pages once."""
+    kilobytes = 0
+    for pid in (process.pid, *descendants(process.pid)):
+        text = Path(f"/proc/{pid}/smaps_rollup").read_text()
+        kilobytes += int(re.search(r"Pss: +(\d+)", text)[1])
+    return kilobytes / 1024
+
+
 @contextmanager
 def memory_of(process: Popen[bytes]) -> Iterator[list[float]]:
-    """Samples of the megabytes of a process and all below it, with shared pages counted once."""
+    """Yields a list that fills with samples of `megabytes_of` until the block ends. It gets at least one."""
     samples: list[float] = []
-    stop = threading.Event()
+    finished = threading.Event()
 
     def sample() -> None:
-        while not samples or not stop.wait(2):
+        while not samples or not finished.wait(_MEMORY_SAMPLE_SECONDS):
+            # A process may end while it is being read.
             with suppress(OSError, TypeError):
-                texts = [
-                    Path(f"/proc/{pid}/smaps_rollup").read_text() for pid in (process.pid, *descendants(process.pid))
-                ]
-                samples.append(sum(int(re.search(r"Pss: +(\d+)", text)[1]) for text in texts) / 1024)
+                samples.append(megabytes_of(process))
 
-    (sampler := threading.Thread(target=sample)).start()
+    sampler = threading.Thread(target=sample)
+    sampler.start()
     try:
         yield samples
     finally:
-        stop.set()
+        finished.set()
         sampler.join()
 
 
 def report_memory(what: str, samples: list[float]) -> None:
-    early, peak = max(samples[: len(samples) // 4 + 1]), max(samples)
+    first_quarter = samples[: len(samples) // 4 + 1]
+    peak = max(samples)
     report(
-        f"Peak memory over that of the first quarter, {what}, {DATABASE}", peak / early, f"{peak:.0f} MB.", at_most=1.2
+        f"Peak memory over that of the first quarter, {what}, {DATABASE}",
+        peak / max(first_quarter),
+        f"{peak:.0f} MB.",
+        at_most=MEMORY_GROWTH_TARGET,
     )
     if not DATABASE_URL:
-        report(f"Megabytes in all, {what}", peak, "", at_most=400)
+        report(f"Megabytes in all, {what}", peak, "", at_most=EMBEDDED_MEGABYTES_TARGET)
 
 
 def report_disk(server: Installation) -> None:
@@ -76,79 +116,150 @@ def report_disk(server: Installation) -> None:
         if DATABASE_URL:
             sizes = database.execute("SELECT relname, pg_table_size(oid) FROM pg_class").fetchall()
         else:
-            # Its own pgsize overflows at 2 GB.
+            # dbstat's own pgsize overflows at 2 GB.
             bytes_of = "pageno * (SELECT page_size FROM pragma_page_size)"
             sizes = database.execute(f"SELECT name, {bytes_of} FROM dbstat WHERE aggregate = TRUE").fetchall()
-    parts = {name: size / LARGE for name, size in sizes if re.match(r"event_|diagnostics_(event|receipt)", name)}
-    detail = ", ".join(f"{name} {size:.0f}" for name, size in sorted(parts.items()))
-    report(f"Bytes an event, {DATABASE}", sum(parts.values()), detail, at_most=450)
+    is_event_table_or_index = re.compile(r"event_|diagnostics_(event|receipt)").match
+    bytes_an_event = {name: size / LARGE for name, size in sizes if is_event_table_or_index(name)}
+    detail = ", ".join(f"{name} {size:.0f}" for name, size in sorted(bytes_an_event.items()))
+    report(f"Bytes an event, {DATABASE}", sum(bytes_an_event.values()), detail, at_most=BYTES_AN_EVENT_TARGET)
 
 
 def signed_in(server: Installation) -> httpx2.Client:
-    # A zone whose midnight is half a day from UTC's has the most hours to sum.
+    """A browser that has created the owner, and so is signed in."""
     browser = server.enter_context(httpx2.Client(base_url=server.url, trust_env=False, timeout=60))
+    # A zone whose midnight is half a day from UTC's has the most hours to sum.
     browser.cookies["holacache_zone"] = "Pacific/Auckland"
-    token = re.search(r'name="csrfmiddlewaretoken" value="(\w+)"', browser.get(server.set_up_link()).text)[1]
+    page = browser.get(server.set_up_link()).text
+    token = re.search(r'name="csrfmiddlewaretoken" value="(\w+)"', page)[1]
     fields = {"csrfmiddlewaretoken": token, "email": "owner@example.com", "password": "a long benchmark password"}
     assert browser.post(server.set_up_link(), data=fields).status_code == 302
     return browser
 
 
-def compare_times(what: str, requests: list[Callable[[], httpx2.Response]]) -> float:
-    """The two take turns, so that both meet the same noise."""
-    times = [[request().raise_for_status().elapsed.total_seconds() for request in requests] for _ in range(21)]
-    small, large = map(statistics.median, zip(*times, strict=True))
-    report(
-        f"{what} at {LARGE:,} over {SMALL:,}, {DATABASE}", large / small, f"{large:.3f} and {small:.3f} s.", at_most=1.5
-    )
+def seconds_of(request: Callable[[], httpx2.Response]) -> float:
+    return request().raise_for_status().elapsed.total_seconds()
+
+
+def compare_times(what: str, on_small: Callable[[], httpx2.Response], on_large: Callable[[], httpx2.Response]) -> float:
+    """Report how much slower a request is on the large server. Returns its median seconds there."""
+    small_times = []
+    large_times = []
+    # The two take turns, so that both meet the same noise.
+    for _ in range(_REQUEST_ROUNDS):
+        small_times.append(seconds_of(on_small))
+        large_times.append(seconds_of(on_large))
+    small = statistics.median(small_times)
+    large = statistics.median(large_times)
+    detail = f"{large:.3f} and {small:.3f} s."
+    report(f"{what} at {LARGE:,} over {SMALL:,}, {DATABASE}", large / small, detail, at_most=SLOWDOWN_TARGET)
     return large
 
 
-def compare_reports(*servers: Installation) -> None:
+def compare_reports(small: Installation, large: Installation) -> None:
     query = {"from": (START + timedelta(days=1)).date().isoformat()}
-    compare_times("30-day summary", [lambda each=each: each.owner.get("summary", params=query) for each in servers])
-    page = compare_times("Overview", [lambda each=each: each.get("/t/acme/") for each in map(signed_in, servers)])
-    report(f"Seconds for the overview, {DATABASE}", page, "", at_most=0.5)
+    compare_times(
+        "30-day summary",
+        on_small=lambda: small.owner.get("summary", params=query),
+        on_large=lambda: large.owner.get("summary", params=query),
+    )
+    small_browser = signed_in(small)
+    large_browser = signed_in(large)
+    overview_seconds = compare_times(
+        "Overview",
+        on_small=lambda: small_browser.get("/t/acme/"),
+        on_large=lambda: large_browser.get("/t/acme/"),
+    )
+    report(f"Seconds for the overview, {DATABASE}", overview_seconds, "", at_most=OVERVIEW_SECONDS_TARGET)
 
 
-def compare_jobs(*servers: Installation) -> None:
-    rates: dict[Installation, list[float]] = {server: [] for server in servers}
-    for server in servers * 3:
-        web = server.web()
-        fill(server, min(SMALL, 40_000))
-        worker = server.start("worker", "--beat")
-        with database_of(server) as database:
-            rates[server].append(job_rate(database))
-        stop(web, worker)
-    small, large = map(statistics.median, rates.values())
-    detail = f"{large:,.0f} and {small:,.0f} events/s."
-    report(f"Rollup's cost an event at {LARGE:,} over {SMALL:,}, {DATABASE}", small / large, detail, at_most=1.5)
+def rate_of_new_job(server: Installation) -> float:
+    """Add events while no worker runs, then start one. Returns the events that it does in a second."""
+    web = server.web()
+    fill(server, min(SMALL, _JOB_EVENTS))
+    worker = server.start("worker", "--beat")
+    with database_of(server) as database:
+        rate = job_rate(database)
+    stop(web, worker)
+    return rate
+
+
+def compare_jobs(small: Installation, large: Installation) -> None:
+    small_rates = []
+    large_rates = []
+    for _ in range(_JOB_ROUNDS):
+        small_rates.append(rate_of_new_job(small))
+        large_rates.append(rate_of_new_job(large))
+    small_rate = statistics.median(small_rates)
+    large_rate = statistics.median(large_rates)
+    report(
+        f"Rollup's cost an event at {LARGE:,} over {SMALL:,}, {DATABASE}",
+        small_rate / large_rate,
+        f"{large_rate:,.0f} and {small_rate:,.0f} events/s.",
+        at_most=SLOWDOWN_TARGET,
+    )
+
+
+def time_reading_events(server: Installation) -> float:
+    with database_of(server) as database:
+        start = time.perf_counter()
+        # A named cursor keeps PostgreSQL from sending every row at once.
+        cursor = database.cursor("rows", withhold=True) if DATABASE_URL else database.cursor()
+        cursor.execute("SELECT * FROM diagnostics_event WHERE workspace_id = 1 ORDER BY time")
+        while cursor.fetchmany(_FETCH_ROWS):
+            pass
+        seconds = time.perf_counter() - start
+        cursor.close()
+    return seconds
+
+
+def time_replay(server: Installation) -> float:
+    start = time.perf_counter()
+    queued = server.owner.post("replays", json={"settings": {"ttl_seconds": 3600}}).json()
+
+    def is_replayed() -> bool:
+        time.sleep(_REPLAY_POLL_SECONDS)
+        return bool(server.owner.get(f"replays/{queued['id']}").json()["replayed"])
+
+    eventually(is_replayed, _REPLAY_TIMEOUT_SECONDS)
+    return time.perf_counter() - start
 
 
 def measure_replay(server: Installation, process: Popen[bytes]) -> None:
     server.owner.post("consents", json={"provider": "anthropic", "max_retention_seconds": 3600})
-    with database_of(server) as database:
-        start = time.perf_counter()
-        rows = database.cursor("rows", withhold=True) if DATABASE_URL else database.cursor()
-        rows.execute("SELECT * FROM diagnostics_event WHERE workspace_id = 1 ORDER BY time")
-        while rows.fetchmany(2000):
-            pass
-        reading = time.perf_counter() - start
-        rows.close()
+    reading_seconds = time_reading_events(server)
     with memory_of(process) as samples:
-        start, queued = (
-            time.perf_counter(),
-            server.owner.post("replays", json={"settings": {"ttl_seconds": 3600}}).json(),
-        )
-        eventually(lambda: time.sleep(0.5) or server.owner.get(f"replays/{queued['id']}").json()["replayed"], _HOURS)
-        replay = time.perf_counter() - start
-    report(
-        f"Replay over reading them, {DATABASE}",
-        replay / reading,
-        f"{replay:.1f} and {reading:.1f} s.",
-        at_most=10,
-    )
+        replay_seconds = time_replay(server)
+    detail = f"{replay_seconds:.1f} and {reading_seconds:.1f} s."
+    report(f"Replay over reading them, {DATABASE}", replay_seconds / reading_seconds, detail, at_most=REPLAY_TARGET)
     report_memory("replay", samples)
+
+
+def measure_ingest(server: Installation, process: Popen[bytes]) -> None:
+    with memory_of(process) as samples:
+        for _ in range(LARGE // SMALL):
+            seconds = fill(server, SMALL)
+            print(f"{SMALL:,} more, at {SMALL / seconds:,.0f} a second beside the job.", flush=True)
+            wait_for_job(server)
+    report_memory("ingest", samples)
+
+
+def measure_export(server: Installation, process: Popen[bytes]) -> None:
+    with memory_of(process) as samples, server.owner.stream("GET", "export") as export:
+        export.raise_for_status()
+        size = sum(len(chunk) for chunk in export.iter_bytes())
+        assert size > LARGE
+    report_memory("export", samples)
+
+
+def measure_purge(server: Installation, process: Popen[bytes]) -> None:
+    with database_of(server) as database:
+        # A retention that has ended for today's events too.
+        database.execute("UPDATE tenants_tenant SET raw_event_days = -1")
+        database.commit()
+    with memory_of(process) as samples:
+        wait_until_none(server, "diagnostics_event WHERE workspace_id = 1")
+    report_memory("purge", samples)
 
 
 def stop(*processes: Popen[bytes]) -> None:
@@ -159,35 +270,25 @@ def stop(*processes: Popen[bytes]) -> None:
 
 def main() -> None:
     with installed() as small, installed() as large:
-        process = small.serve()
+        small_process = small.serve()
         fill(small, SMALL)
-        wait_until_none(small, "diagnostics_stream WHERE has_work")
-        stop(process)
+        wait_for_job(small)
+        stop(small_process)
 
-        process = large.serve()
-        with memory_of(process) as samples:
-            for _ in range(LARGE // SMALL):
-                print(f"{SMALL:,} more, at {SMALL / fill(large, SMALL):,.0f} a second beside the job.", flush=True)
-                wait_until_none(large, "diagnostics_stream WHERE has_work")
-        report_memory("ingest", samples)
-        stop(process)
+        large_process = large.serve()
+        measure_ingest(large, large_process)
+        stop(large_process)
         report_disk(large)
         compare_jobs(small, large)
-        other, process = small.serve(), large.serve()
-        compare_reports(small, large)
-        measure_replay(small, other)
-        stop(other)
 
-        with memory_of(process) as samples, large.owner.stream("GET", "export") as export:
-            assert sum(map(len, export.raise_for_status().iter_bytes())) > LARGE
-        report_memory("export", samples)
-        with database_of(large) as database:
-            # A retention that has ended for today's events too.
-            database.execute("UPDATE tenants_tenant SET raw_event_days = -1")
-            database.commit()
-        with memory_of(process) as samples:
-            wait_until_none(large, "diagnostics_event WHERE workspace_id = 1")
-        report_memory("purge", samples)
+        small_process = small.serve()
+        large_process = large.serve()
+        compare_reports(small, large)
+        measure_replay(small, small_process)
+        stop(small_process)
+
+        measure_export(large, large_process)
+        measure_purge(large, large_process)
 
 
 if __name__ == "__main__":
