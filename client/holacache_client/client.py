@@ -1,3 +1,5 @@
+"""The class that agents use."""
+
 import os
 import time
 from collections.abc import Iterable, Mapping
@@ -27,6 +29,9 @@ from holacache_client.state.runs import RunSummary, summarise
 Client = TypeVar("Client")
 FilePath = str | os.PathLike[str]
 
+# A choice: how much longer `run_summary` waits for a locked state file, once the server has used up its time.
+_LOCK_GRACE_SECONDS = 1
+
 
 class Outbox(NamedTuple):
     """Events that wait to be sent, and those that were dropped because it was full or the server refused them."""
@@ -55,7 +60,8 @@ class Holacache:
     ) -> None:
         self._config = load_cache_config(config, agent=_name(agent))
         self._scopes = Scopes()
-        url, key = (url or os.environ.get("HOLACACHE_URL", "")), (key or os.environ.get("HOLACACHE_KEY", ""))
+        url = url or os.environ.get("HOLACACHE_URL", "")
+        key = key or os.environ.get("HOLACACHE_KEY", "")
         self._runtime = Runtime(url.strip(), key.strip(), state_dir, as_label(_name(agent)), threads, outbox_limit)
 
     def wrap(
@@ -120,11 +126,17 @@ class Holacache:
         """Record how a plan's call went. `reply` is the provider's parsed JSON, or a list of its stream's events."""
         is_stream = isinstance(reply, Iterable) and not isinstance(reply, Mapping) and not hasattr(reply, "model_dump")
         with self._runtime.notices.contained("read a reply"):
-            for data in reply if is_stream else filter(None, [reply]):
-                plan.take(as_object(data))
-        if status not in ("ok", "failed", "cancelled"):
-            status = plan.reply.status_at_end() if is_stream or reply is None else plan.reply.status or "ok"
-        plan.finish(status)
+            if is_stream:
+                for event in reply:
+                    plan.take(as_object(event))
+            elif reply:
+                plan.take(as_object(reply))
+        if status in ("ok", "failed", "cancelled"):
+            plan.finish(status)
+        elif is_stream or reply is None:
+            plan.finish(plan.reply.status_at_end())
+        else:
+            plan.finish(plan.reply.status or "ok")
 
     def litellm_callback(self, *, seat: str | None = None) -> Any:
         """For `litellm.callbacks`. It reports calls, and changes none."""
@@ -135,13 +147,14 @@ class Holacache:
 
     def run_summary(self, run: object, *, timeout: float = 2) -> RunSummary:
         """Waits for at most `timeout` seconds to get the money from the server."""
-        deadline, label = time.monotonic() + timeout, as_label(str(run), ID_LENGTH) or ""
+        deadline = time.monotonic() + timeout
+        label = as_label(str(run), ID_LENGTH) or ""
         # With events still on their way, the server's money would be that of a part of the run.
         served = self._runtime.served_run(label, deadline) if self.flush(timeout) else {}
         while True:
             with suppress(Unavailable):
                 return summarise(str(run), self._runtime.call_log.calls_of(label), served)
-            if time.monotonic() > deadline + 1:
+            if time.monotonic() > deadline + _LOCK_GRACE_SECONDS:
                 raise TimeoutError("Another process keeps prompt-cache.sqlite3 locked.")
 
     def outbox(self) -> Outbox:
@@ -186,8 +199,12 @@ class Holacache:
 
 def _name(value: object) -> str | None:
     """Ids are often numbers or UUIDs. An empty one names nobody."""
-    return None if value is None else str(value).encode(errors="backslashreplace").decode() or None
+    if value is None:
+        return None
+    # A lone surrogate could be neither hashed nor sent.
+    return str(value).encode(errors="backslashreplace").decode() or None
 
 
 def _named(**values: object) -> dict[str, str]:
-    return {field: name for field, value in values.items() if (name := _name(value))}
+    names = {field: _name(value) for field, value in values.items()}
+    return {field: name for field, name in names.items() if name}

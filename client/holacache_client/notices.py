@@ -18,6 +18,7 @@ class Notices:
         self._given: set[str] = set()
 
     def once(self, kind: str, message: str) -> None:
+        """Warn, unless a warning of this kind has been given."""
         if kind not in self._given:
             self._given.add(kind)
             logger.warning("holacache: %s", message)
@@ -28,7 +29,7 @@ class Notices:
 
     @contextmanager
     def contained(self, doing: str) -> Iterator[None]:
-        """Keep a fault of ours from reaching the caller. Its message is left out, since it may quote a prompt."""
+        """Keep an error of ours from reaching the caller. Its message is left out, since it may quote a prompt."""
         try:
             yield
         except Exception as error:

@@ -49,17 +49,22 @@ def decide(
         prefix_tokens=prefix_tokens,
     )
     decision = answer()
-    if layer := config.local_layer(seat, mode_is_unset=decision.sources["mode"] == DEFAULT_SOURCE):
+    mode_is_unset = decision.sources["mode"] == DEFAULT_SOURCE
+    if layer := config.local_layer(seat, mode_is_unset=mode_is_unset):
         decision = answer(local=[layer])
     if is_leased:
         return decision
+    if bundle is None:
+        # Nothing is known of consent, so only the local guard for ambient agents can stop the provider from caching.
+        suppress_caching = decision.ambient and decision.paid_write
+        explanation = "No policy has been fetched."
+    else:
+        suppress_caching = decision.suppress_caching
+        explanation = "The server has not confirmed the policy within its lease."
     return replace(
         decision,
         emit_markers=False,
-        # With no bundle, nothing is known of consent, and only the local ambient guard can speak.
-        suppress_caching=decision.suppress_caching if bundle else decision.ambient and decision.paid_write,
+        suppress_caching=suppress_caching,
         bypass_reason="policy_unavailable",
-        explanation="The server has not confirmed the policy within its lease."
-        if bundle
-        else "No policy has been fetched.",
+        explanation=explanation,
     )

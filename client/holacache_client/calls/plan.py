@@ -13,7 +13,7 @@ from holacache_client.calls.invalidation import note_usage, reason_for, snapshot
 from holacache_client.calls.replies import Reply
 from holacache_client.notices import Notices
 from holacache_client.planning.dialects import Api
-from holacache_client.planning.keys import Hasher, Scope
+from holacache_client.planning.keys import HASH_BYTES, Hasher, Scope
 from holacache_client.planning.planner import Hints, PlannedRequest, plan_request, without_caching
 from holacache_client.planning.prompt import Json, Position
 from holacache_client.rules.bundle import Bundle
@@ -50,27 +50,29 @@ class Plan:
         call_log: CallLog,
         notices: Notices,
     ) -> None:
-        self._subject, self._ledger, self._notices = subject, call_log, notices
-        self._time, self._started = time.time(), time.monotonic()
+        self._subject = subject
+        self._call_log = call_log
+        self._notices = notices
+        self._time = time.time()
+        self._started = time.monotonic()
+        # A list, because `pop` lets exactly one of several threads report the call.
         self._unreported = [True]
         self._decision: Decision | None = None
         self._bundle: Bundle | None = None
         self._previous: CallSnapshot | None = None
-        self._resent = False
-        # Not keyed by the workspace, so that a change of workspace shows.
-        scope = subject.scope
-        chain = (subject.target.agent, subject.target.seat, scope.session, None if scope.session else scope.principal)
-        self._chain = hashlib.sha256(ascii(chain).encode()).hexdigest()[:32]
+        self._was_resent = False
+        self._session_hash = _session_hash(subject)
         self.reply = Reply(subject.api)
+
         failure = PlannedRequest(
             request=request, bypass_reason="policy_unavailable", explanation="holacache itself failed."
         )
         self._planned = failure
         with notices.contained("plan a request"):
             self._decision, self._bundle = decide()
-            previous = self._previous = call_log.previous(self._chain)
-            hints = Hints(previous.written and Position(*previous.written), previous.sensitive) if previous else None
-            self._planned = plan_request(subject.api, request, self._decision, self._bundle, scope, hints)
+            self._previous = call_log.previous(self._session_hash)
+            hints = _hints_from(self._previous)
+            self._planned = plan_request(subject.api, request, self._decision, self._bundle, subject.scope, hints)
             if self._planned.bypass_reason:
                 notices.bypass(self._planned.bypass_reason, self._planned.explanation)
         if self._planned is failure and self._decision and self._decision.suppress_caching:
@@ -107,7 +109,7 @@ class Plan:
         return self._planned.segments
 
     def __repr__(self) -> str:
-        return f"<Plan {self._subject.target.provider}/{self._subject.target.model}: {self.bypass_reason or 'cached'}>"
+        return f"<Plan {self.provider}/{self._subject.target.model}: {self.bypass_reason or 'cached'}>"
 
     def __del__(self) -> None:
         # A stream that was dropped without being closed.
@@ -118,75 +120,101 @@ class Plan:
         """Whether a tag of ours may have changed the conversation's start. If so, the session remembers it."""
         previous = self._previous
         # With no previous call here, another machine may have made it.
-        self._resent = previous is None or previous.retagged or previous.reuse_key != self.reuse_key
-        return self._resent
+        self._was_resent = previous is None or previous.retagged or previous.reuse_key != self.reuse_key
+        return self._was_resent
 
     def take(self, data: Json) -> None:
+        """Read the provider's reply, or one event of its stream."""
         with self._notices.contained("read a reply"):
             self.reply.take(data)
 
     def fail(self, error: BaseException) -> None:
-        # Cancellation, Ctrl-C and a closed generator are the exceptions that are no `Exception`.
-        self.finish("failed" if isinstance(error, Exception) else "cancelled")
+        if isinstance(error, Exception):
+            self.finish("failed")
+        else:
+            # A cancelled task, Ctrl-C or a closed generator.
+            self.finish("cancelled")
 
     def disown(self) -> None:
         """In a child process: the call is the parent's to report."""
         self._unreported.clear()
 
     def finish(self, status: Status) -> None:
-        """Only the first ending counts."""
+        """Record the call. Only the first ending counts."""
         try:
             self._unreported.pop()
         except IndexError:
             return
         with self._notices.contained("record a call"):
-            event, snapshot, reason = self._event(status), None, None
+            event = self._event(status)
+            snapshot = reason = None
             with self._notices.contained("compare a call with the one before"):
                 snapshot, reason = self._compare(event)
-            # The server may have seen calls of this session that this machine has not.
-            event.invalidation_reason = None if reason == "unexplained" else reason
-            self._ledger.record(Entry(event, reason, self._chain, snapshot))
+            # The server may have seen calls of this session that this machine has not, and so find a reason.
+            if reason != "unexplained":
+                event.invalidation_reason = reason
+            self._call_log.record(Entry(event, reason, self._session_hash, snapshot))
 
     def _event(self, status: Status) -> Event:
-        subject, planned, reply, bundle = self._subject, self._planned, self.reply, self._bundle
-        usage = None
-        with self._notices.contained("read a call's usage"):
-            usage = normalise_usage(subject.api, reply.usage)
-        is_known = subject.api != "openai-chat" or bool(self._decision and self._decision.marker)
-        has_own_id = isinstance(reply.id, str) and (is_known or len(reply.id) >= SHORTEST_UNIQUE_ID)
-        principal = subject.scope.principal
-        event_version = bundle.event_version if bundle else FIRST_EVENT_VERSION
+        subject = self._subject
+        planned = self._planned
+        event_version = self._bundle.event_version if self._bundle else FIRST_EVENT_VERSION
         labels: dict[str, Any] = labels_to_send({**subject.names, **subject.target._asdict()}, event_version)
-        return Event(
-            id=as_label(reply.id if has_own_id else None, ID_LENGTH) or uuid.uuid4().hex,
+        latency_ms = round((time.monotonic() - self._started) * 1000)
+        event = Event(
+            id=self._event_id(),
             time=datetime.fromtimestamp(self._time, UTC),
             **labels,
             run=as_label(subject.scope.run, ID_LENGTH),
             session=as_label(subject.scope.session, ID_LENGTH),
             status=status,
-            provider_request_id=as_label(reply.request_id, ID_LENGTH),
-            service_tier=as_label(reply.service_tier),
+            provider_request_id=as_label(self.reply.request_id, ID_LENGTH),
+            service_tier=as_label(self.reply.service_tier),
             requested=planned.requested,
             ttl_seconds=planned.ttl_seconds,
             prefix_tokens=planned.prefix_tokens,
-            latency_ms=min(round((time.monotonic() - self._started) * 1000), COUNT_LIMIT - 1),
-            policy_revision=bundle.revision if bundle else None,
+            latency_ms=min(latency_ms, COUNT_LIMIT - 1),
             bypass_reason=planned.bypass_reason,
-            principal=Hasher(bundle.hashing_key).digest({"principal": principal}) if bundle and principal else None,
             reuse_key=planned.reuse_key,
             segments=planned.segments or None,
-            usage=None if usage == Usage() else usage,
+            usage=self._usage(),
         )
+        if self._bundle:
+            event.policy_revision = self._bundle.revision
+        if self._bundle and subject.scope.principal:
+            event.principal = Hasher(self._bundle.hashing_key).digest({"principal": subject.scope.principal})
+        return event
+
+    def _event_id(self) -> str:
+        """The reply's own id, so that another report of the same call merges with this one. Else a random one."""
+        reply_id = self.reply.id
+        if not isinstance(reply_id, str):
+            return uuid.uuid4().hex
+        is_in_catalog = bool(self._decision and self._decision.marker)
+        may_be_a_local_server = self._subject.api == "openai-chat" and not is_in_catalog
+        if may_be_a_local_server and len(reply_id) < SHORTEST_UNIQUE_ID:
+            return uuid.uuid4().hex
+        return as_label(reply_id, ID_LENGTH) or uuid.uuid4().hex
+
+    def _usage(self) -> Usage | None:
+        with self._notices.contained("read a call's usage"):
+            usage = normalise_usage(self._subject.api, self.reply.usage)
+            if usage != Usage():
+                return usage
+        return None
 
     def _compare(self, event: Event) -> tuple[CallSnapshot | None, InvalidationReason | None]:
-        bundle, decision, previous, scope = self._bundle, self._decision, self._previous, self._subject.scope
-        if bundle is None or decision is None:
+        """What to remember for the session's next call, and why this one lost tokens."""
+        bundle = self._bundle
+        previous = self._previous
+        if bundle is None or self._decision is None:
             return None, None
-        # The provider may have stored even a call that did not end well.
+        # The provider may have stored even a call that did not end well, so marked data is remembered.
         if event.status != "ok" and not self._planned.hints.sensitive:
             return None, None
-        call = snapshot_of(self._planned, bundle, decision, scope, self._time)
-        call.retagged = self._resent or bool(previous and (previous.retagged or previous.reuse_key != call.reuse_key))
+        call = snapshot_of(self._planned, bundle, self._decision, self._subject.scope, self._time)
+        tag_has_changed = previous is not None and (previous.retagged or previous.reuse_key != call.reuse_key)
+        call.retagged = self._was_resent or tag_has_changed
         if event.usage is None or event.outcome not in ("hit", "miss"):
             # It cached nothing, so the next call is compared with the last one that did.
             if previous and previous.held_tokens:
@@ -194,6 +222,20 @@ class Plan:
             return call, None
         note_usage(call, previous, event.usage, event.ttl_seconds, bundle.catalog)
         # Calls with no session may be of different conversations, so the previous one says nothing of a loss.
-        if previous is None or scope.session is None:
+        if previous is None or self._subject.scope.session is None:
             return call, None
         return call, reason_for(previous, call, self._planned, bundle.catalog)
+
+
+def _session_hash(subject: Subject) -> str:
+    """The key of the session's snapshot in the call log. It omits the workspace, so that a change of that shows."""
+    scope = subject.scope
+    principal = None if scope.session else scope.principal
+    names = (subject.target.agent, subject.target.seat, scope.session, principal)
+    return hashlib.sha256(ascii(names).encode()).digest()[:HASH_BYTES].hex()
+
+
+def _hints_from(previous: CallSnapshot | None) -> Hints:
+    if previous is None:
+        return Hints()
+    return Hints(previous.written and Position(*previous.written), previous.sensitive)

@@ -3,24 +3,34 @@
 from collections.abc import Iterator
 from contextlib import contextmanager
 from contextvars import ContextVar
+from typing import NamedTuple
 
 Names = dict[str, str]
 
 
+class _OpenScope(NamedTuple):
+    names: Names
+    # Whether it hides the scopes around it.
+    stands_alone: bool
+
+
 class Scopes:
     def __init__(self) -> None:
-        # Each open scope's names, and whether it hides those before it.
-        self._open: ContextVar[tuple[tuple[Names, bool], ...]] = ContextVar("holacache_scopes", default=())
+        self._open: ContextVar[tuple[_OpenScope, ...]] = ContextVar("holacache_scopes", default=())
 
     def current(self) -> Names:
+        """The names of all open scopes. An inner one overrides an outer one."""
         merged: Names = {}
-        for names, stands_alone in self._open.get():
-            merged = names if stands_alone else merged | names
+        for scope in self._open.get():
+            if scope.stands_alone:
+                merged = scope.names
+            else:
+                merged = merged | scope.names
         return merged
 
     @contextmanager
     def within(self, names: Names, stands_alone: bool = False) -> Iterator[None]:
-        scope = (names, stands_alone)
+        scope = _OpenScope(names, stands_alone)
         self._open.set((*self._open.get(), scope))
         try:
             yield

@@ -32,7 +32,10 @@ class Callback(CustomLogger):  # type: ignore[misc]
         event_version: Callable[[], int],
     ) -> None:
         super().__init__()
-        self._names, self._scopes, self._call_log, self._notices = names, scopes, call_log, notices
+        self._names = names
+        self._scopes = scopes
+        self._call_log = call_log
+        self._notices = notices
         self._event_version = event_version
 
     def __deepcopy__(self, memo: object) -> "Callback":
@@ -58,49 +61,88 @@ class Callback(CustomLogger):  # type: ignore[misc]
     def _report(self, call: dict[str, Any], reply: Any, status: Status, start: datetime, end: datetime) -> None:
         with self._notices.contained("record a call of LiteLLM's"):
             logged = call.get("standard_logging_object") or {}
-            # No provider sees a call that LiteLLM's own cache answers, or that its proxy refuses.
-            is_mocked = call.get("original_response") == _MOCKED_REPLY
-            was_sent = call.get("api_call_start_time") and not (logged.get("cache_hit") or is_mocked)
-            if was_sent and str(logged.get("call_type")).endswith(_MODEL_CALLS):
+            if _reached_a_model(call, logged):
                 event = self._event(call, logged, status, start, end)
-                tier = getattr(reply, "service_tier", None) or getattr(
-                    getattr(reply, "usage", None), "service_tier", None
-                )
-                event.service_tier = as_label(tier) if isinstance(tier, str) else None
-                self._call_log.record(Entry(event, None, "", None))
+                event.service_tier = _service_tier(reply)
+                self._call_log.record(Entry(event, reason=None, chain="", snapshot=None))
 
     def _event(
         self, call: dict[str, Any], logged: Mapping[str, Any], status: Status, start: datetime, end: datetime
     ) -> Event:
-        parameters = call.get("litellm_params") or {}
-        # The scope wins over the callback's own names, and a call's metadata over both.
-        names = self._names | call.get("holacache_scope", {})
-        for metadata in (parameters.get("metadata"), parameters.get("litellm_metadata")):
-            given = (metadata or {}).get("holacache")
-            names |= given if isinstance(given, dict) else {}
-
-        def label(name: str, limit: int) -> str | None:
-            return as_label(str(names[name]), limit) if names.get(name) else None
-
-        usage = normalise_usage("litellm", logged["metadata"].get("usage_object") or {}) if status == "ok" else Usage()
-        headers = logged["hidden_params"].get("additional_headers") or {}
-        request_id = next(filter(None, map(headers.get, _REQUEST_IDS)), None)
-        host, reply_id = str(logged.get("custom_llm_provider") or "unknown"), str(logged.get("id"))
-        if status != "ok":
-            # Attempts share the call's id.
-            reply_id = f"{reply_id}-{call['api_call_start_time'].timestamp()}"
+        names = self._names_of(call)
+        host = str(logged.get("custom_llm_provider") or "unknown")
         model = str(call.get("model") or logged["model"]).removeprefix(f"{host}/")
         called = {"provider": provider_id(host), "model": model}
         labels: dict[str, Any] = labels_to_send(names | called, self._event_version())
+        latency_ms = max(round((end - start).total_seconds() * 1000), 0)
         return Event(
-            id=as_label(reply_id, ID_LENGTH) or "" if len(reply_id) >= SHORTEST_UNIQUE_ID else uuid.uuid4().hex,
+            id=_event_id(call, logged, status),
             time=start.astimezone(UTC),
             **labels,
-            run=label("run", ID_LENGTH),
-            session=label("session", ID_LENGTH),
+            run=_as_id(names.get("run")),
+            session=_as_id(names.get("session")),
             status=status,
-            provider_request_id=as_label(request_id, ID_LENGTH),
-            latency_ms=min(max(round((end - start).total_seconds() * 1000), 0), COUNT_LIMIT - 1),
-            # LiteLLM writes zeros for a usage that it did not get.
-            usage=usage if usage.total_input else None,
+            provider_request_id=_request_id(logged),
+            latency_ms=min(latency_ms, COUNT_LIMIT - 1),
+            usage=_usage(logged, status),
         )
+
+    def _names_of(self, call: dict[str, Any]) -> dict[str, Any]:
+        """The scope wins over the callback's own names, and a call's metadata over both."""
+        names: dict[str, Any] = self._names | call.get("holacache_scope", {})
+        parameters = call.get("litellm_params") or {}
+        for metadata in (parameters.get("metadata"), parameters.get("litellm_metadata")):
+            given = (metadata or {}).get("holacache")
+            if isinstance(given, dict):
+                names |= given
+        return names
+
+
+def _reached_a_model(call: dict[str, Any], logged: Mapping[str, Any]) -> bool:
+    """No provider sees a call that is mocked, that LiteLLM's own cache answers, or that its proxy refuses."""
+    is_mocked = call.get("original_response") == _MOCKED_REPLY
+    if is_mocked or logged.get("cache_hit") or not call.get("api_call_start_time"):
+        return False
+    return str(logged.get("call_type")).endswith(_MODEL_CALLS)
+
+
+def _event_id(call: dict[str, Any], logged: Mapping[str, Any], status: Status) -> str:
+    reply_id = str(logged.get("id"))
+    if status != "ok":
+        # Attempts share the call's id.
+        reply_id = f"{reply_id}-{call['api_call_start_time'].timestamp()}"
+    if len(reply_id) < SHORTEST_UNIQUE_ID:
+        return uuid.uuid4().hex
+    return as_label(reply_id, ID_LENGTH) or ""
+
+
+def _request_id(logged: Mapping[str, Any]) -> str | None:
+    headers = logged["hidden_params"].get("additional_headers") or {}
+    for name in _REQUEST_IDS:
+        if headers.get(name):
+            return _as_id(headers[name])
+    return None
+
+
+def _usage(logged: Mapping[str, Any], status: Status) -> Usage | None:
+    if status != "ok":
+        return None
+    usage = normalise_usage("litellm", logged["metadata"].get("usage_object") or {})
+    # LiteLLM writes zeros for a usage that it did not get.
+    if not usage.total_input:
+        return None
+    return usage
+
+
+def _service_tier(reply: Any) -> str | None:
+    usage = getattr(reply, "usage", None)
+    tier = getattr(reply, "service_tier", None) or getattr(usage, "service_tier", None)
+    if not isinstance(tier, str):
+        return None
+    return as_label(tier)
+
+
+def _as_id(value: object) -> str | None:
+    if not value:
+        return None
+    return as_label(str(value), ID_LENGTH)

@@ -13,6 +13,7 @@ from holacache_client.rules.decision import Decision
 from holacache_client.rules.settings import SETTINGS, KeyUse
 
 KEY_SCHEMA = 1
+# 64 bits keep any two keys of one provider account apart, and cost the prompt only a few tokens.
 _TAG_DIGITS = 16
 # Half of a digest is plenty, and an event has up to 32 of them.
 HASH_BYTES = 16
@@ -31,13 +32,17 @@ class Scope(Struct, frozen=True):
 
 def missing_from(scope: Scope, decision: Decision) -> list[str]:
     """The names that the settings call for and the call does not give."""
-    needed = [decision.sharing] if decision.sharing != "workspace" else []
-    needed += ["run"] if decision.strategy == "within_run" else []
+    needed = []
+    if decision.sharing != "workspace":
+        needed.append(decision.sharing)
+    if decision.strategy == "within_run":
+        needed.append("run")
     return [name for name in needed if getattr(scope, name) is None]
 
 
 def key_parts(bundle: Bundle, decision: Decision, scope: Scope) -> dict[str, Any]:
-    return {
+    """What the reuse key is a hash of. Calls share cache entries only where all of it is equal."""
+    parts = {
         "schema": KEY_SCHEMA,
         "tenant": bundle.tenant.id,
         "workspace": bundle.workspace.id,
@@ -47,10 +52,17 @@ def key_parts(bundle: Bundle, decision: Decision, scope: Scope) -> dict[str, Any
         "profile": scope.profile,
         "privacy_revision": bundle.privacy_revision,
         "consents": decision.consent_ids,
-        "principal": scope.principal if decision.sharing != "workspace" else None,
-        "session": scope.session if decision.sharing == "session" else None,
-        "run": scope.run if decision.strategy == "within_run" else None,
+        "principal": None,
+        "session": None,
+        "run": None,
     }
+    if decision.sharing != "workspace":
+        parts["principal"] = scope.principal
+    if decision.sharing == "session":
+        parts["session"] = scope.session
+    if decision.strategy == "within_run":
+        parts["run"] = scope.run
+    return parts
 
 
 def _keyed_settings(decision: Decision) -> dict[str, Any]:
@@ -65,6 +77,7 @@ def _keyed_settings(decision: Decision) -> dict[str, Any]:
 
 
 def shared_parts(parts: dict[str, Any]) -> dict[str, Any]:
+    """The parts of the key that the whole workspace shares."""
     return parts | {"principal": None, "session": None, "run": None}
 
 
@@ -85,8 +98,9 @@ class Hasher:
 
     def chain(self, segments: Iterable[bytes]) -> Iterator[bytes]:
         """For each segment, the HMAC of the previous one's HMAC and its own canonical JSON."""
-        link, fresh = b"", self._keyed.copy
+        link = b""
         for segment in segments:
-            mac = fresh()
+            mac = self._keyed.copy()
             mac.update(link + segment)
-            yield (link := mac.digest())
+            link = mac.digest()
+            yield link

@@ -9,20 +9,24 @@ from holacache_client.planning.boundaries import Bypass, Markers
 from holacache_client.planning.dialects import DIALECTS, Api
 from holacache_client.planning.keys import HASH_BYTES, Hasher, Scope, key_parts, missing_from, shared_parts, tag_for
 from holacache_client.planning.layout import Layout
-from holacache_client.planning.prompt import TAG_BLOCK, Edits, Json, Position, Prompt
+from holacache_client.planning.prompt import TAG_BLOCK, Edits, Json, Position
 from holacache_client.rules.bundle import Bundle
+from holacache_client.rules.capabilities import Capability
 from holacache_client.rules.consents import accepts_retention, retention_of_marker
 from holacache_client.rules.decision import Decision
 from holacache_client.rules.events import BypassReason
+from holacache_client.rules.gates import is_too_short
 from holacache_client.rules.segments import MAX_SEGMENTS, Segment
 
 _GATE_ORDER = get_args(BypassReason)
-_MOST_LEADING_SEGMENTS = 8
+# A choice: of an event's segments, a quarter at most are tools and instructions. The rest are the latest turns.
+_MOST_LEADING_SEGMENTS = MAX_SEGMENTS // 4
 
 
 class Hints(NamedTuple):
     """What the session's previous call left behind."""
 
+    # Where its last marker was.
     written: Position | None = None
     # Whether any call of the session has held marked data, which a stored conversation may then hold.
     sensitive: bool = False
@@ -55,59 +59,85 @@ def plan_request(
 
 def without_caching(api: Api, request: Json, decision: Decision, bundle: Bundle | None) -> Json:
     """With none of the caller's markers, and with the provider's switch for no caching."""
-    dialect = DIALECTS[api](bundle.catalog.find(decision.provider, decision.model) if bundle else None)
+    dialect = DIALECTS[api](_capability(decision, bundle))
     prompt = dialect.read(request)
     removed = {position for position, _ in dialect.caller_markers(prompt)}
     return dialect.write(prompt, Edits(removed=removed, overrides=True, only_at_markers=True))
 
 
+def _capability(decision: Decision, bundle: Bundle | None) -> Capability | None:
+    if bundle is None:
+        return None
+    return bundle.catalog.find(decision.provider, decision.model)
+
+
+def _positions(markers: Markers) -> set[Position]:
+    return {position for position, _ in markers}
+
+
 class _Planner:
+    """Plans one request."""
+
     def __init__(
         self, api: Api, request: Json, decision: Decision, bundle: Bundle | None, scope: Scope, hints: Hints
     ) -> None:
-        self.api, self.decision, self.bundle, self.scope, self.hints = api, decision, bundle, scope, hints
-        self.capability = bundle.catalog.find(decision.provider, decision.model) if bundle else None
+        self.api = api
+        self.decision = decision
+        self.bundle = bundle
+        self.scope = scope
+        self.hints = hints
+        self.capability = _capability(decision, bundle)
         self.dialect = DIALECTS[api](self.capability)
+        # The prompt as the caller wrote it. The layout has it with its tools sorted.
         self.given = self.dialect.read(request)
         self.layout = Layout(self.dialect, self.dialect.in_canonical_order(self.given))
-        self.continues = self.dialect.holds_prefix_elsewhere(request)
-        self.is_sensitive = self.layout.sensitive is not None or (self.continues and hints.sensitive)
+        self.continues_stored_prompt = self.dialect.holds_prefix_elsewhere(request)
+        self.is_sensitive = self.layout.sensitive is not None or (self.continues_stored_prompt and hints.sensitive)
         self.minimum = decision.min_prefix_tokens or 0
-        self.theirs = list(self.dialect.caller_markers(self.layout.prompt))
-        self.kept = self._safe(self.theirs) if decision.caller_markers == "keep" else []
+        self.callers_markers = list(self.dialect.caller_markers(self.layout.prompt))
+        # Those of the caller's markers that are sent on.
+        self.kept_markers: Markers = []
+        if decision.caller_markers == "keep":
+            self.kept_markers = self._before_sensitive_data(self.callers_markers)
+        # Each closed gate, with its explanation.
         self.gates: dict[BypassReason, str] = {}
 
     def plan(self) -> PlannedRequest:
         self._close_gates()
-        added = self._choose_markers() if not self.gates.keys() - {"size"} else []
-        if not self.gates and self.bundle and not self._exceeds_consent(self.kept):
-            return self._shape(self.bundle, added)
-        if self._exceeds_consent(self._safe(self.theirs)):
-            self.gates.setdefault(
-                "retention", "A marker that the caller set keeps the prefix longer than any consent allows."
-            )
+        added: list[Position] = []
+        # A bad breakpoint outranks a small prefix, so markers are chosen even then.
+        if self.gates.keys() <= {"size"}:
+            added = self._choose_markers()
+        if not self.gates and self.bundle and not self._exceeds_consent(self.kept_markers):
+            return self._with_markers(self.bundle, added)
+        if self._exceeds_consent(self._before_sensitive_data(self.callers_markers)):
+            explanation = "A marker that the caller set keeps the prefix longer than any consent allows."
+            self.gates.setdefault("retention", explanation)
         return self._bypass()
 
     def _close_gates(self) -> None:
-        decision, dialect, layout, gates = self.decision, self.dialect, self.layout, self.gates
+        """To the decision's gate, add those that depend on the request."""
+        decision = self.decision
         if decision.bypass_reason:
-            gates[decision.bypass_reason] = decision.explanation
-        if self.capability and not dialect.caches_unasked and (self.continues or not dialect.marks):
-            cause = (
-                "a conversation that the provider stores" if dialect.marks else f"this model through the API {self.api}"
-            )
-            gates.setdefault("capability", f"holacache cannot mark {cause}.")
-        if problem := dialect.ttl_problem(decision.ttl_seconds):
-            gates.setdefault("ttl", problem)
+            self.gates[decision.bypass_reason] = decision.explanation
+        if self.capability and not self.dialect.caches_unasked:
+            if not self.dialect.marks:
+                self.gates.setdefault("capability", f"holacache cannot mark this model through the API {self.api}.")
+            elif self.continues_stored_prompt:
+                self.gates.setdefault("capability", "holacache cannot mark a conversation that the provider stores.")
+        if problem := self.dialect.ttl_problem(decision.ttl_seconds):
+            self.gates.setdefault("ttl", problem)
         if missing := missing_from(self.scope, decision):
-            gates["partition"] = f"The call does not name its {' or '.join(missing)}, which the policy parts caches by."
-        if self.continues:
+            names = " or ".join(missing)
+            self.gates["partition"] = f"The call does not name its {names}, by which the policy keeps caches apart."
+        if self.continues_stored_prompt:
             if self.is_sensitive:
-                gates["sensitivity"] = "The stored conversation holds tainted or restricted data."
-        elif layout.prefix_tokens < max(self.minimum, 1):
-            self._too_small(layout.prefix_tokens)
+                self.gates["sensitivity"] = "The stored conversation holds tainted or restricted data."
+        # An empty prefix is too short even where the model has no minimum.
+        elif is_too_short(self.layout.prefix_tokens, max(self.minimum, 1)):
+            self._close_size_gate(self.layout.prefix_tokens)
 
-    def _too_small(self, tokens: int) -> None:
+    def _close_size_gate(self, tokens: int) -> None:
         size = f"about {tokens} tokens, and the minimum is {self.minimum}"
         if self.layout.cut_short:
             self.gates["sensitivity"] = f"Tainted or restricted data ends the prefix after {size}."
@@ -115,34 +145,45 @@ class _Planner:
             self.gates["size"] = f"The stable prefix that can be marked is {size}."
 
     def _choose_markers(self) -> list[Position]:
-        decision, layout, limit = self.decision, self.layout, self.decision.max_breakpoints or 0
-        # Providers refuse a request with too many, and the latest cover the most.
-        self.kept = self.kept[-limit:] if self.dialect.marks else self.kept
+        """Where our own markers go. It closes a gate if they cannot be set."""
+        limit = self.decision.max_breakpoints or 0
+        if self.dialect.marks:
+            # Providers refuse a request with too many, and the latest cover the most.
+            self.kept_markers = self.kept_markers[-limit:]
         try:
-            if decision.mode == "expert":
-                wanted = boundaries.expert(layout, decision.breakpoints, limit)
-                ours = set(wanted)
-                boundaries.expert(layout, decision.breakpoints, limit - sum(p not in ours for p, _ in self.kept))
-                wanted = wanted if layout.tokens_through(wanted[0]) >= self.minimum else []
-            elif self.dialect.marks and not self.continues:
-                wanted = boundaries.automatic(layout, self.minimum, self.hints.written)
+            if self.decision.mode == "expert":
+                wanted = self._expert_boundaries(limit)
+            elif self.dialect.marks and not self.continues_stored_prompt:
+                wanted = boundaries.automatic(self.layout, self.minimum, self.hints.written)
             else:
                 return []
             if not wanted and not self.gates:
-                self._too_small(min(layout.prefix_tokens, self.minimum - 1))
-            return boundaries.beside_callers(layout, wanted, self.kept, decision.ttl_seconds or 0, limit)
+                self._close_size_gate(min(self.layout.prefix_tokens, self.minimum - 1))
+            ttl = self.decision.ttl_seconds or 0
+            return boundaries.beside_callers(self.layout, wanted, self.kept_markers, ttl, limit)
         except Bypass as bypass:
             self.gates[bypass.reason] = bypass.explanation
             return []
 
-    def _safe(self, markers: Markers) -> Markers:
-        return [marker for marker in markers if self.layout.sensitive is None or marker[0] < self.layout.sensitive]
+    def _expert_boundaries(self, limit: int) -> list[Position]:
+        wanted = boundaries.expert(self.layout, self.decision.breakpoints, limit)
+        # Again, for the error that names the first breakpoint for which the caller's markers leave no room.
+        elsewhere = [position for position, _ in self.kept_markers if position not in wanted]
+        boundaries.expert(self.layout, self.decision.breakpoints, limit - len(elsewhere))
+        last = wanted[0]
+        if is_too_short(self.layout.tokens_through(last), self.minimum):
+            return []
+        return wanted
+
+    def _before_sensitive_data(self, markers: Markers) -> Markers:
+        sensitive = self.layout.sensitive
+        return [(position, ttl) for position, ttl in markers if sensitive is None or position < sensitive]
 
     def _exceeds_consent(self, markers: Markers) -> bool:
         if not (self.bundle and self.capability and self.capability.can_cache):
             return False
         consents = [consent for consent in self.bundle.consents if consent.id in self.decision.consent_ids]
-        for ttl in {ttl for _, ttl in markers}:
+        for _, ttl in markers:
             retention = retention_of_marker(self.capability, ttl)
             if not any(accepts_retention(consent.max_retention_seconds, retention) for consent in consents):
                 return True
@@ -150,95 +191,140 @@ class _Planner:
 
     def _bypass(self) -> PlannedRequest:
         reason = min(self.gates, key=_GATE_ORDER.index)
-        request, sent = self.given.request, self.theirs
-        is_off = self.decision.mode == "off"
-        if self.decision.suppress_caching or (not is_off and self.gates.keys() & {"retention", "sensitivity"}):
-            request, sent = without_caching(self.api, request, self.decision, self.bundle), []
+        request = self.given.request
+        sent_markers = self.callers_markers
+        must_not_cache = "retention" in self.gates or "sensitivity" in self.gates
+        if self.decision.suppress_caching or (must_not_cache and self.decision.mode != "off"):
+            request = without_caching(self.api, request, self.decision, self.bundle)
+            sent_markers = []
         elif self.is_sensitive and reason != "off":
-            request, sent = self._ended_at_sensitive(self.given)
-        return self._describe(request, sent, reason, self.gates[reason], None)
+            request, sent_markers = self._ended_at_sensitive_data()
+        return self._describe(request, sent_markers, reason, self.gates[reason], None)
 
-    def _ended_at_sensitive(self, prompt: Prompt) -> tuple[Json, Markers]:
+    def _ended_at_sensitive_data(self) -> tuple[Json, Markers]:
+        """The request as given, without the markers at or after the marked data. Also the markers that are left."""
+        kept: Markers = []
         # Positions among the tools are those of the sorted list, which a bypass does not send.
-        kept = self._safe(self.theirs) if self.layout.sensitive and self.layout.sensitive.piece else []
-        removed = {position for position, _ in self.dialect.caller_markers(prompt) if position.piece or not kept}
-        edits = Edits(removed=removed - {position for position, _ in kept}, only_at_markers=True)
-        return self.dialect.write(prompt, edits), kept
+        if self.layout.sensitive and self.layout.sensitive.piece > 0:
+            kept = self._before_sensitive_data(self.callers_markers)
+        removed = _positions(list(self.dialect.caller_markers(self.given)))
+        if kept:
+            removed = {position for position in removed if position.piece > 0} - _positions(kept)
+        return self.dialect.write(self.given, Edits(removed=removed, only_at_markers=True)), kept
 
-    def _shape(self, bundle: Bundle, added: list[Position]) -> PlannedRequest:
-        decision, hasher = self.decision, Hasher(bundle.hashing_key)
+    def _with_markers(self, bundle: Bundle, added: list[Position]) -> PlannedRequest:
+        decision = self.decision
+        hasher = Hasher(bundle.hashing_key)
         parts = key_parts(bundle, decision, self.scope)
         reuse_key = hasher.digest(parts)
-        # A key field that differed by session would part the shared instructions too.
-        first_key = hasher.digest(shared_parts(parts)) if decision.share_instructions else reuse_key
-        tags_tools = self._tools_are_an_entry()
-        carried = any(position.block == TAG_BLOCK for position in added)
-        may_tag = not (self.continues and self.api == "gemini")
+        first_key = reuse_key
+        if decision.share_instructions:
+            # A key that differed by session would keep the shared instructions apart too.
+            first_key = hasher.digest(shared_parts(parts))
+        tool_tag, first_tag, second_tag = self._tags(added, first_key, reuse_key)
+        marker_ttl = decision.ttl_seconds if self.dialect.marks else None
         edits = Edits(
-            removed={position for position, _ in self.theirs} - {position for position, _ in self.kept},
+            removed=_positions(self.callers_markers) - _positions(self.kept_markers),
             added=set(added),
-            ttl_seconds=decision.ttl_seconds if self.dialect.marks else None,
-            tool_tag=tag_for(first_key) if tags_tools else None,
-            first_tag=tag_for(first_key) if may_tag and (carried or not (tags_tools and self.dialect.marks)) else None,
-            second_tag=tag_for(reuse_key) if may_tag and decision.share_instructions else None,
+            ttl_seconds=marker_ttl,
+            tool_tag=tool_tag,
+            first_tag=first_tag,
+            second_tag=second_tag,
             key=first_key,
             overrides=decision.caller_markers == "replace",
-            keeps_markers=bool(self.kept),
-            only_at_markers=not self.continues,
+            keeps_markers=bool(self.kept_markers),
+            only_at_markers=not self.continues_stored_prompt,
         )
         request = self.dialect.write(self.layout.prompt, edits)
-        sent = [*self.kept, *((position, decision.ttl_seconds or 0) for position in added)]
-        planned = self._describe(request, sent, None, decision.explanation, reuse_key)
-        planned.requested, planned.ttl_seconds = True, planned.ttl_seconds or edits.ttl_seconds
+        our_markers = [(position, decision.ttl_seconds or 0) for position in added]
+        planned = self._describe(request, self.kept_markers + our_markers, None, decision.explanation, reuse_key)
+        planned.requested = True
+        planned.ttl_seconds = planned.ttl_seconds or marker_ttl
         return planned
+
+    def _tags(self, added: list[Position], first_key: str, reuse_key: str) -> tuple[str | None, str | None, str | None]:
+        """The tags for the first tool, for the start of the instructions, and for their end."""
+        tool_tag = first_tag = second_tag = None
+        if self._tools_are_an_entry():
+            tool_tag = tag_for(first_key)
+        if self.continues_stored_prompt and self.api == "gemini":
+            # A request that names cached content may have no instructions of its own.
+            return tool_tag, None, None
+        tag_holds_a_marker = any(position.block == TAG_BLOCK for position in added)
+        # Only where markers decide what is cached are the tools sure to come first.
+        tools_carry_the_tag = tool_tag is not None and self.dialect.marks
+        if tag_holds_a_marker or not tools_carry_the_tag:
+            first_tag = tag_for(first_key)
+        if self.decision.share_instructions:
+            second_tag = tag_for(reuse_key)
+        return tool_tag, first_tag, second_tag
 
     def _tools_are_an_entry(self) -> bool:
         """Whether the tag goes into a tool. It must not depend on which markers fit, or it would move between calls."""
-        layout, tools = self.layout, self.layout.pieces[0]
+        tools = self.layout.pieces[0]
         if not any(self.dialect.tagged_tool(tool, "-") for tool in tools.blocks):
             return False
-        tokens = layout.tokens_before(Position(1, 0))
+        tokens = self.layout.tokens_before(Position(1, 0))
         if not self.dialect.marks:
             # The provider may put tools first, and the size is an estimate.
             return tokens >= self.minimum / 2
-        if any(position.piece == 0 for position, _ in self.kept):
+        if any(position.piece == 0 for position, _ in self.kept_markers):
             return True
         if not any(self.dialect.can_mark(tools, tool) for tool in tools.blocks):
             return False
-        return "tools" in self.decision.breakpoints if self.decision.mode == "expert" else tokens >= self.minimum
+        if self.decision.mode == "expert":
+            return "tools" in self.decision.breakpoints
+        return tokens >= self.minimum
 
     def _describe(
         self, request: Json, markers: Markers, reason: BypassReason | None, explanation: str, reuse_key: str | None
     ) -> PlannedRequest:
-        layout, prompt = self.layout, self.layout.prompt
-        # Of a stored conversation, the turns in the request are not the ones that come first.
-        stable = min(layout.end.piece, prompt.first_turn) if self.continues else layout.end.piece
-        hashes = list(Hasher(self.bundle.hashing_key).chain(layout.encoded[:stable])) if self.bundle else []
-        in_prompt = [position for position, _ in markers if position.piece < len(layout.pieces)]
-        marked = {position.piece for position in in_prompt}
-        leading = [number for number in range(min(prompt.first_turn, len(hashes))) if layout.encoded[number]]
-        if len(leading) > _MOST_LEADING_SEGMENTS:
-            leading[1 : 1 - _MOST_LEADING_SEGMENTS] = []
-        turns = range(prompt.first_turn, len(hashes))[len(leading) - MAX_SEGMENTS :]
+        """The request that is sent, with the metadata for its event."""
+        layout = self.layout
+        hashes = self._stable_hashes()
+        marked = [position for position, _ in markers if position.piece < len(layout.pieces)]
+        prefix_tokens = None if self.continues_stored_prompt else layout.prefix_tokens
         return PlannedRequest(
             request=request,
             bypass_reason=reason,
             explanation=explanation,
             requested=bool(markers) or self.dialect.asks_by_option(request),
             ttl_seconds=max((ttl for _, ttl in markers), default=None) or None,
-            prefix_tokens=None if self.continues else layout.prefix_tokens,
+            prefix_tokens=prefix_tokens,
             reuse_key=reuse_key,
-            segments=[
-                Segment(
-                    prompt.segment_id(number),
-                    hashes[number][:HASH_BYTES].hex(),
-                    layout.tokens_before(Position(number + 1, 0)),
-                    number in marked,
-                )
-                for number in (*leading, *turns)
-            ],
+            segments=self._segments(hashes, {position.piece for position in marked}),
             hashes=hashes,
-            first_turn=prompt.first_turn,
+            first_turn=layout.prompt.first_turn,
             parameters=layout.parameters,
-            hints=Hints(max(in_prompt, default=None), self.is_sensitive or self.hints.sensitive),
+            hints=Hints(max(marked, default=None), self.is_sensitive or self.hints.sensitive),
         )
+
+    def _stable_hashes(self) -> list[bytes]:
+        """The chained hash of each piece of the stable prefix."""
+        if self.bundle is None:
+            return []
+        pieces = self.layout.end.piece
+        if self.continues_stored_prompt:
+            # The turns in the request are not the ones that come first.
+            pieces = min(pieces, self.layout.prompt.first_turn)
+        return list(Hasher(self.bundle.hashing_key).chain(self.layout.encoded[:pieces]))
+
+    def _segments(self, hashes: list[bytes], marked_pieces: set[int]) -> list[Segment]:
+        """The tools and instructions, then as many of the latest turns as an event can hold."""
+        layout = self.layout
+        first_turn = layout.prompt.first_turn
+        leading = [number for number in range(min(first_turn, len(hashes))) if layout.encoded[number]]
+        if len(leading) > _MOST_LEADING_SEGMENTS:
+            # The first and the last few. Hashes are chained, so a change in between still shows.
+            leading = [leading[0], *leading[1 - _MOST_LEADING_SEGMENTS :]]
+        room_for_turns = MAX_SEGMENTS - len(leading)
+        turns = range(first_turn, len(hashes))[-room_for_turns:]
+        return [
+            Segment(
+                id=layout.prompt.segment_id(number),
+                hash=hashes[number][:HASH_BYTES].hex(),
+                tokens=layout.tokens_before(Position(number + 1, 0)),
+                marked=number in marked_pieces,
+            )
+            for number in (*leading, *turns)
+        ]

@@ -67,10 +67,10 @@ def no_laxer_than(shipped: Capability, own: Capability) -> Capability:
         return own
     retention = {str(ttl): _longer_retention(shipped, own, ttl) for ttl in own.ttl_seconds}
     retention["default"] = _longer_retention(shipped, own, None)
-    is_known = any(seconds is not None for seconds in retention.values())
-    return replace(
-        own, retention_seconds=retention if is_known else None, paid_write=own.paid_write or shipped.paid_write
-    )
+    paid_write = own.paid_write or shipped.paid_write
+    if all(seconds is None for seconds in retention.values()):
+        return replace(own, retention_seconds=None, paid_write=paid_write)
+    return replace(own, retention_seconds=retention, paid_write=paid_write)
 
 
 def _longer_retention(shipped: Capability, own: Capability, ttl: int | None) -> int | None:
