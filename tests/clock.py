@@ -35,9 +35,12 @@ def start_clock(moment=TODAY):
 
 def clock_variables():
     """What a child process needs to follow the clock, if it does not inherit the environment."""
-    return {name: os.environ[name] for name in ("TEST_CLOCK_OFFSET", "TZ", "PYTHONPATH")}
+    ours = ("TEST_CLOCK_OFFSET", "TZ", "PYTHONPATH")
+    # Under datefudge, the offset counts from the fudged date.
+    datefudges = ("DATEFUDGE", "LD_PRELOAD", "LD_LIBRARY_PATH")
+    return {name: os.environ[name] for name in (*ours, *datefudges) if name in os.environ}
 
 
 def stopped_at(moment):
-    """A context in which this process's clock stands still. It gives a value with `shift` and `move_to`."""
+    """A context in which this process's clock stands still. Its value moves the clock with `shift` and `move_to`."""
     return time_machine.travel(moment, tick=False)

@@ -1,23 +1,21 @@
 import os
+import uuid
 from pathlib import Path
 from unittest.mock import Mock
 
+import certifi
 import pytest
 from hypothesis import HealthCheck, settings
 
-from tests.clock import start_clock
-from tests.installation import Installation
+from tests.installation import Installation, Terminal
 from tests.organisation import Organisation
+
+pytest_plugins = ["tests.running"]
 
 settings.register_profile(
     "seeded", derandomize=True, database=None, deadline=None, suppress_health_check=list(HealthCheck)
 )
 settings.load_profile("seeded")
-
-
-def pytest_collection():
-    """Before any test module is imported, and after xdist has started its workers, which each set their own clock."""
-    start_clock()
 
 
 @pytest.fixture
@@ -41,8 +39,42 @@ def shared_data():
 
 @pytest.fixture
 def installation(tmp_path):
-    with Installation(tmp_path) as installed:
-        yield installed
+    """An empty home and database, with nothing running."""
+    with Installation(tmp_path) as empty:
+        yield empty
+
+
+@pytest.fixture(scope="session")
+def after_init(tmp_path_factory):
+    """Only for copying, which saves each copy its migrations."""
+    with Installation(tmp_path_factory.mktemp("after-init")) as original:
+        original.init()
+        yield original
+
+
+@pytest.fixture
+def initialised(tmp_path, after_init):
+    """An installation in which `init` has created the tenant acme, with nothing running."""
+    with Installation(tmp_path, after_init) as copy:
+        yield copy
+
+
+@pytest.fixture(scope="session")
+def shared_server(tmp_path_factory, after_init):
+    with Installation(tmp_path_factory.mktemp("shared-server"), after_init) as server:
+        server.env["HOLACACHE_WEBHOOK_NETWORKS"] = "127.0.0.1"
+        # Agents see a new policy within a second, and their leases outlast a clock that a test moves by hours.
+        server.env |= {"HOLACACHE_POLL_SECONDS": "1", "HOLACACHE_LEASE_SECONDS": str(2 * 86400)}
+        server.serve()
+        yield server
+
+
+@pytest.fixture
+def live_tenant(tmp_path, shared_server):
+    """A new tenant on a running server that other tests share. Its slug is `live_tenant.tenant`."""
+    with Terminal(tmp_path, shared_server.env) as terminal:
+        terminal.init(f"tenant-{uuid.uuid4().hex[:8]}")
+        yield terminal
 
 
 @pytest.fixture(autouse=True)
@@ -51,11 +83,11 @@ def _no_name_resolves(monkeypatch):
     monkeypatch.setattr("diagnostics.alerts.webhooks.resolve", Mock(side_effect=OSError))
 
 
-@pytest.hookimpl(tryfirst=True)
-def pytest_collection_modifyitems(items):
-    """`-m database` selects the tests that are worth running on the second database."""
-    for item in items:
-        needs = set(item.fixturenames)
-        is_live = item.path.name in ("test_faults.py", "test_deploy.py")
-        if is_live or item.get_closest_marker("django_db") or needs & {"db", "transactional_db", "installation"}:
-            item.add_marker("database")
+@pytest.fixture(scope="session", autouse=True)
+def _trust_one_authority(tmp_path_factory):
+    """Each new HTTP client would parse every trusted certificate, though no test reaches a public host."""
+    end = "-----END CERTIFICATE-----\n"
+    first_certificate = Path(certifi.where()).read_text().partition(end)[0] + end
+    bundle = tmp_path_factory.mktemp("trust") / "bundle.pem"
+    bundle.write_text(first_certificate)
+    os.environ["SSL_CERT_FILE"] = str(bundle)

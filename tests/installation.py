@@ -3,6 +3,7 @@
 import json
 import os
 import re
+import shutil
 import signal
 import socket
 import sqlite3
@@ -51,24 +52,75 @@ def is_running(pid):
     return bool(state) and not state.startswith("Z")
 
 
-class Installation(ExitStack):
-    def __init__(self, folder):
+def kill(process):
+    """Ends a process with all that it started. A graceful stop takes seconds, and has tests of its own."""
+    if process.poll() is None:
+        for pid in (process.pid, *descendants(process.pid)):
+            with suppress(ProcessLookupError):
+                os.kill(pid, signal.SIGKILL)
+    process.wait(30)
+
+
+class Terminal(ExitStack):
+    """A user's folder and environment, from which to run commands and call one server's API."""
+
+    def __init__(self, folder, env):
         super().__init__()
-        self.folder, self.home, self.log = folder, folder / "home", folder / "log"
+        self.folder, self.env, self.url = folder, dict(env), env["HOLACACHE_URL"]
+
+    def run(self, *arguments, **env):
+        command = [COMMAND, *map(str, arguments)]
+        return subprocess.run(command, env=self.env | env, cwd=self.folder, capture_output=True, text=True, timeout=120)
+
+    def output(self, *arguments, **env):
+        result = self.run(*arguments, **env)
+        assert result.returncode == 0, result.stderr
+        return result.stdout
+
+    def init(self, tenant="acme"):
+        keys = json.loads(self.output("init", "--tenant", tenant, "--workspace", "prod", "--json"))
+        return self.use(keys)
+
+    def use(self, keys):
+        self.keys, self.tenant = keys, keys["tenant"]
+        self.env |= {"HOLACACHE_KEY": keys["agent_key"], "HOLACACHE_ADMIN_KEY": keys["admin_key"]}
+        self.agent = self.client(keys["agent_key"], f"{self.url}/api/v1")
+        self.owner = self.client(keys["admin_key"], f"{self.url}/api/v1/tenants/{self.tenant}")
+        return keys
+
+    def client(self, key, base_url):
+        headers = {"Authorization": f"Bearer {key}"}
+        return self.enter_context(httpx2.Client(base_url=base_url, headers=headers, timeout=60, trust_env=False))
+
+    def settled_summary(self):
+        return eventually(lambda: (summary := self.owner.get("summary").json())["pending"] == 0 and summary)
+
+
+class Installation(Terminal):
+    """Starts empty, or as a copy of `original`, which has run `init` and has no process running."""
+
+    def __init__(self, folder, original=None):
+        self.home, self.log = folder / "home", folder / "log"
         self.port, self.name = free_port(), f"holacache_test_{uuid.uuid4().hex}"
-        self.url = f"http://127.0.0.1:{self.port}"
-        self.env = {name: value for name, value in os.environ.items() if not name.startswith(("HOLACACHE_", "DJANGO_"))}
-        self.env |= {"HOLACACHE_HOME": str(self.home), "HOLACACHE_URL": self.url, "COLUMNS": "120"}
+        env = {name: value for name, value in os.environ.items() if not name.startswith(("HOLACACHE_", "DJANGO_"))}
+        env |= {"HOLACACHE_HOME": str(self.home), "HOLACACHE_URL": f"http://127.0.0.1:{self.port}", "COLUMNS": "120"}
+        super().__init__(folder, env)
         if DATABASE_URL:
-            self.administer(f"CREATE DATABASE {self.name}")
-            self.callback(self.administer, f"DROP DATABASE {self.name} WITH (FORCE)")
-            query = urlsplit(DATABASE_URL).query
-            server = DATABASE_URL.partition("?")[0].rpartition("/")[0]
-            self.env["HOLACACHE_DATABASE_URL"] = f"{server}/{self.name}?{query}".removesuffix("?")
+            self._create_database(template=original.name if original else "template1")
         if REDIS_URL:
             self.env |= {"HOLACACHE_REDIS_URL": REDIS_URL, "HOLACACHE_REDIS_PREFIX": f"{self.name}:"}
             self.redis = self.enter_context(redis.Redis.from_url(REDIS_URL))
             self.callback(self.lose_queue)
+        if original:
+            shutil.copytree(original.home, self.home)
+            self.use(original.keys)
+
+    def _create_database(self, template):
+        self.administer(f"CREATE DATABASE {self.name} TEMPLATE {template}")
+        self.callback(self.administer, f"DROP DATABASE {self.name} WITH (FORCE)")
+        query = urlsplit(DATABASE_URL).query
+        server = DATABASE_URL.partition("?")[0].rpartition("/")[0]
+        self.env["HOLACACHE_DATABASE_URL"] = f"{server}/{self.name}?{query}".removesuffix("?")
 
     def administer(self, sql):
         with psycopg.connect(DATABASE_URL, autocommit=True) as connection:
@@ -90,34 +142,11 @@ class Installation(ExitStack):
         for key in self.queue_keys():
             self.redis.delete(key)
 
-    def run(self, *arguments, **env):
-        command = [COMMAND, *map(str, arguments)]
-        return subprocess.run(command, env=self.env | env, cwd=self.folder, capture_output=True, text=True, timeout=120)
-
-    def output(self, *arguments, **env):
-        result = self.run(*arguments, **env)
-        assert result.returncode == 0, result.stderr
-        return result.stdout
-
-    def init(self):
-        keys = json.loads(self.output("init", "--tenant", "acme", "--workspace", "prod", "--json"))
-        return self.use(keys)
-
-    def use(self, keys):
-        self.env |= {"HOLACACHE_KEY": keys["agent_key"], "HOLACACHE_ADMIN_KEY": keys["admin_key"]}
-        self.agent = self.client(keys["agent_key"], f"{self.url}/api/v1")
-        self.owner = self.client(keys["admin_key"], f"{self.url}/api/v1/tenants/acme")
-        return keys
-
-    def client(self, key, base_url):
-        headers = {"Authorization": f"Bearer {key}"}
-        return self.enter_context(httpx2.Client(base_url=base_url, headers=headers, timeout=60, trust_env=False))
-
     def start(self, *arguments):
         with self.log.open("a") as log:
             command = [COMMAND, *map(str, arguments)]
             process = subprocess.Popen(command, env=self.env, cwd=self.folder, stdout=log, stderr=log)
-        self.callback(self._end, process)
+        self.callback(kill, process)
         return process
 
     def serve(self):
@@ -138,11 +167,3 @@ class Installation(ExitStack):
     def answers(self, port):
         with suppress(httpx2.TransportError):
             return httpx2.get(f"http://127.0.0.1:{port}/readyz", trust_env=False).status_code == 200
-
-    def settled_summary(self):
-        return eventually(lambda: (summary := self.owner.get("summary").json())["pending"] == 0 and summary)
-
-    @staticmethod
-    def _end(process):
-        process.send_signal(signal.SIGTERM)
-        process.wait(30)

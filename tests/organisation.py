@@ -18,7 +18,7 @@ from diagnostics.storage.store import EventStore
 from tenants.members import services as members
 from tenants.models import Tenant, Workspace
 from tenants.workspaces.enrolment import enrol
-from tests.clock import START, stopped_at
+from tests.clock import START
 
 M1_PRICE = {
     "provider": "acme",
@@ -54,9 +54,6 @@ def content_of(response):
 def unzipped(content):
     with zipfile.ZipFile(io.BytesIO(content)) as archive:
         return {name: archive.read(name) for name in archive.namelist()}
-
-
-clock = stopped_at
 
 
 class Api:

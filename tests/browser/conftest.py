@@ -6,14 +6,20 @@ from playwright.sync_api import expect, sync_playwright
 
 expect.set_options(timeout=30_000)
 
+# The first is the same engine without the desktop around it, which makes it much cheaper to run.
+BROWSERS = ("chromium-headless-shell", "chromium", "chromium-browser")
+# Playwright's routes could block other hosts too, but they turn off the browser's cache.
+ONLY_THIS_MACHINE = "--host-resolver-rules=MAP * ~NOTFOUND, EXCLUDE 127.0.0.1"
+
 
 # Not for the session: while Playwright runs, so does an event loop, which Django's database calls refuse.
 @pytest.fixture(scope="module")
 def browser():
-    if not (path := shutil.which("chromium") or shutil.which("chromium-browser")):
-        pytest.skip("there is no chromium on the PATH: apt-get install chromium")
+    path = next(filter(None, map(shutil.which, BROWSERS)), None)
+    if not path:
+        pytest.skip("there is no Chromium on the PATH: apt-get install chromium-headless-shell")
     with sync_playwright() as playwright:
-        yield playwright.chromium.launch(executable_path=path)
+        yield playwright.chromium.launch(executable_path=path, args=[ONLY_THIS_MACHINE])
 
 
 @pytest.fixture
@@ -24,13 +30,15 @@ def open_page(browser):
 
         def visit(url, **options):
             origin = "/".join(url.split("/")[:3])
+
+            def note_if_foreign(request):
+                if not request.url.startswith(f"{origin}/"):
+                    problems.append(request.url)
+
             profile = profiles.enter_context(browser.new_context(base_url=origin, **options))
             profile.on("console", lambda message: message.type == "error" and problems.append(message.text))
             profile.on("weberror", lambda error: problems.append(str(error.error)))
-            profile.route(
-                lambda address: not address.startswith(f"{origin}/"),
-                lambda route: (problems.append(route.request.url), route.abort()),
-            )
+            profile.on("request", note_if_foreign)
             page = profile.new_page()
             page.goto(url)
             return page

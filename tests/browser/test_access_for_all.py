@@ -4,7 +4,7 @@ import json
 from urllib.parse import urlencode
 
 import pytest
-from axe_playwright_python.sync_playwright import Axe
+from axe_playwright_python.base import AXE_SCRIPT
 from playwright.sync_api import expect
 
 from tests.browser.steps import enter
@@ -13,15 +13,16 @@ from tests.installation import Installation
 from tests.organisation import SONNET
 
 SERIOUS = ("serious", "critical")
+# The rest of axe's result is large, and slow to bring out of the browser.
+FIND_VIOLATIONS = "axe.run({resultTypes: ['violations']}).then(result => result.violations)"
 LISTS = [page.route for page in SHOWN if not page.query and page.form is None]
 FORMS = [page.route for page in SHOWN if not page.query and page.form and "{id}" not in page.route]
 
 
 @pytest.fixture(scope="module")
-def demo(browser, tmp_path_factory):
+def demo(browser, after_init, tmp_path_factory):
     """The server, and the state of a browser in which its owner is signed in."""
-    with Installation(tmp_path_factory.mktemp("demo")) as installation, browser.new_context() as profile:
-        installation.init()
+    with Installation(tmp_path_factory.mktemp("demo"), after_init) as installation, browser.new_context() as profile:
         assert json.loads(installation.output("demo", "--json"))["tenant"] == "demo"
         installation.serve()
         page = profile.new_page()
@@ -44,10 +45,11 @@ def test_no_page_has_a_serious_finding_or_scrolls_sideways(demo, open_page, sche
     paths += [f"/t/demo/{route}?{urlencode(SONNET)}" for route in ("policy/why", "models/edit", "models/delete")]
     paths += ["/t/demo/settings/consents/new?provider=openai", "/t/demo/advice/what-if?ttl_seconds=3600"]
     paths += [f"/t/acme/{route}" for route in ("", "models", "runs", "policy", "fleet")]
-    findings, axe = {}, Axe()
+    findings = {}
+    page.add_init_script(AXE_SCRIPT)
     for path in paths:
         assert page.goto(path).ok
-        violations = axe.run(page).response["violations"]
+        violations = page.evaluate(FIND_VIOLATIONS)
         serious = [(each["id"], each["nodes"][0]["html"]) for each in violations if each["impact"] in SERIOUS]
         if page.evaluate("document.documentElement.scrollWidth > innerWidth"):
             serious.append("it scrolls sideways")

@@ -75,10 +75,9 @@ def expect_calls(page, words):
     raise AssertionError(f"the page never showed {words}")
 
 
-def test_each_role_is_offered_what_it_may_do(installation, open_page):
-    installation.init()
-    installation.serve()
-    owner = enter(open_page(installation.set_up_link()))
+def test_each_role_is_offered_what_it_may_do(initialised, open_page):
+    initialised.serve()
+    owner = enter(open_page(initialised.set_up_link()))
     pages = {role: invited(owner, open_page, "acme", role) for role in ("viewer", "auditor", "admin")}
     offered = {}
     for role, page in (pages | {"owner": owner}).items():
@@ -96,6 +95,6 @@ def test_each_role_is_offered_what_it_may_do(installation, open_page):
         "owner": (True, True, True),
     }
 
-    page = open_page(installation.output("reset-password", "viewer@example.com").strip())
+    page = open_page(initialised.output("reset-password", "viewer@example.com").strip())
     submit(page, "Save", new_password1=PASSWORD * 2, new_password2=PASSWORD * 2)
     expect(page.get_by_role("heading", level=1)).to_contain_text("Three steps")

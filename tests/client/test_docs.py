@@ -13,7 +13,6 @@ from holacache_client.notices import BYPASS_FIXES
 from holacache_client.rules.events import BypassReason
 from tests.client.conversations import LONG, tags
 from tests.client.fakes.provider import Provider
-from tests.installation import Installation
 from tests.paths import REPOSITORY
 
 DOCS = REPOSITORY / "docs"
@@ -23,15 +22,12 @@ def examples(page, language):
     return re.findall(rf"```{language}\n(.*?)```", (DOCS / page).read_text(), re.DOTALL)
 
 
-@pytest.fixture(scope="module")
-def server(tmp_path_factory):
-    with Installation(tmp_path_factory.mktemp("docs")) as installation:
-        installation.init()
-        installation.serve()
-        installation.owner.put("policy", json={"defaults": {"mode": "automatic"}})
-        for name in ("anthropic", "openai", "google", "bedrock"):
-            installation.owner.post("consents", json={"provider": name, "max_retention_seconds": None})
-        yield installation
+@pytest.fixture
+def server(live_tenant):
+    live_tenant.owner.put("policy", json={"defaults": {"mode": "automatic"}})
+    for name in ("anthropic", "openai", "google", "bedrock"):
+        live_tenant.owner.post("consents", json={"provider": name, "max_retention_seconds": None})
+    return live_tenant
 
 
 def assert_caches_and_reports(server, folder, command):

@@ -23,33 +23,33 @@ def allow_caching(installation):
 
 
 @pytest.fixture
-def agent(installation, tmp_path):
-    installation.env |= {"HOLACACHE_POLL_SECONDS": "1", "HOLACACHE_LEASE_SECONDS": "4"}
-    key = installation.init()["agent_key"]
-    installation.server = installation.serve()
-    installation.consent = allow_caching(installation)
-    with Holacache(agent="mira", url=installation.url, key=key, state_dir=tmp_path / "agent") as cache:
+def agent(initialised, tmp_path):
+    initialised.env |= {"HOLACACHE_POLL_SECONDS": "1", "HOLACACHE_LEASE_SECONDS": "4"}
+    key = initialised.keys["agent_key"]
+    initialised.server = initialised.serve()
+    initialised.consent = allow_caching(initialised)
+    with Holacache(agent="mira", url=initialised.url, key=key, state_dir=tmp_path / "agent") as cache:
         assert cache.ready(30)
         yield cache
 
 
-def test_a_revoked_consent_stops_markers_with_the_next_poll(installation, agent, provider):
+def test_a_revoked_consent_stops_markers_with_the_next_poll(initialised, agent, provider):
     client = ROUTE.connect(agent, provider.url, session="s")
     ROUTE.send(client, Conversation())
-    served = installation.agent.get(
+    served = initialised.agent.get(
         "decision", params={"provider": "anthropic", "model": CLAUDE, "agent": "mira"}
     ).json()
     assert {name: agent.decide("anthropic", CLAUDE)[name] for name in served} == served
 
-    installation.owner.post(f"consents/{installation.consent}/revoke").raise_for_status()
+    initialised.owner.post(f"consents/{initialised.consent}/revoke").raise_for_status()
     agent._runtime._polling.run_now(30)
     ROUTE.send(client, Conversation())
     assert list(map(marker_count, provider.requests)) == [1, 0]
     assert agent.flush(30)
-    assert installation.settled_summary()["bypass_reasons"] == {"retention": 1}
+    assert initialised.settled_summary()["bypass_reasons"] == {"retention": 1}
 
 
-def test_calls_go_on_while_the_server_is_away_and_every_event_arrives_once(installation, agent, provider):
+def test_calls_go_on_while_the_server_is_away_and_every_event_arrives_once(initialised, agent, provider):
     client = ROUTE.connect(agent, provider.url, session="s")
 
     def has_markers():
@@ -57,33 +57,32 @@ def test_calls_go_on_while_the_server_is_away_and_every_event_arrives_once(insta
         return marker_count(provider.requests[-1]) > 0
 
     assert has_markers()
-    installation.server.send_signal(signal.SIGTERM)
-    installation.server.wait(30)
+    initialised.server.send_signal(signal.SIGTERM)
+    initialised.server.wait(30)
     eventually(lambda: not has_markers())
     assert not agent.flush()
 
-    installation.serve()
+    initialised.serve()
     eventually(has_markers)
     assert agent.flush(30)
-    summary = installation.settled_summary()
+    summary = initialised.settled_summary()
     assert (summary["calls"], agent.outbox()) == (len(provider.requests), (0, 0))
     assert summary["tokens"]["cache_read"] == sum(counts.read for counts in provider.counts)
     assert list(summary["bypass_reasons"]) == ["policy_unavailable"]
 
 
-def test_a_clock_in_the_system_prompt_is_named_and_costs_money(installation, provider, tmp_path):
-    key = installation.init()["agent_key"]
-    installation.serve()
-    allow_caching(installation)
-    agent = installation.enter_context(
-        Holacache(agent="mira", url=installation.url, key=key, state_dir=tmp_path / "agent")
+def test_a_clock_in_the_system_prompt_is_named_and_costs_money(live_tenant, provider, tmp_path):
+    key = live_tenant.keys["agent_key"]
+    allow_caching(live_tenant)
+    agent = live_tenant.enter_context(
+        Holacache(agent="mira", url=live_tenant.url, key=key, state_dir=tmp_path / "agent")
     )
     assert agent.ready(30)
     with stopped_at(time.time()) as clock, agent.scope(session="s", run="r-17"):
         for _ in range(3):
             ROUTE.send(ROUTE.connect(agent, provider.url), Conversation(f"It is {time.time()}. {LONG}"))
             clock.shift(70)
-    local, served = agent.run_summary("r-17", timeout=30), installation.settled_summary()
+    local, served = agent.run_summary("r-17", timeout=30), live_tenant.settled_summary()
     assert local.invalidation_reasons == served["invalidation_reasons"] == {"instructions": 2}
     assert (local.misses, local.tokens) == (3, served["tokens"])
     assert local.savings_usd == Decimal(served["savings_usd"]) < 0

@@ -180,30 +180,30 @@ def test_memory_does_not_grow_with_the_export():
     assert peak(5000)[0] < 2 * peak(100)[0] + 100_000
 
 
-def test_two_servers_write_one_chain_under_one_key_which_can_be_rotated(installation):
-    keys, ports = installation.init(), (installation.port, free_port())
+def test_two_servers_write_one_chain_under_one_key_which_can_be_rotated(initialised):
+    keys, ports = initialised.keys, (initialised.port, free_port())
     for port in ports:
-        installation.web(port)
-    owners = [installation.client(keys["admin_key"], f"http://127.0.0.1:{port}/api/v1/tenants/acme") for port in ports]
+        initialised.web(port)
+    owners = [initialised.client(keys["admin_key"], f"http://127.0.0.1:{port}/api/v1/tenants/acme") for port in ports]
     terms = {"provider": "acme", "max_retention_seconds": 300}
     with ThreadPoolExecutor(8) as pool:
         assert set(pool.map(lambda n: owners[n % 2].post("consents", json=terms).status_code, range(60))) == {201}
 
     def export(name, owner):
-        (installation.folder / name).write_bytes(content := owner.get("audit/export").content)
+        (initialised.folder / name).write_bytes(content := owner.get("audit/export").content)
         return verify_export(content.splitlines())
 
     first, second = export("old", owners[0]), export("old", owners[1])
     assert (first.public_key, first.seq) == (second.public_key, 65)
-    installation.output("audit", "rotate-key")
+    initialised.output("audit", "rotate-key")
     assert export("new", owners[0]).public_key != first.public_key
-    (installation.folder / "keys").write_bytes(installation.agent.get("audit/keys").content)
-    nowhere = {"HOLACACHE_HOME": str(installation.folder / "none"), "HOLACACHE_DATABASE_URL": "broken"}
+    (initialised.folder / "keys").write_bytes(initialised.agent.get("audit/keys").content)
+    nowhere = {"HOLACACHE_HOME": str(initialised.folder / "none"), "HOLACACHE_DATABASE_URL": "broken"}
     for arguments in (["old"], ["new", "--checkpoint", "old"]):
-        assert "one that you gave" in installation.output(
+        assert "one that you gave" in initialised.output(
             "audit", "verify", *arguments, "--public-key", "keys", **nowhere
         )
-    assert not (installation.folder / "none").exists()
+    assert not (initialised.folder / "none").exists()
 
 
 def test_the_page_filters_the_ledger_and_shows_differences(acme, lines):

@@ -61,10 +61,10 @@ def everything_stored(installation):
         yield repr(installation.redis.dump(key))
 
 
-def test_a_canary_appears_nowhere(installation):
-    keys = installation.init()
-    server = installation.serve()
-    agent, owner, replies, accepted = installation.agent, installation.owner, [], 0
+def test_a_canary_appears_nowhere(initialised):
+    keys = initialised.keys
+    server = initialised.serve()
+    agent, owner, replies, accepted = initialised.agent, initialised.owner, [], 0
     for canary in CANARIES:
         answer = agent.post("events", json={"events": [*carriers(canary), event(agent="control")]})
         accepted += answer.json()["accepted"]
@@ -82,17 +82,17 @@ def test_a_canary_appears_nowhere(installation):
             agent.get("policy", headers={"Authorization": f"Bearer {canary}", "If-None-Match": canary}),
             agent.get("consents", headers={"Host": canary, "Accept": canary}),
         ]
-    log = installation.folder / "log.jsonl"
+    log = initialised.folder / "log.jsonl"
     log.write_text("\n".join([line(cwd=CANARIES[1], gitBranch=MARK), line("m2", sessionId=CANARIES[0]), CANARIES[0]]))
-    imported = installation.run("import", "claude-code", log)
-    assert installation.settled_summary()["calls"] == accepted + 1 > len(CANARIES)
+    imported = initialised.run("import", "claude-code", log)
+    assert initialised.settled_summary()["calls"] == accepted + 1 > len(CANARIES)
     replies += [owner.get(route) for route in ("summary", "timeseries", "events", "runs", "audit")]
     server.terminate()
     server.wait(30)
 
     assert all(reply.status_code < 500 for reply in replies)
     seen = [imported.stdout, imported.stderr, *(reply.text + json.dumps(dict(reply.headers)) for reply in replies)]
-    stored = "".join(everything_stored(installation))
+    stored = "".join(everything_stored(initialised))
     assert "control" in stored
     assert [text for text in seen if MARK in text] == []
     assert MARK not in stored

@@ -9,6 +9,7 @@ from pathlib import Path
 
 import httpx2
 import psycopg
+import pytest
 from django.test import Client
 
 from holacache.logs import JsonFormatter
@@ -33,6 +34,7 @@ def compose_config(folder, **variables):
 
 
 @on_postgresql
+@pytest.mark.database
 def test_the_compose_files_commands_and_health_checks_run_as_plain_processes(tmp_path):
     assert [compose_config(tmp_path, **{name: value}).returncode > 0 for name, value in SECRETS.items()] == [True] * 2
     services = json.loads(compose_config(tmp_path, **SECRETS).stdout)["services"]
@@ -61,40 +63,47 @@ def test_the_compose_files_commands_and_health_checks_run_as_plain_processes(tmp
             )
             # The container's own file system is read-only.
             system = {"PATH": f"{Path(COMMAND).parent}:{os.defpath}", "HOLACACHE_HOME": "/proc/nowhere"}
-            installation.env = service["environment"] | system | clock_variables()
+            service["environment"] |= system
+            installation.env = service["environment"] | clock_variables()
             return service
 
         def is_healthy(name):
-            kind, *command = here(name)["healthcheck"]["test"]
+            service = here(name)
+            kind, *command = service["healthcheck"]["test"]
+            # On the real clock, as are the times of the files that it looks at.
             return not subprocess.run(
-                command, shell=kind == "CMD-SHELL", env=installation.env, capture_output=True
+                command, shell=kind == "CMD-SHELL", env=service["environment"], capture_output=True
             ).returncode
 
         assert "one-time link" in installation.output(*here("migrate")["command"][1:])
         installation.init()
+        parts = []
         for name in ("web", "beat", "worker"):
             assert not is_healthy(name)
-            installation.start(*here(name)["command"][1:])
+            parts.append(installation.start(*here(name)["command"][1:]))
             eventually(lambda name=name: is_healthy(name))
         installation.agent.post("events", json={"events": [event(read=10**6, **SONNET)]})
         assert installation.settled_summary()["input_cost_usd"] == "0.3"
         assert "WRONG" not in installation.output("doctor", HOLACACHE_URL=installation.url)
+        # As `docker compose stop` does.
+        for part in parts:
+            part.terminate()
+        for part in parts:
+            part.wait(30)
 
 
 @on_sqlite
-def test_behind_nginx_with_tls_as_the_docs_have_it(installation):
-    folder, port = installation.folder, free_port()
-    public = installation.env["HOLACACHE_PUBLIC_URL"] = f"https://127.0.0.1:{port}"
-    installation.env["HOLACACHE_ACCESS_LOG"] = "on"
-    assert "no issues (0 silenced)" in installation.output("check", "--deploy")
+def test_behind_nginx_with_tls_as_the_docs_have_it(initialised):
+    folder, port = initialised.folder, free_port()
+    public = initialised.env["HOLACACHE_PUBLIC_URL"] = f"https://127.0.0.1:{port}"
+    initialised.env["HOLACACHE_ACCESS_LOG"] = "on"
+    assert "no issues (0 silenced)" in initialised.output("check", "--deploy")
     certify = "req -x509 -newkey rsa:2048 -nodes -subj /CN=test"
     certify += " -addext subjectAltName=IP:127.0.0.1 -keyout key.pem -out cert.pem"
     subprocess.run([program("openssl"), *certify.split()], cwd=folder, check=True, capture_output=True)
     site = re.search(r"```nginx\n(.*?)```", (REPOSITORY / "docs/deploying.md").read_text(), re.DOTALL)[1]
     site = (
-        site.replace("443", f"127.0.0.1:{port}")
-        .replace("8000", str(installation.port))
-        .replace("/etc/tls", str(folder))
+        site.replace("443", f"127.0.0.1:{port}").replace("8000", str(initialised.port)).replace("/etc/tls", str(folder))
     )
     paths = "".join(
         f"{name}_temp_path {folder}/{name};" for name in ("client_body", "proxy", "fastcgi", "uwsgi", "scgi")
@@ -102,13 +111,13 @@ def test_behind_nginx_with_tls_as_the_docs_have_it(installation):
     (folder / "nginx.conf").write_text(
         f"daemon off; master_process off; pid {folder}/pid; events {{}} http {{ access_log off; {paths} {site} }}"
     )
-    keys = installation.init()
-    installation.serve()
-    installation.enter_context(Daemon(port, program("nginx"), "-e", "stderr", "-c", folder / "nginx.conf"))
+    keys = initialised.keys
+    initialised.serve()
+    initialised.enter_context(Daemon(port, program("nginx"), "-e", "stderr", "-c", folder / "nginx.conf"))
     trusting = ssl.create_default_context(cafile=folder / "cert.pem")
-    browser = installation.enter_context(httpx2.Client(base_url=public, verify=trusting, trust_env=False))
+    browser = initialised.enter_context(httpx2.Client(base_url=public, verify=trusting, trust_env=False))
 
-    form = browser.get(link := installation.set_up_link())
+    form = browser.get(link := initialised.set_up_link())
     token = re.search(r'name="csrfmiddlewaretoken" value="(\w+)"', form.text)[1]
     fields = {"csrfmiddlewaretoken": token, "email": "o@acme.example", "password": "correct horse battery"}
     page = browser.post(link, data=fields, headers={"Origin": public}, follow_redirects=True)
@@ -118,7 +127,7 @@ def test_behind_nginx_with_tls_as_the_docs_have_it(installation):
         True,
     )
     assert all(cookie.secure for cookie in browser.cookies.jar)
-    assert installation.agent.get(f"{installation.url}/sign-in").headers["Location"] == f"{public}/sign-in"
+    assert initialised.agent.get(f"{initialised.url}/sign-in").headers["Location"] == f"{public}/sign-in"
     owner = {"Authorization": f"Bearer {keys['admin_key']}"}
     assert browser.get("/api/v1/tenants/acme/keys?limit=1", headers=owner).json()["next"].startswith(public)
     large = {
@@ -128,7 +137,7 @@ def test_behind_nginx_with_tls_as_the_docs_have_it(installation):
     assert browser.post("/v1/traces", **large).status_code == 200
     assert browser.get("/metrics").status_code == 401
 
-    entries = [json.loads(line) for line in installation.log.read_text().splitlines() if line.startswith("{")]
+    entries = [json.loads(line) for line in initialised.log.read_text().splitlines() if line.startswith("{")]
     (entry,) = (each for each in entries if each.get("request_id") == form.headers["X-Request-ID"])
     assert (entry["route"], entry["status"]) == ("/set-up/<str:token>", 200)
     assert not any(secret in json.dumps(entries) for secret in (link[-20:], keys["admin_key"], fields["password"]))
@@ -145,10 +154,10 @@ def test_a_failure_is_logged_with_its_request_id_and_no_text(acme, monkeypatch, 
 
 
 @on_sqlite
-def test_sigterm_finishes_a_request_in_flight(installation):
-    key, server = installation.init()["agent_key"], installation.serve()
+def test_sigterm_finishes_a_request_in_flight(initialised):
+    key, server = initialised.keys["agent_key"], initialised.serve()
     body = json.dumps({"events": [event()]}).encode()
-    with socket.create_connection(("127.0.0.1", installation.port)) as connection:
+    with socket.create_connection(("127.0.0.1", initialised.port)) as connection:
         head = (
             f"POST /api/v1/events HTTP/1.1\r\nHost: x\r\nAuthorization: Bearer {key}\r\nContent-Length: {len(body)}\r\n"
         )

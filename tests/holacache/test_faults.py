@@ -92,25 +92,25 @@ def is_frozen_in_a_batch(installation, part):
     return False
 
 
-def test_kill_9_of_the_web_server_the_worker_and_then_all(installation):
-    installation.init()
-    server = installation.serve()
-    with traffic(installation) as sender:
+def test_kill_9_of_the_web_server_the_worker_and_then_all(initialised):
+    server = initialised.serve()
+    with traffic(initialised) as sender:
         for part in descendants(server.pid)[:2]:
-            eventually(partial(is_frozen_in_a_batch, installation, part))
+            eventually(partial(is_frozen_in_a_batch, initialised, part))
             os.killpg(part, signal.SIGKILL)
             sender.goes_on()
-        eventually(lambda: installation.log.read_text().count("starting it again") == 2)
-        eventually(partial(is_frozen_in_a_batch, installation, descendants(server.pid)[0]))
+        eventually(lambda: initialised.log.read_text().count("starting it again") == 2)
+        eventually(partial(is_frozen_in_a_batch, initialised, descendants(server.pid)[0]))
         for pid in (server.pid, *descendants(server.pid)):
             with suppress(ProcessLookupError):
                 os.kill(pid, signal.SIGKILL)
         server.wait()
-        installation.serve()
+        initialised.serve()
     assert sender.answers["no answer"]
 
 
 @on_postgresql
+@pytest.mark.database
 def test_postgresql_crashes_and_redis_is_stopped_and_flushed(tmp_path):
     with postgres_server() as postgres, redis_server() as redis, Installation(tmp_path) as installation:
         installation.env |= {
@@ -132,6 +132,7 @@ def test_postgresql_crashes_and_redis_is_stopped_and_flushed(tmp_path):
         assert "secret" not in installation.log.read_text()
 
 
+@pytest.mark.database
 def test_a_full_disk(tmp_path):
     with ExitStack() as stack:
         disk = stack.enter_context(small_disk(150))
@@ -151,41 +152,39 @@ def test_a_full_disk(tmp_path):
         assert server.poll() is None
 
 
-def test_an_event_that_makes_the_worker_raise_blocks_no_other(installation):
-    installation.init()
-    installation.web()
-    installation.agent.post("events", json={"events": batch(0)})
-    installation.sql("UPDATE diagnostics_event SET write_split = 'broken' WHERE call_id = 'b7'")
-    installation.start("worker", "--beat")
-    assert installation.settled_summary()["calls"] == BATCH - 1
-    assert [each["id"] for each in installation.owner.get("set-aside").json()["results"]] == ["b7"]
-    assert "equal a recount" in installation.output("rollups", "verify")
+def test_an_event_that_makes_the_worker_raise_blocks_no_other(initialised):
+    initialised.web()
+    initialised.agent.post("events", json={"events": batch(0)})
+    initialised.sql("UPDATE diagnostics_event SET write_split = 'broken' WHERE call_id = 'b7'")
+    initialised.start("worker", "--beat")
+    assert initialised.settled_summary()["calls"] == BATCH - 1
+    assert [each["id"] for each in initialised.owner.get("set-aside").json()["results"]] == ["b7"]
+    assert "equal a recount" in initialised.output("rollups", "verify")
 
     mended = """replace(CAST("row" AS text), '"broken"', 'null')"""
-    installation.sql(f'UPDATE diagnostics_setaside SET "row" = {mended}{"::jsonb" if DATABASE_URL else ""}')
-    assert "1 event again" in installation.output("rollups", "retry")
-    assert installation.settled_summary()["calls"] == BATCH
+    initialised.sql(f'UPDATE diagnostics_setaside SET "row" = {mended}{"::jsonb" if DATABASE_URL else ""}')
+    assert "1 event again" in initialised.output("rollups", "retry")
+    assert initialised.settled_summary()["calls"] == BATCH
 
 
-def test_many_senders_of_the_same_events_beside_a_purge_a_deletion_and_a_price(installation):
-    installation.init()
-    installation.serve()
-    owner, old, doomed = installation.owner, batch(0), batch(9, model="claude-opus-5-5")
-    installation.agent.post("events", json={"events": old})
-    installation.settled_summary()
-    installation.sql("UPDATE diagnostics_event SET received = 0")
-    installation.agent.post("events", json={"events": doomed})
+def test_many_senders_of_the_same_events_beside_a_purge_a_deletion_and_a_price(initialised):
+    initialised.serve()
+    owner, old, doomed = initialised.owner, batch(0), batch(9, model="claude-opus-5-5")
+    initialised.agent.post("events", json={"events": old})
+    initialised.settled_summary()
+    initialised.sql("UPDATE diagnostics_event SET received = 0")
+    initialised.agent.post("events", json={"events": doomed})
     fresh = [[each | {"time": "2026-12-02T10:00:00Z"} for each in batch(number)] for number in range(1, 5)]
 
     def send(_):
         return sum(
-            installation.agent.post("events", json={"events": each}).json()["accepted"]
+            initialised.agent.post("events", json={"events": each}).json()["accepted"]
             for each in [old, doomed, *fresh] * 4
         )
 
     with ThreadPoolExecutor(8) as pool:
         chores = [
-            pool.submit(installation.output, "purge"),
+            pool.submit(initialised.output, "purge"),
             pool.submit(
                 lambda: owner.delete(
                     "workspaces/prod/models?provider=anthropic&model=claude-opus-5-5"
@@ -201,29 +200,29 @@ def test_many_senders_of_the_same_events_beside_a_purge_a_deletion_and_a_price(i
         while not all(chore.done() for chore in chores):
             accepted += send(0)
         assert all(chore.result() for chore in chores)
-    assert (accepted, installation.settled_summary()["calls"]) == (4 * BATCH, 5 * BATCH)
-    installation.output("purge")
+    assert (accepted, initialised.settled_summary()["calls"]) == (4 * BATCH, 5 * BATCH)
+    initialised.output("purge")
     assert len(owner.get("events", params={"limit": 1000}).json()["results"]) == 4 * BATCH
     reads = sum(each["usage"]["cache_read"] for events in fresh for each in events)
     cost = owner.get("summary", params={"from": "2026-12-02"}).json()["input_cost_usd"]
     assert float(cost) == pytest.approx((reads * 0.2 + 4 * BATCH * 2.5) / 10**6)
-    assert installation.output("rollups", "verify")
+    assert initialised.output("rollups", "verify")
 
-    whole = installation.settled_summary()
-    installation.sql("UPDATE diagnostics_rollup SET calls = calls + 1 WHERE span <> 3600")
-    assert installation.run("rollups", "verify").returncode == 1
-    installation.output("rollups", "rebuild")
-    assert (installation.run("rollups", "verify").returncode, installation.settled_summary()) == (0, whole)
+    whole = initialised.settled_summary()
+    initialised.sql("UPDATE diagnostics_rollup SET calls = calls + 1 WHERE span <> 3600")
+    assert initialised.run("rollups", "verify").returncode == 1
+    initialised.output("rollups", "rebuild")
+    assert (initialised.run("rollups", "verify").returncode, initialised.settled_summary()) == (0, whole)
 
 
 @on_postgresql
-def test_two_web_processes_and_two_workers_give_the_figures_of_one(installation, acme):
-    key, ports = installation.init()["agent_key"], [installation.port, free_port()]
+def test_two_web_processes_and_two_workers_give_the_figures_of_one(initialised, acme):
+    key, ports = initialised.keys["agent_key"], [initialised.port, free_port()]
     for port in ports:
-        installation.start("worker")
-        installation.web(port)
-    installation.start("beat")
-    senders = [installation.client(key, f"http://127.0.0.1:{port}/api/v1") for port in ports]
+        initialised.start("worker")
+        initialised.web(port)
+    initialised.start("beat")
+    senders = [initialised.client(key, f"http://127.0.0.1:{port}/api/v1") for port in ports]
     batches = [batch(number) for number in range(12)]
     with ThreadPoolExecutor(4) as pool:
         list(
@@ -234,4 +233,4 @@ def test_two_web_processes_and_two_workers_give_the_figures_of_one(installation,
         )
     for events in batches:
         acme.report(*events)
-    assert installation.settled_summary() == acme.summary()
+    assert initialised.settled_summary() == acme.summary()

@@ -87,9 +87,8 @@ def cap_memory(web, megabytes):
 
 
 @on_sqlite
-def test_bombs_get_a_4xx_under_a_memory_cap(installation):
-    installation.init()
-    cap_memory(installation.web(), megabytes=400)
+def test_bombs_get_a_4xx_under_a_memory_cap(initialised):
+    cap_memory(initialised.web(), megabytes=400)
     zipped, size = {"Content-Encoding": "gzip"}, 60 * 2**20
     bodies = {
         JSON: [
@@ -105,34 +104,33 @@ def test_bombs_get_a_4xx_under_a_memory_cap(installation):
     packed = [(kind, gzip.compress(each, 1)) for kind in bodies for each in bodies[kind]]
     packed.append((JSON, gzip.compress(bytes(2**26)) * 60))
     for client, method, path in [
-        (installation.agent, "POST", "events"),
-        (installation.agent, "POST", f"{installation.url}/v1/traces"),
-        (installation.owner, "PUT", "policy"),
+        (initialised.agent, "POST", "events"),
+        (initialised.agent, "POST", f"{initialised.url}/v1/traces"),
+        (initialised.owner, "PUT", "policy"),
     ]:
         for kind, body in packed:
             status = client.request(method, path, content=body, headers=zipped | {"Content-Type": kind}).status_code
             assert status in (400, 413), (path, body[:20])
     many = b'{"events":[' + b"0," * 4_000_000 + b"0]}"
-    assert installation.agent.post("events", content=many).status_code == 413
+    assert initialised.agent.post("events", content=many).status_code == 413
     bad = [event(agent="a\0b"), event(read=10**30), event(latency_ms=1e308)]
-    assert len(installation.agent.post("events", json={"events": bad}).json()["rejected"]) == 3
+    assert len(initialised.agent.post("events", json={"events": bad}).json()["rejected"]) == 3
     for path in ("summary?agent=%00", "events?limit=" + "9" * 5000, "workspaces/%00/policy"):
-        assert installation.owner.get(path).status_code in (400, 404)
-    assert installation.owner.post("keys", json={"name": "a\0b", "role": "viewer"}).status_code == 400
-    assert installation.log.read_text() == ""
+        assert initialised.owner.get(path).status_code in (400, 404)
+    assert initialised.owner.post("keys", json={"name": "a\0b", "role": "viewer"}).status_code == 400
+    assert initialised.log.read_text() == ""
 
     aliases = "a0: &a0 [x]\n" + "".join(f"a{n}: &a{n} [{f'*a{n - 1}, ' * 9}]\n" for n in range(1, 30))
-    (installation.folder / "bomb.yaml").write_text(aliases)
-    assert "takes no aliases" in installation.run("policy", "apply", "bomb.yaml").stderr
+    (initialised.folder / "bomb.yaml").write_text(aliases)
+    assert "takes no aliases" in initialised.run("policy", "apply", "bomb.yaml").stderr
 
 
 @on_sqlite
-def test_large_bodies_do_not_pile_up_in_memory(installation):
-    installation.init()
-    cap_memory(installation.web(), megabytes=200)
+def test_large_bodies_do_not_pile_up_in_memory(initialised):
+    cap_memory(initialised.web(), megabytes=200)
     padded = b'{"events": []}'.ljust(7 * 2**20)
     for _ in range(60):
-        assert installation.agent.post("events", content=padded).status_code == 200
+        assert initialised.agent.post("events", content=padded).status_code == 200
 
 
 def mutated(data, value):

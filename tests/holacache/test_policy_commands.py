@@ -79,29 +79,28 @@ def test_an_imported_entry_decides_as_the_local_file_does(tmp_path, monkeypatch,
         assert replace(served, sources={}, explanation="") == replace(local, sources={}, explanation="")
 
 
-def test_a_policy_and_a_consent_go_from_files_to_decisions(installation):
-    installation.init()
-    installation.web()
-    (installation.folder / "p.yaml").write_text(POLICY)
+@pytest.mark.any_database
+def test_a_policy_and_a_consent_go_from_files_to_decisions(live_tenant):
+    (live_tenant.folder / "p.yaml").write_text(POLICY)
 
     def data(*arguments, **env):
-        return json.loads(installation.output(*arguments, "--json", **env))
+        return json.loads(live_tenant.output(*arguments, "--json", **env))
 
-    changes = installation.run("policy", "diff", "p.yaml")
+    changes = live_tenant.run("policy", "diff", "p.yaml")
     assert (changes.returncode, changes.stdout.splitlines()[0]) == (1, "+defaults:")
-    assert installation.run("policy", "diff", "p.yaml", "--workspace", "nowhere").returncode == 2
+    assert live_tenant.run("policy", "diff", "p.yaml", "--workspace", "nowhere").returncode == 2
     first = data("policy", "apply", "p.yaml")
     assert first["warnings"][0]["detail"] == "caches nothing until a consent is granted"
-    (installation.folder / "got.yaml").write_text(installation.output("policy", "get"))
+    (live_tenant.folder / "got.yaml").write_text(live_tenant.output("policy", "get"))
     assert data("policy", "diff", "got.yaml") == {"changed": False, "revision": first["revision"], "diff": []}
     assert data("policy", "apply", "got.yaml")["revision"] == first["revision"]
-    assert "is at revision" in installation.run("policy", "apply", "p.yaml", "--if-revision", "0").stderr
+    assert "is at revision" in live_tenant.run("policy", "apply", "p.yaml", "--if-revision", "0").stderr
 
     question = ("explain", "--provider", "anthropic", "--model", CLAUDE)
     consent = data("consent", "grant", "--provider", "anthropic", "--max-retention", "1h")
-    explained = installation.output(*question, HOLACACHE_KEY="")
+    explained = live_tenant.output(*question, HOLACACHE_KEY="")
     assert explained.startswith("Caches")
     assert "tenant:models.anthropic/*" in explained
-    assert "revoked" in installation.output("consent", "revoke", consent["id"])
+    assert "revoked" in live_tenant.output("consent", "revoke", consent["id"])
     assert data(*question)["bypass_reason"] == "retention"
     assert [each["state"] for each in data("consent", "list")] == ["revoked"]

@@ -131,6 +131,7 @@ def test_the_table_has_every_route():
 
 
 @pytest.mark.parametrize(("method", "route", "allowed", "success", "data"), TABLE, ids=[" ".join(r[:2]) for r in TABLE])
+@pytest.mark.any_database
 def test_who_may_use_a_route(acme, stranger, method, route, allowed, success, data):
     fill = furnish(acme, with_advice="{id}" in route)
     keys = {role: acme.key(role).key for role in ROLES} | {"no key": None, "unknown key": "hck_unknown"}

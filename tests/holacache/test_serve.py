@@ -11,6 +11,7 @@ from tests.organisation import SONNET, event
 
 
 @pytest.mark.parametrize("ending", [signal.SIGINT, signal.SIGTERM, signal.SIGKILL], ids=lambda number: number.name)
+@pytest.mark.any_database
 def test_serve_works_and_leaves_no_process_behind(installation, ending):
     server = installation.serve()
     installation.init()
@@ -27,15 +28,15 @@ def test_serve_works_and_leaves_no_process_behind(installation, ending):
     assert set(installation.folder.iterdir()) == {installation.home, installation.log}
 
 
-def test_serve_restarts_a_part_that_is_killed(installation):
-    installation.init()
-    server = installation.serve()
+@pytest.mark.any_database
+def test_serve_restarts_a_part_that_is_killed(initialised):
+    server = initialised.serve()
     for child in descendants(server.pid)[:2]:
         os.kill(child, signal.SIGKILL)
-    eventually(lambda: installation.log.read_text().count("starting it again") == 2)
-    eventually(lambda: installation.answers(installation.port))
-    installation.agent.post("events", json={"events": [event(read=1)]})
-    assert installation.settled_summary()["calls"] == 1
+    eventually(lambda: initialised.log.read_text().count("starting it again") == 2)
+    eventually(lambda: initialised.answers(initialised.port))
+    initialised.agent.post("events", json={"events": [event(read=1)]})
+    assert initialised.settled_summary()["calls"] == 1
 
 
 def one_line_error(result):
@@ -44,6 +45,7 @@ def one_line_error(result):
     return line
 
 
+@pytest.mark.any_database
 def test_a_taken_port_gets_one_line_with_the_fix(installation):
     with socket.create_server(("127.0.0.1", installation.port), reuse_port=True):
         line = one_line_error(installation.run("serve", "--port", installation.port))
@@ -51,6 +53,7 @@ def test_a_taken_port_gets_one_line_with_the_fix(installation):
     assert "--port" in line
 
 
+@pytest.mark.any_database
 def test_an_unwritable_home_gets_one_line_with_the_fix(installation):
     # Not even root can make a folder inside a file.
     (installation.folder / "file").touch()
@@ -62,6 +65,7 @@ def test_an_unwritable_home_gets_one_line_with_the_fix(installation):
     ("name", "value"),
     [("DATABASE_URL", "mysql://x"), ("DATABASE_URL", "postgresql://127.0.0.1:{port}/x"), ("LEASE_SECONDS", "15m")],
 )
+@pytest.mark.any_database
 def test_a_bad_setting_gets_one_line_that_names_it(installation, name, value):
     result = installation.run("migrate", **{f"HOLACACHE_{name}": value.format(port=installation.port)})
     assert f"HOLACACHE_{name}" in one_line_error(result)
@@ -80,11 +84,11 @@ def test_init_creates_what_is_missing_even_beside_itself(installation):
     assert "--tenant must be" in one_line_error(installation.run("init", "--tenant", "My Org", "--workspace", "w"))
 
 
-def test_a_change_through_one_web_process_shows_in_the_next_poll_of_another(installation):
-    keys, other_port = installation.init(), free_port()
-    installation.web()
-    installation.web(other_port)
-    other = installation.client(keys["agent_key"], f"http://127.0.0.1:{other_port}/api/v1")
+def test_a_change_through_one_web_process_shows_in_the_next_poll_of_another(initialised):
+    keys, other_port = initialised.keys, free_port()
+    initialised.web()
+    initialised.web(other_port)
+    other = initialised.client(keys["agent_key"], f"http://127.0.0.1:{other_port}/api/v1")
 
     def consents_after(previous):
         response = other.get("policy", headers={"If-None-Match": previous.headers["ETag"]})
@@ -92,72 +96,68 @@ def test_a_change_through_one_web_process_shows_in_the_next_poll_of_another(inst
         return response, len(response.json()["consents"])
 
     poll = other.get("policy")
-    consent = installation.owner.post("consents", json={"provider": "anthropic", "max_retention_seconds": 300}).json()
+    consent = initialised.owner.post("consents", json={"provider": "anthropic", "max_retention_seconds": 300}).json()
     poll, count = consents_after(poll)
     assert count == 1
-    installation.owner.post(f"consents/{consent['id']}/revoke")
+    initialised.owner.post(f"consents/{consent['id']}/revoke")
     assert consents_after(poll)[1] == 0
 
 
-def test_concurrent_senders_and_admins_count_each_call_once_and_never_fork_the_ledger(installation):
-    installation.init()
-    installation.serve()
+def test_concurrent_senders_and_admins_count_each_call_once_and_never_fork_the_ledger(live_tenant):
     events = [event(n, read=100 * (n % 7), write=50, session=f"s{n % 5}", **SONNET) for n in range(600)]
 
     def send(number):
-        installation.owner.put("policy", json={"defaults": {"expected_reuses": number}}).raise_for_status()
-        return installation.agent.post("events", json={"events": events[number % 3 :: 1 + number % 2]}).json()
+        live_tenant.owner.put("policy", json={"defaults": {"expected_reuses": number}}).raise_for_status()
+        return live_tenant.agent.post("events", json={"events": events[number % 3 :: 1 + number % 2]}).json()
 
     with ThreadPoolExecutor(6) as pool:
         assert sum(answer["accepted"] for answer in pool.map(send, range(12))) == 600
-    summary = installation.settled_summary()
+    summary = live_tenant.settled_summary()
     assert (summary["calls"], summary["tokens"]["cache_write"]) == (600, 30000)
-    assert [entry["seq"] for entry in installation.owner.get("audit").json()["results"]] == list(range(1, 17))
+    assert [entry["seq"] for entry in live_tenant.owner.get("audit").json()["results"]] == list(range(1, 17))
 
 
-def test_a_chunked_body_is_read(installation):
-    installation.init()
-    installation.web()
+@pytest.mark.any_database
+def test_a_chunked_body_is_read(live_tenant):
     chunks = iter([b'{"events": [', json.dumps(event()).encode(), b"]}"])
-    assert installation.agent.post("events", content=chunks).json()["accepted"] == 1
+    assert live_tenant.agent.post("events", content=chunks).json()["accepted"] == 1
 
 
 @pytest.mark.skipif(not REDIS_URL, reason="HOLACACHE_REDIS_URL is not set")
-def test_workers_on_redis_catch_up_after_the_queue_is_lost(installation):
-    installation.init()
-    installation.web()
-    installation.start("beat")
-    installation.agent.post("events", json={"events": [event(n, read=10**6, **SONNET) for n in range(1000)]})
-    eventually(lambda: f"{installation.name}:celery".encode() in installation.queue_keys())
-    assert installation.owner.get("summary").json()["pending"] == 1000
+def test_workers_on_redis_catch_up_after_the_queue_is_lost(initialised):
+    initialised.web()
+    initialised.start("beat")
+    initialised.agent.post("events", json={"events": [event(n, read=10**6, **SONNET) for n in range(1000)]})
+    eventually(lambda: f"{initialised.name}:celery".encode() in initialised.queue_keys())
+    assert initialised.owner.get("summary").json()["pending"] == 1000
 
-    installation.lose_queue()
-    installation.start("worker")
-    installation.start("worker")
-    assert installation.settled_summary()["input_cost_usd"] == "300"
+    initialised.lose_queue()
+    initialised.start("worker")
+    initialised.start("worker")
+    assert initialised.settled_summary()["input_cost_usd"] == "300"
 
 
 @pytest.mark.skipif(not DATABASE_URL, reason="HOLACACHE_DATABASE_URL is not set")
-def test_a_database_that_is_away_gives_503_until_it_is_back(installation):
-    installation.init()
-    installation.web()
-    etag = {"If-None-Match": installation.agent.get("policy").headers["ETag"]}
-    installation.administer(f"ALTER DATABASE {installation.name} ALLOW_CONNECTIONS false")
-    installation.administer(
-        f"SELECT pg_terminate_backend(pid) FROM pg_stat_activity WHERE datname = '{installation.name}'"
+def test_a_database_that_is_away_gives_503_until_it_is_back(initialised):
+    initialised.web()
+    etag = {"If-None-Match": initialised.agent.get("policy").headers["ETag"]}
+    initialised.administer(f"ALTER DATABASE {initialised.name} ALLOW_CONNECTIONS false")
+    initialised.administer(
+        f"SELECT pg_terminate_backend(pid) FROM pg_stat_activity WHERE datname = '{initialised.name}'"
     )
     for response in (
-        installation.agent.get("policy", headers=etag),
-        installation.agent.post("events", json={"events": []}),
-        installation.agent.get(f"{installation.url}/readyz"),
+        initialised.agent.get("policy", headers=etag),
+        initialised.agent.post("events", json={"events": []}),
+        initialised.agent.get(f"{initialised.url}/readyz"),
     ):
         assert (response.status_code, response.headers["Retry-After"]) == (503, "5")
-    assert installation.agent.get(f"{installation.url}/healthz").status_code == 200
+    assert initialised.agent.get(f"{initialised.url}/healthz").status_code == 200
 
-    installation.administer(f"ALTER DATABASE {installation.name} ALLOW_CONNECTIONS true")
-    eventually(lambda: installation.agent.get("policy", headers=etag).status_code == 304)
+    initialised.administer(f"ALTER DATABASE {initialised.name} ALLOW_CONNECTIONS true")
+    eventually(lambda: initialised.agent.get("policy", headers=etag).status_code == 304)
 
 
+@pytest.mark.any_database
 def test_a_folder_with_other_files_keeps_its_mode_and_ours_are_private(installation):
     installation.home.mkdir()
     installation.home.chmod(0o755)

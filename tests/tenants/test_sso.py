@@ -11,11 +11,11 @@ PASSWORD = "a long pass phrase"
 
 
 @pytest.fixture
-def provider(installation, monkeypatch):
+def provider(initialised, monkeypatch):
     monkeypatch.setenv("AUTHLIB_INSECURE_TRANSPORT", "1")
     with oidc_provider_mock.run_server_in_thread() as server:
         url = f"http://127.0.0.1:{server.server_port}"
-        installation.env |= {
+        initialised.env |= {
             "HOLACACHE_OIDC_ISSUER": url,
             "HOLACACHE_OIDC_CLIENT_ID": "holacache",
             "HOLACACHE_OIDC_CLIENT_SECRET": "s",
@@ -43,33 +43,32 @@ def invitation(owner):
     return re.search(r"/join/[\w-]+", page.text)[0]
 
 
-def test_sso_grants_no_membership_and_takes_no_account_on_an_unverified_address(installation, provider):
-    installation.init()
-    installation.serve()
-    owner = Person(installation)
-    owner.send_form(installation.set_up_link(), email="owner@example.com", password=PASSWORD)
+def test_sso_grants_no_membership_and_takes_no_account_on_an_unverified_address(initialised, provider):
+    initialised.serve()
+    owner = Person(initialised)
+    owner.send_form(initialised.set_up_link(), email="owner@example.com", password=PASSWORD)
 
     for claims in ({"email_verified": False}, {"email_verified": "false"}, {}):
-        impostor = Person(installation)
+        impostor = Person(initialised)
         assert "no verified email" in impostor.sign_on(provider, "impostor", email="owner@example.com", **claims).text
         assert impostor.get("/t/acme/").url.path == "/sign-in"
-    outsider = Person(installation)
+    outsider = Person(initialised)
     assert "belong to no tenant" in outsider.sign_on(provider, "new", email="new@example.com", email_verified=True).text
     assert outsider.get("/t/acme/").status_code == 404
     assert "did not finish" in outsider.get("/sso/callback?code=c&state=s").text
 
-    squatter = Person(installation)
+    squatter = Person(initialised)
     assert squatter.send_form(invitation(owner), email="boss@example.com", password=PASSWORD).url.path == "/t/acme/"
     boss = {"email": "Boss@Example.com", "email_verified": True}
-    assert Person(installation).sign_on(provider, "boss", **boss).url.path == "/t/acme/"
+    assert Person(initialised).sign_on(provider, "boss", **boss).url.path == "/t/acme/"
     assert squatter.get("/t/acme/").url.path == "/sign-in"
     assert "is wrong" in squatter.send_form("/sign-in", email="boss@example.com", password=PASSWORD).text
-    assert "belongs to another person" in Person(installation).sign_on(provider, "successor", **boss).text
+    assert "belongs to another person" in Person(initialised).sign_on(provider, "successor", **boss).text
 
     assert (
-        Person(installation).send_form("/sign-in", email="owner@example.com", password=PASSWORD).url.path == "/t/acme/"
+        Person(initialised).send_form("/sign-in", email="owner@example.com", password=PASSWORD).url.path == "/t/acme/"
     )
-    entries = installation.owner.get("audit").json()["results"]
+    entries = initialised.owner.get("audit").json()["results"]
     assert [(each["actor"], each["after"]["method"]) for each in entries if each["action"] == "member.signed_in"][
         -2:
     ] == [
@@ -78,11 +77,11 @@ def test_sso_grants_no_membership_and_takes_no_account_on_an_unverified_address(
     ]
 
 
-def test_with_passwords_off_every_way_in_is_sso(installation, provider):
-    installation.env["HOLACACHE_PASSWORDS"] = "off"
-    installation.init()
-    installation.serve()
-    owner, guest, link = Person(installation), Person(installation), installation.set_up_link()
+@pytest.mark.any_database
+def test_with_passwords_off_every_way_in_is_sso(initialised, provider):
+    initialised.env["HOLACACHE_PASSWORDS"] = "off"
+    initialised.serve()
+    owner, guest, link = Person(initialised), Person(initialised), initialised.set_up_link()
     assert 'type="password"' not in owner.get(link).text
     owner.sign_on(provider, "owner", link, email="owner@example.com", email_verified=True)
     assert owner.send_form(link).url.path == "/t/acme/"
@@ -93,9 +92,9 @@ def test_with_passwords_off_every_way_in_is_sso(installation, provider):
         link,
         "/sign-in",
         "/forgot-password",
-        installation.output("reset-password", "owner@example.com").strip(),
+        initialised.output("reset-password", "owner@example.com").strip(),
     ):
         assert "Passwords are turned off" in guest.send_form(path, email="owner@example.com", password=PASSWORD).text
-    guest = Person(installation)
+    guest = Person(initialised)
     guest.sign_on(provider, "guest", link, email="guest@example.com", email_verified=True)
     assert guest.send_form(link).url.path == "/t/acme/"

@@ -81,16 +81,14 @@ def test_what_cannot_be_read_is_named_and_the_rest_goes_in(tmp_path):
     ]
 
 
-def test_the_command_finds_claude_codes_own_folder_and_report_filters(installation):
-    logs = installation.folder / ".claude/projects/app"
+def test_the_command_finds_claude_codes_own_folder_and_report_filters(live_tenant):
+    logs = live_tenant.folder / ".claude/projects/app"
     logs.mkdir(parents=True)
     (logs / "s1.jsonl").write_text(
         f"{line(model='claude-sonnet-4-6[1m]')}\n{line('msg_2', model='zz9')}\n{line()[:50]}"
     )
-    installation.init()
-    installation.serve()
 
-    printed = installation.output("import", "claude-code", HOME=str(installation.folder), CLAUDE_CONFIG_DIR="")
+    printed = live_tenant.output("import", "claude-code", HOME=str(live_tenant.folder), CLAUDE_CONFIG_DIR="")
     for expected in (
         "claude-sonnet-4-6[1m]",
         "$2.70",
@@ -99,37 +97,37 @@ def test_the_command_finds_claude_codes_own_folder_and_report_filters(installati
         "line 3: cut off",
     ):
         assert expected in printed
-    installation.settled_summary()
-    assert "$2.70" in installation.output("report", "--tenant", "acme", "--agent", "claude-code", "--to", "2026-12-02")
-    assert installation.output("report", "--tenant", "acme", "--from", "2026-12-02") == "No calls match.\n"
+    live_tenant.settled_summary()
+    assert "$2.70" in live_tenant.output(
+        "report", "--tenant", live_tenant.tenant, "--agent", "claude-code", "--to", "2026-12-02"
+    )
+    assert live_tenant.output("report", "--tenant", live_tenant.tenant, "--from", "2026-12-02") == "No calls match.\n"
 
     for arguments, env, fix in [
         (("import", "claude-code", "nowhere"), {}, "no .jsonl logs in nowhere"),
         (("import", "claude-code", logs), {"HOLACACHE_KEY": ""}, "holacache init"),
         (("import", "claude-code", logs), {"HOLACACHE_KEY": "hck_wrong"}, "Check HOLACACHE_KEY"),
-        (("report", "--tenant", "acme"), {"HOLACACHE_ADMIN_KEY": ""}, "this needs viewer"),
-        (("report", "--tenant", "acme", "--from", "yesterday"), {}, "from: must be a date"),
+        (("report", "--tenant", live_tenant.tenant), {"HOLACACHE_ADMIN_KEY": ""}, "this needs viewer"),
+        (("report", "--tenant", live_tenant.tenant, "--from", "yesterday"), {}, "from: must be a date"),
     ]:
-        result = installation.run(*arguments, **env)
+        result = live_tenant.run(*arguments, **env)
         assert (result.returncode, len(result.stderr.splitlines())) == (1, 1)
         assert fix in result.stderr
 
 
-def test_real_logs_imported_twice_give_the_contracts_summary(installation, shared_data):
-    installation.init()
-    installation.serve()
-    first, second = (installation.output("import", "claude-code", shared_data / "agent-logs/claude-code") for _ in "12")
+def test_real_logs_imported_twice_give_the_contracts_summary(live_tenant, shared_data):
+    first, second = (live_tenant.output("import", "claude-code", shared_data / "agent-logs/claude-code") for _ in "12")
     assert "878 new, 0 already" in first
     assert "0 new, 878 already" in second
     assert "$137.19" in second
 
-    summary = installation.settled_summary()
+    summary = live_tenant.settled_summary()
     assert summary["outcomes"] == {"hit": 811, "miss": 67, "unknown": 0, "bypassed": 0, "failed": 0, "cancelled": 0}
     assert summary["tokens"] == {"uncached": 60832, "cache_read": 36970931, "cache_write": 2465217, "output": 181363}
     assert summary["invalidation_reasons"] == {"expired": 12, "model": 4, "unexplained": 31}
     assert [f"{Decimal(summary[name]):.2f}" for name in ("input_cost_usd", "savings_usd")] == ["29.11", "137.19"]
     assert (summary["calls"], summary["unpriced_calls"]) == (878, 0)
-    assert json.loads(installation.output("report", "--tenant", "acme", "--json")).items() >= summary.items()
+    assert json.loads(live_tenant.output("report", "--tenant", live_tenant.tenant, "--json")).items() >= summary.items()
 
 
 def codex_log(session, *totals, turn="t1"):
@@ -158,18 +156,16 @@ def test_codex_counts_a_change_of_the_total_once_even_in_a_fork(tmp_path):
     }
 
 
-def test_real_codex_logs_give_their_totals_and_a_dry_run_shows_what_goes(installation, shared_data):
+def test_real_codex_logs_give_their_totals_and_a_dry_run_shows_what_goes(live_tenant, shared_data):
     logs = shared_data / "agent-logs/codex"
-    shown = installation.output("import", "codex", logs, "--dry-run")
-    installation.init()
-    installation.serve()
-    assert json.loads(installation.output("import", "codex", logs, "--json"))["accepted"] == 485
-    summary = installation.settled_summary()
+    shown = live_tenant.output("import", "codex", logs, "--dry-run")
+    assert json.loads(live_tenant.output("import", "codex", logs, "--json"))["accepted"] == 485
+    summary = live_tenant.settled_summary()
     assert summary["tokens"] == {"uncached": 3150601, "cache_read": 46689152, "cache_write": 0, "output": 223178}
 
-    (installation.folder / "shown.jsonl").write_text(shown)
-    assert "0 new, 485 already" in installation.output("import", "events", "shown.jsonl")
-    assert installation.settled_summary() == summary
+    (live_tenant.folder / "shown.jsonl").write_text(shown)
+    assert "0 new, 485 already" in live_tenant.output("import", "events", "shown.jsonl")
+    assert live_tenant.settled_summary() == summary
 
 
 def test_a_growing_log_is_read_on_from_where_it_stopped(tmp_path):
@@ -186,15 +182,14 @@ def test_a_growing_log_is_read_on_from_where_it_stopped(tmp_path):
     assert gathered.skipped == []
 
 
-def test_watch_follows_a_folder_through_an_outage(installation):
-    installation.init()
-    (logs := installation.folder / "logs").mkdir()
+def test_watch_follows_a_folder_through_an_outage(initialised):
+    (logs := initialised.folder / "logs").mkdir()
     (logs / "a.jsonl").write_text(line() + "\n")
-    watcher = installation.start("import", "claude-code", logs, "--watch")
-    eventually(lambda: "The calls are kept" in installation.log.read_text())
-    installation.serve()
+    watcher = initialised.start("import", "claude-code", logs, "--watch")
+    eventually(lambda: "The calls are kept" in initialised.log.read_text())
+    initialised.serve()
     (logs / "new").mkdir()
     (logs / "new/b.jsonl").write_text(line("msg_2") + "\n")
-    eventually(lambda: installation.settled_summary()["calls"] == 2)
+    eventually(lambda: initialised.settled_summary()["calls"] == 2)
     watcher.terminate()
     assert watcher.wait(30) == 0

@@ -178,18 +178,15 @@ def test_the_pages_predict_an_edit_and_show_a_replay(acme):
     assert len(acme.actions()) == entries
 
 
-def test_a_real_agent_takes_up_applied_advice_and_its_cost_falls_as_predicted(installation):
-    key, route = installation.init()["agent_key"], ROUTES["anthropic"]
-    # The agent's clock will jump by hours, which its lease must outlast.
-    installation.env |= {"HOLACACHE_POLL_SECONDS": "1", "HOLACACHE_LEASE_SECONDS": str(2 * 86400)}
-    installation.serve()
-    installation.owner.put("policy", json=ON)
-    installation.owner.post("consents", json={"provider": "anthropic", "max_retention_seconds": 3600})
-    clock = installation.enter_context(stopped_at(timezone.now() - timedelta(days=1)))
-    cache = installation.enter_context(
-        Holacache("mira", url=installation.url, key=key, state_dir=installation.folder / "a")
+def test_a_real_agent_takes_up_applied_advice_and_its_cost_falls_as_predicted(live_tenant):
+    key, route = live_tenant.keys["agent_key"], ROUTES["anthropic"]
+    live_tenant.owner.put("policy", json=ON)
+    live_tenant.owner.post("consents", json={"provider": "anthropic", "max_retention_seconds": 3600})
+    clock = live_tenant.enter_context(stopped_at(timezone.now() - timedelta(days=1)))
+    cache = live_tenant.enter_context(
+        Holacache("mira", url=live_tenant.url, key=key, state_dir=live_tenant.folder / "a")
     )
-    provider = installation.enter_context(Provider())
+    provider = live_tenant.enter_context(Provider())
 
     def work(run):
         for session, _ in itertools.product(range(10), range(10)):
@@ -197,29 +194,29 @@ def test_a_real_agent_takes_up_applied_advice_and_its_cost_falls_as_predicted(in
                 route.send(client, Conversation())
             clock.shift(600)
         assert cache.flush(30)
-        return Decimal(installation.agent.get(f"runs/{run}").json()["input_cost_usd"])
+        return Decimal(live_tenant.agent.get(f"runs/{run}").json()["input_cost_usd"])
 
     assert cache.ready(30)
     client = route.connect(cache, provider.url, seat="chat")
     before = work("before")
-    assert "longer_ttl: prod mira chat" in installation.output("advise")
-    item = installation.owner.get("advice").json()["results"][0]
-    installation.owner.post(f"advice/{item['id']}/apply").raise_for_status()
+    assert "longer_ttl: prod mira chat" in live_tenant.output("advise")
+    item = live_tenant.owner.get("advice").json()["results"][0]
+    live_tenant.owner.post(f"advice/{item['id']}/apply").raise_for_status()
     eventually(lambda: cache.decide("anthropic", route.model, seat="chat").ttl_seconds == 3600)
 
     # A minute after the advice was applied, by the server's clock.
-    applied_at = installation.owner.get(f"advice/{item['id']}").json()["applied_at"]
+    applied_at = live_tenant.owner.get(f"advice/{item['id']}").json()["applied_at"]
     clock.move_to(datetime.fromisoformat(applied_at) + timedelta(minutes=1))
     after = work("after")
     assert float(before - after) == pytest.approx(float(item["saving_usd"]), rel=0.03)
-    installation.owner.post("advice/refresh")
-    realised = installation.owner.get(f"advice/{item['id']}").json()["realised"]
+    live_tenant.owner.post("advice/refresh")
+    realised = live_tenant.owner.get(f"advice/{item['id']}").json()["realised"]
     assert realised["calls"] == 100
     assert [float(realised[name]) for name in ("saving_usd", "predicted_usd")] == pytest.approx(
         [float(before - after)] * 2, rel=0.03
     )
-    queued = installation.owner.post("replays", json={"settings": {"mode": "disabled"}}).json()
-    eventually(lambda: installation.owner.get(f"replays/{queued['id']}").json()["bypassed"] == {"disabled": 200})
+    queued = live_tenant.owner.post("replays", json={"settings": {"mode": "disabled"}}).json()
+    eventually(lambda: live_tenant.owner.get(f"replays/{queued['id']}").json()["bypassed"] == {"disabled": 200})
 
 
 def test_undoing_keeps_the_order_in_which_the_policy_was_written(acme):

@@ -148,11 +148,8 @@ def test_which_addresses_count_as_private():
     assert webhooks.is_allowed(ip_address("192.0.3.1"))
 
 
-def test_the_running_server_delivers(installation, receiver):
-    installation.env["HOLACACHE_WEBHOOK_NETWORKS"] = "127.0.0.1"
-    installation.init()
-    installation.serve()
-    channel = installation.owner.post("alert-channels", json={"kind": "webhook", "address": receiver.url}).json()
-    installation.owner.post(f"alert-channels/{channel['id']}/test")
+def test_the_running_server_delivers(live_tenant, receiver):
+    channel = live_tenant.owner.post("alert-channels", json={"kind": "webhook", "address": receiver.url}).json()
+    live_tenant.owner.post(f"alert-channels/{channel['id']}/test")
     ((headers, body),) = eventually(lambda: receiver.received)
     assert Webhook(channel["secret"]).verify(body, headers)["type"] == "alert.test"

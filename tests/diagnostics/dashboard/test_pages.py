@@ -60,6 +60,7 @@ def submit(organisation, visitor, url, form):
 
 
 @every_page
+@pytest.mark.any_database
 def test_who_may_open_a_page(acme, stranger, page):
     ids = furnish(acme, with_advice="advice" in page.route or "alerts" in page.route)
     url, outsider = page.url("acme", ids), stranger.member("owner")

@@ -41,24 +41,27 @@ def test_the_operators_metrics_need_the_token_from_anywhere_but_this_machine(db,
 
 
 @pytest.mark.skipif(not shutil.which("promtool"), reason="promtool is not on the PATH")
-def test_two_web_processes_count_as_one_and_promtool_passes_both_pages(installation):
-    key = installation.init()["agent_key"]
-    installation.web(None, "--workers", 2)
+def test_two_web_processes_count_as_one_and_promtool_passes_both_pages(initialised):
+    key = initialised.keys["agent_key"]
+    web = initialised.web(None, "--workers", 2)
     for _ in range(8):
         # A new connection each time, so that both processes answer.
         batch = {"events": [event(read=1), event(id="same"), event(time="soon")]}
         httpx2.post(
-            f"{installation.url}/api/v1/events", json=batch, headers={"Authorization": f"Bearer {key}"}, trust_env=False
+            f"{initialised.url}/api/v1/events", json=batch, headers={"Authorization": f"Bearer {key}"}, trust_env=False
         )
-    text = installation.agent.get(f"{installation.url}/metrics").text
+    text = initialised.agent.get(f"{initialised.url}/metrics").text
     assert totals(text, "ingested_events_total", "result") == {"accepted": 9, "duplicate": 7}
     assert totals(text, "rejected_events_total", "field")["time"] == 8
     assert totals(text, "http_requests_total", "route")["/api/v1/events"] == 8
     assert totals(text, "pending_events") == {None: 9}
     assert totals(text, "job_lag_seconds")[None] > 0
 
-    installation.start("worker", "--beat")
-    installation.settled_summary()
-    for page in (text, installation.owner.get("metrics").text):
+    initialised.start("worker", "--beat")
+    initialised.settled_summary()
+    for page in (text, initialised.owner.get("metrics").text):
         checked = subprocess.run(["promtool", "check", "metrics"], input=page, capture_output=True, text=True)
         assert (checked.returncode, checked.stderr) == (0, "")
+    # Only a graceful stop removes the folder in which the processes keep their counters.
+    web.terminate()
+    web.wait(30)

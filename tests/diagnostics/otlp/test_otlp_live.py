@@ -5,6 +5,8 @@ import re
 import subprocess
 import sys
 
+import pytest
+
 from diagnostics.otlp.conventions import FIELDS
 from tests.clock import clock_variables
 from tests.holacache.test_canary import CANARIES, MARK, everything_stored
@@ -29,24 +31,22 @@ claude.messages.create(model="claude-sonnet-4-6", max_tokens=9, messages=[{"role
 """
 
 
-def test_the_real_sdks_report_with_the_variables_in_the_docs(installation):
-    installation.init()
-    installation.serve()
+@pytest.mark.any_database
+def test_the_real_sdks_report_with_the_variables_in_the_docs(live_tenant):
     docs = (REPOSITORY / "docs/otlp.md").read_text()
     variables = re.search(r"```sh\n(.*?)```", docs, re.DOTALL)[1]
-    environment = {name: installation.env[name] for name in ("HOLACACHE_URL", "HOLACACHE_KEY")} | {"PATH": os.defpath}
+    environment = {name: live_tenant.env[name] for name in ("HOLACACHE_URL", "HOLACACHE_KEY")} | {"PATH": os.defpath}
     command = ["bash", "-c", f'{variables}exec "$0" -c "$1"', sys.executable, AGENT]
     subprocess.run(command, env=environment | clock_variables(), check=True, timeout=120)
 
-    assert installation.settled_summary()["input_cost_usd"] == "0.0126"
-    (call,) = installation.owner.get("events").json()["results"]
+    assert live_tenant.settled_summary()["input_cost_usd"] == "0.0126"
+    (call,) = live_tenant.owner.get("events").json()["results"]
     assert [call[name] for name in ("id", "provider_request_id", "agent")] == ["msg_01", "req_01", "planner"]
     assert call["usage"]["cache_write_by_ttl"] == {"3600": 1500}
 
 
-def test_a_planted_prompt_appears_nowhere(installation):
-    installation.init()
-    server, replies = installation.serve(), []
+def test_a_planted_prompt_appears_nowhere(initialised):
+    server, replies = initialised.serve(), []
     content = ("gen_ai.input.messages", "gen_ai.tool.call.arguments", "input.value", "url.full", "error", "unheard.of")
     for canary in (f"Please summarise the {MARK} report for me today.", *CANARIES[1:]):
         text = attributes(dict.fromkeys((*content, canary), canary))
@@ -61,13 +61,13 @@ def test_a_planted_prompt_appears_nowhere(installation):
             whole = export(signal, records[signal], dict.fromkeys((*content, "service.name"), canary))
             broken = export(signal, [span({}, spanId=canary, startTimeUnixNano=canary)])
             for body in (encoded(signal, whole, media_type), encoded(signal, broken, JSON), canary):
-                url, headers = f"{installation.url}/v1/{signal}", {"Content-Type": media_type}
-                replies.append(installation.agent.post(url, content=body, headers=headers))
-    assert installation.settled_summary()["calls"] > len(FIELDS)
-    replies += [installation.owner.get(path) for path in ("events", "metrics", f"{installation.url}/metrics")]
+                url, headers = f"{initialised.url}/v1/{signal}", {"Content-Type": media_type}
+                replies.append(initialised.agent.post(url, content=body, headers=headers))
+    assert initialised.settled_summary()["calls"] > len(FIELDS)
+    replies += [initialised.owner.get(path) for path in ("events", "metrics", f"{initialised.url}/metrics")]
     server.terminate()
     server.wait(30)
 
     assert {reply.status_code for reply in replies} == {200, 400}
     assert [reply.text for reply in replies if MARK in reply.text] == []
-    assert MARK not in "".join(everything_stored(installation))
+    assert MARK not in "".join(everything_stored(initialised))

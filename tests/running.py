@@ -1,0 +1,50 @@
+"""pytest's hooks: how many workers run, in which order, and which tests are repeated on PostgreSQL."""
+
+import gc
+import os
+
+import pytest
+
+from tests.clock import start_clock
+from tests.paths import REPOSITORY
+
+BROWSER = REPOSITORY / "tests/browser"
+# These test a browser, a page of the docs or the client. The server is only their counterpart.
+ANY_DATABASE_FOLDERS = (BROWSER, REPOSITORY / "tests/docs", REPOSITORY / "tests/client")
+DATABASE_FIXTURES = {"db", "transactional_db", "installation", "after_init"}
+# Each worker imports every test module and starts a server, so more would save little.
+MOST_WORKERS = 8
+
+
+def pytest_xdist_auto_num_workers():
+    """One more than the cores, since a worker often waits for a server."""
+    return min(os.cpu_count() + 1, MOST_WORKERS)
+
+
+@pytest.hookimpl(wrapper=True)
+def pytest_collection():
+    # Before any test module is imported, and after xdist has started its workers, which each set their own clock.
+    start_clock()
+    # What is imported stays for the whole run, and the garbage collector would walk through it again and again.
+    gc.disable()
+    try:
+        return (yield)
+    finally:
+        gc.freeze()
+        gc.enable()
+
+
+@pytest.hookimpl(wrapper=True)
+def pytest_collection_modifyitems(items):
+    # Before pytest selects by marker.
+    for item in filter(depends_on_the_database, items):
+        item.add_marker("database")
+    yield
+    # After pytest-django's own sort. The browser's tests are the longest, and must not be left for the end.
+    items.sort(key=lambda item: not item.path.is_relative_to(BROWSER))
+
+
+def depends_on_the_database(item):
+    if item.get_closest_marker("any_database") or any(map(item.path.is_relative_to, ANY_DATABASE_FOLDERS)):
+        return False
+    return bool(item.get_closest_marker("django_db") or DATABASE_FIXTURES.intersection(item.fixturenames))
