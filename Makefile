@@ -1,6 +1,11 @@
 PYTHON ?= python3
 BIN := .venv/bin
 INSTALL := $(BIN)/python -m pip install --quiet --disable-pip-version-check --constraint requirements.lock
+LOCK := $(BIN)/uv pip compile --quiet --universal --python-version 3.11 --no-annotate --custom-compile-command 'make lock'
+LITELLM := tests/client/integrations/litellm
+
+# Without bytecode, each of the hundreds of processes that the tests start would compile its imports again.
+unexport PYTHONDONTWRITEBYTECODE
 
 .PHONY: run demo test test-litellm lint snapshot bench lock
 
@@ -12,12 +17,9 @@ demo: .venv/installed
 	@exec $(BIN)/holacache serve $(ARGS)
 
 test: .venv/installed-dev
-	$(BIN)/pytest $(ARGS)
+	$(BIN)/pytest -n auto $(ARGS)
 
-# LiteLLM pins other versions of the SDKs, so it gets an environment of its own.
-test-litellm: .venv/installed-dev
-	$(BIN)/uv venv --quiet --allow-existing .venv/litellm
-	$(BIN)/uv pip install --quiet --python .venv/litellm 'litellm[proxy]' --editable client
+test-litellm: .venv/installed-dev .venv/installed-litellm
 	HOLACACHE_LITELLM=$(CURDIR)/.venv/litellm $(BIN)/pytest tests/client/integrations/test_litellm.py $(ARGS)
 
 # These load Django's settings, which would otherwise create the real home.
@@ -44,8 +46,8 @@ bench: .venv/installed-dev
 	exit $$status
 
 lock: .venv/installed-dev
-	$(BIN)/uv pip compile --quiet --universal --python-version 3.11 --extra dev --no-annotate \
-		--custom-compile-command 'make lock' --output-file requirements.lock pyproject.toml $(ARGS)
+	$(LOCK) --output-file requirements.lock --extra dev pyproject.toml $(ARGS)
+	$(LOCK) --output-file $(LITELLM).lock $(LITELLM).in client/pyproject.toml $(ARGS)
 
 $(BIN)/pip:
 	@$(PYTHON) -c 'import sys; sys.version_info >= (3, 11) or sys.exit("holacache needs Python 3.11 or later: make PYTHON=python3.11 ...")'
@@ -55,6 +57,14 @@ $(BIN)/pip:
 	$(INSTALL) --editable .
 	@touch $@
 
+# uv fetches and unpacks side by side, which saves minutes over pip.
 .venv/installed-dev: pyproject.toml requirements.lock | $(BIN)/pip
-	$(INSTALL) --editable '.[dev]'
+	$(INSTALL) uv
+	$(BIN)/uv pip install --quiet --compile-bytecode --python .venv --constraint requirements.lock --editable '.[dev]'
 	@touch .venv/installed $@
+
+# LiteLLM pins other versions of the SDKs, so it gets an environment of its own.
+.venv/installed-litellm: $(LITELLM).lock | .venv/installed-dev
+	$(BIN)/uv venv --quiet --allow-existing --python .venv .venv/litellm
+	$(BIN)/uv pip install --quiet --python .venv/litellm --requirement $(LITELLM).lock --editable client
+	@touch $@
