@@ -1,3 +1,5 @@
+"""The routes for the compliance report and its evidence."""
+
 from dataclasses import replace
 
 from diagnostics.compliance.evidence import evidence
@@ -17,7 +19,9 @@ class AuditFilters(TargetFilters, Range):
 
 class _Audited(TenantView):
     def selection(self) -> Selection:
-        return replace(Selection.of(self.query), workspaces=workspaces_ever(self.query.get("workspace")))
+        """The selected calls, with those of deleted workspaces."""
+        selection = Selection.of(self.query)
+        return replace(selection, workspaces=workspaces_ever(self.query.get("workspace")))
 
 
 class Classes(_Audited):

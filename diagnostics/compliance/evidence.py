@@ -19,37 +19,56 @@ from tenants.database import snapshot
 from tenants.ledger.changes import Actor
 from tenants.ledger.exports import export_ledger
 from tenants.web import formats
-from tenants.web.tables import Cell, Table
+from tenants.web.tables import Table
 from tenants.workspaces.models import Tenant
 
 
 def evidence(actor: Actor, selection: Selection) -> Archive:
-    start = from_micros(selection.start) if selection.start else None
-    end = from_micros(selection.end) if selection.end < END_OF_TIME else None
+    """A zip of the printable report, the consents and findings as CSV, and the signed ledger."""
+    start = None
+    if selection.start:
+        start = from_micros(selection.start)
+    end = None
+    if selection.end < END_OF_TIME:
+        end = from_micros(selection.end)
     with snapshot(), timezone.override(UTC), formats.always_with_year():
         tenant = Tenant.objects.get()
         files = _files(tenant, selection, start, end)
-    # In the ledger, so that the checkpoint signs these files too.
-    digests = {name: hashlib.sha256(content).hexdigest() for name, content in files.items()}
-    filters = {"from": start, "to": end, "workspaces": [each.slug for each in selection.workspaces], **selection.labels}
-    ledger = export_ledger(actor, "evidence.exported", filters | {"sha256": digests})
-    parts: dict[str, Iterable[bytes]] = {name: [content] for name, content in files.items()}
-    return Archive(f"holacache-{tenant.slug}-evidence.zip", [*parts.items(), ("ledger.jsonl", ledger)])
+
+    details = {
+        "from": start,
+        "to": end,
+        "workspaces": [workspace.slug for workspace in selection.workspaces],
+        **selection.labels,
+        # The digests go into the ledger, so that its checkpoint signs these files too.
+        "sha256": {name: hashlib.sha256(content).hexdigest() for name, content in files.items()},
+    }
+    ledger = export_ledger(actor, "evidence.exported", details)
+    members: list[tuple[str, Iterable[bytes]]] = [(name, [content]) for name, content in files.items()]
+    members.append(("ledger.jsonl", ledger))
+    return Archive(f"holacache-{tenant.slug}-evidence.zip", members)
 
 
 def _files(tenant: Tenant, selection: Selection, start: datetime | None, end: datetime | None) -> dict[str, bytes]:
-    now, report = timezone.now(), compliance(selection)
-    first, last = start or from_micros(0), min(from_micros(selection.end - 1), now) if end else now
-    consents = [each for each in tables.consents_of(selection) if was_in_force(each, first, last)]
+    """The files other than the ledger, by name. `start` and `end` are None where the period is open."""
+    now = timezone.now()
+    report = compliance(selection)
+    first = start or from_micros(0)
+    last = now
+    if end:
+        last = min(from_micros(selection.end - 1), now)
+    consents = [consent for consent in tables.consents_of(selection) if was_in_force(consent, first, last)]
+    workspace_names = [tables.workspace_name(workspace) for workspace in selection.workspaces]
     context = {
         "tenant": tenant,
         "start": start,
         "end": end,
         "now": now,
-        "selection": selection,
+        "workspace_names": workspace_names,
+        "labels": selection.labels,
         "status": tables.verdict_sentence(report, "in this period"),
         "pending": report.pending,
-        "classes": [(words, getattr(report, name)) for name, words in tables.CLASS_WORDS.items()],
+        "classes": tables.class_amounts(report),
         "tables": [
             tables.matrix("Who could keep prompts", consents, selection.workspaces, first, last),
             *tables.finding_tables(report.findings).values(),
@@ -58,13 +77,14 @@ def _files(tenant: Tenant, selection: Selection, start: datetime | None, end: da
     }
     return {
         "report.html": render_to_string("diagnostics/compliance/evidence.html", context).encode(),
-        "consents.csv": _as_csv(ConsentRecord, map(record_of, consents)),
+        "consents.csv": _as_csv(ConsentRecord, [record_of(consent) for consent in consents]),
         "findings.csv": _as_csv(FindingInfo, findings_in(selection)),
     }
 
 
-def _as_csv(shape: type[msgspec.Struct], rows: Iterable[Any]) -> bytes:
-    table = Table("", [field.encode_name for field in msgspec.structs.fields(shape)])
+def _as_csv(row_type: type[msgspec.Struct], rows: Iterable[Any]) -> bytes:
+    """A column for each field, under its name in the API."""
+    table = Table("", [field.encode_name for field in msgspec.structs.fields(row_type)])
     for row in rows:
-        table.add(*map(Cell, msgspec.to_builtins(row).values()))
+        table.add(*msgspec.to_builtins(row).values())
     return table.as_csv().content

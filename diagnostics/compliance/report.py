@@ -3,23 +3,27 @@
 from collections.abc import Iterator
 from dataclasses import replace
 from datetime import datetime
-from typing import Any
+from typing import Any, NamedTuple
 
-from django.db.models import Count, Max, Min, Q, QuerySet, Sum, Value
+from django.db.models import Count, Max, Min, Q, QuerySet, Sum
 from django.db.models.functions import Coalesce
 from msgspec import Struct, field
 
-from diagnostics.reports.summary import pending_calls
+from diagnostics.reports.pieces import round_down
+from diagnostics.reports.summary import ONE_BUCKET, pending_calls
 from diagnostics.storage.calls import SECOND, from_micros
 from diagnostics.storage.models.findings import UNKNOWN_RETENTION, Finding, Verdict
 from diagnostics.storage.models.rollups import HOUR
 from diagnostics.storage.selection import Selection
 from holacache_client.rules.dimensions import PolicyTarget
 from tenants.database import snapshot
+from tenants.workspaces.models import Workspace
 
-_KEY = ("workspace_id", *PolicyTarget._fields, "verdict", "retention")
-_HOUR = HOUR * SECOND
-CLASSES: tuple[str, ...] = tuple(dict.fromkeys(map(str, Verdict.labels)))
+_HOUR_MICROS = HOUR * SECOND
+# The names of the classes of call. Two verdicts share the name "violations".
+CLASSES: tuple[str, ...] = tuple(dict.fromkeys(str(label) for label in Verdict.labels))
+# These need no attention, so the report only counts them.
+_UNLISTED_CLASSES = ("covered", "before_enrolment")
 
 
 class Amount(Struct):
@@ -59,84 +63,146 @@ class Compliance(Struct):
     findings: list[FindingInfo]
 
 
+class _FindingKey(NamedTuple):
+    """The columns of `Finding` that its hours are summed by. As there, "" stands for no agent or no seat."""
+
+    workspace_id: int
+    agent: str
+    seat: str
+    provider: str
+    model: str
+    verdict: int
+    retention: int
+
+
+class _Sums(NamedTuple):
+    calls: int
+    tokens: int
+    first_time: int
+    last_time: int
+
+    def plus(self, other: "_Sums") -> "_Sums":
+        return _Sums(
+            calls=self.calls + other.calls,
+            tokens=self.tokens + other.tokens,
+            first_time=min(self.first_time, other.first_time),
+            last_time=max(self.last_time, other.last_time),
+        )
+
+
+class _RawEvents(NamedTuple):
+    """The raw events of one finding in one hour."""
+
+    # How many of them have not been purged.
+    remaining: int
+    # The sums of those in the range.
+    in_range: _Sums
+
+
+_NO_RAW_EVENTS = _RawEvents(remaining=0, in_range=_Sums(0, 0, 0, 0))
+
+
 def compliance(selection: Selection) -> Compliance:
-    totals = {name: Amount() for name in CLASSES}
+    """The calls and tokens of each class, and the findings that need attention."""
     with snapshot():
-        findings, pending = findings_in(selection), sum(pending_calls(selection, Value(0)).values())
+        findings = findings_in(selection)
+        pending = pending_calls(selection, ONE_BUCKET).total()
+    totals = {name: Amount() for name in CLASSES}
     for finding in findings:
         totals[finding.kind].calls += finding.calls
         totals[finding.kind].tokens += finding.tokens
-    listed = [each for each in findings if each.kind not in ("covered", "before_enrolment")]
+    listed = [finding for finding in findings if finding.kind not in _UNLISTED_CLASSES]
     return Compliance(**totals, pending=pending, findings=listed)
 
 
 def findings_in(selection: Selection) -> list[FindingInfo]:
-    """The latest first."""
-    merged: dict[tuple[Any, ...], tuple[int, int, int, int]] = {}
-    for row in _sums(selection):
-        key, (calls, tokens, first, last) = tuple(row[:-4]), row[-4:]
-        known = merged.get(key, (0, 0, first, last))
-        merged[key] = (known[0] + calls, known[1] + int(tokens), min(known[2], first), max(known[3], last))
+    """The findings of every class, each summed over the range, the latest first."""
+    merged: dict[_FindingKey, _Sums] = {}
+    for key, sums in _partial_sums(selection):
+        if key in merged:
+            merged[key] = merged[key].plus(sums)
+        else:
+            merged[key] = sums
     workspaces = {workspace.id: workspace for workspace in selection.workspaces}
-    findings = [
-        FindingInfo(
-            kind=str(Verdict(verdict).label),
-            workspace=workspaces[workspace_id].slug,
-            workspace_deleted_at=workspaces[workspace_id].deleted_at,
-            agent=agent or None,
-            seat=seat or None,
-            provider=provider,
-            model=model,
-            retention_seconds=None if retention == UNKNOWN_RETENTION else retention,
-            within_lease=verdict == Verdict.VIOLATION_WITHIN_LEASE,
-            calls=calls,
-            tokens=tokens,
-            first_time=from_micros(first),
-            last_time=from_micros(last),
-        )
-        for (workspace_id, agent, seat, provider, model, verdict, retention), (calls, tokens, first, last) in sorted(
-            merged.items()
-        )
-    ]
-    return sorted(findings, key=lambda each: each.last_time, reverse=True)
+    findings = [_finding_info(key, merged[key], workspaces[key.workspace_id]) for key in sorted(merged)]
+    return sorted(findings, key=lambda finding: finding.last_time, reverse=True)
 
 
-def _sums(selection: Selection) -> Iterator[Any]:
-    start, end = selection.start, selection.end
-    rows = Finding.objects.filter(workspace__in=selection.workspaces, time__gt=start - _HOUR, time__lt=end)
+def _finding_info(key: _FindingKey, sums: _Sums, workspace: Workspace) -> FindingInfo:
+    retention_seconds = None if key.retention == UNKNOWN_RETENTION else key.retention
+    return FindingInfo(
+        kind=str(Verdict(key.verdict).label),
+        workspace=workspace.slug,
+        workspace_deleted_at=workspace.deleted_at,
+        agent=key.agent or None,
+        seat=key.seat or None,
+        provider=key.provider,
+        model=key.model,
+        retention_seconds=retention_seconds,
+        within_lease=key.verdict == Verdict.VIOLATION_WITHIN_LEASE,
+        calls=sums.calls,
+        tokens=sums.tokens,
+        first_time=from_micros(sums.first_time),
+        last_time=from_micros(sums.last_time),
+    )
+
+
+def _partial_sums(selection: Selection) -> Iterator[tuple[_FindingKey, _Sums]]:
+    """The sums of the hourly rows that lie wholly in the range, and then of those that its ends cut."""
+    start = selection.start
+    end = selection.end
+    rows = Finding.objects.filter(workspace__in=selection.workspaces, time__gt=start - _HOUR_MICROS, time__lt=end)
     rows = rows.filter(last_time__gte=start, first_time__lt=end, **selection.target_labels)
-    within = Q(first_time__gte=start, last_time__lt=end)
-    yield from (
-        rows.filter(within)
-        .values_list(*_KEY)
-        .annotate(Sum("calls"), Sum("tokens"), Min("first_time"), Max("last_time"))
-    )
-    for hour in {start - start % _HOUR, end - end % _HOUR}:
-        cut = rows.filter(time=hour).exclude(within).values_list(*_KEY, "calls", "tokens", "first_time", "last_time")
-        raw = _raw_sums(selection, hour) if cut else {}
-        for row in cut:
-            remaining, *exact = raw.get(row[:-4], (0,))
-            if remaining < row[-4]:
-                yield row
-            elif exact[0]:
-                yield (*row[:-4], *exact)
+    wholly_in_range = Q(first_time__gte=start, last_time__lt=end)
+
+    whole_rows = rows.filter(wholly_in_range).values_list(*_FindingKey._fields)
+    for row in whole_rows.annotate(Sum("calls"), Sum("tokens"), Min("first_time"), Max("last_time")):
+        yield _key_and_sums(row)
+    for hour in {round_down(start, _HOUR_MICROS), round_down(end, _HOUR_MICROS)}:
+        cut_rows = rows.filter(time=hour).exclude(wholly_in_range)
+        yield from _sums_of_cut_hour(selection, hour, cut_rows)
 
 
-def _raw_sums(selection: Selection, hour: int) -> dict[tuple[Any, ...], Any]:
-    """For each finding of the hour: how many of its events remain, and the sums of those in the range."""
-    events: QuerySet[Any] = replace(selection, start=hour, end=hour + _HOUR, findings={}).events().exclude(verdict=None)
-    wanted = Q(time__gte=selection.start, time__lt=selection.end)
-    rows = events.values_list(
-        "workspace_id", *(f"series__{name}" for name in PolicyTarget._fields), "verdict", "retention"
-    ).annotate(
+def _key_and_sums(row: tuple[Any, ...]) -> tuple[_FindingKey, _Sums]:
+    *key, calls, tokens, first_time, last_time = row
+    # PostgreSQL gives a sum of big integers as a decimal.
+    return _FindingKey(*key), _Sums(calls, int(tokens), first_time, last_time)
+
+
+def _sums_of_cut_hour(
+    selection: Selection, hour: int, cut_rows: QuerySet[Finding]
+) -> Iterator[tuple[_FindingKey, _Sums]]:
+    """The exact sums from raw events. A row whose events are no longer all there counts whole."""
+    rows = cut_rows.values_list(*_FindingKey._fields, *_Sums._fields)
+    if not rows:
+        return
+    raw_events = _raw_events_in(selection, hour)
+    for row in rows:
+        key, whole_hour = _key_and_sums(row)
+        events = raw_events.get(key, _NO_RAW_EVENTS)
+        if events.remaining < whole_hour.calls:
+            yield key, whole_hour
+        elif events.in_range.calls:
+            yield key, events.in_range
+
+
+def _raw_events_in(selection: Selection, hour: int) -> dict[_FindingKey, _RawEvents]:
+    whole_hour = replace(selection, start=hour, end=hour + _HOUR_MICROS, findings={})
+    events: QuerySet[Any] = whole_hour.events().exclude(verdict=None)
+    in_range = Q(time__gte=selection.start, time__lt=selection.end)
+    target_columns = [f"series__{name}" for name in PolicyTarget._fields]
+    rows = events.values_list("workspace_id", *target_columns, "verdict", "retention").annotate(
         remaining=Count("seq"),
-        calls=Count("seq", filter=wanted),
-        read=Coalesce(Sum("cache_read", filter=wanted), 0),
-        written=Coalesce(Sum("cache_write", filter=wanted), 0),
-        first=Min("time", filter=wanted),
-        last=Max("time", filter=wanted),
+        calls=Count("seq", filter=in_range),
+        read=Coalesce(Sum("cache_read", filter=in_range), 0),
+        written=Coalesce(Sum("cache_write", filter=in_range), 0),
+        first=Min("time", filter=in_range),
+        last=Max("time", filter=in_range),
     )
-    return {
-        tuple("" if part is None else part for part in key): (remaining, calls, read + written, first, last)
-        for *key, remaining, calls, read, written, first, last in rows
-    }
+    raw_events = {}
+    for *columns, remaining, calls, read, written, first, last in rows:
+        key = _FindingKey(*columns)
+        # A series has a null where a finding has "".
+        key = key._replace(agent=key.agent or "", seat=key.seat or "")
+        raw_events[key] = _RawEvents(remaining, _Sums(calls, int(read + written), first, last))
+    return raw_events

@@ -1,15 +1,19 @@
 """What the compliance page and the evidence both show."""
 
+import math
 from collections.abc import Iterable
 from datetime import datetime, timedelta
+from typing import NamedTuple
 
 from django.db.models import Max, Q
+from django.template.defaultfilters import capfirst, pluralize, yesno
 from django.utils import timezone
 
-from diagnostics.compliance.report import Compliance, FindingInfo
+from diagnostics.compliance.report import Amount, Compliance, FindingInfo
 from diagnostics.storage.calls import to_micros
 from diagnostics.storage.models.findings import UNKNOWN_RETENTION, Finding, Verdict
 from diagnostics.storage.selection import Selection
+from holacache_client.rules.capabilities import Capabilities
 from holacache_client.rules.consents import CacheUse, accepts_retention, applies_to
 from tenants.capabilities.services import tenant_catalog
 from tenants.consent.models import Consent
@@ -18,7 +22,10 @@ from tenants.web import formats
 from tenants.web.tables import Cell, Table, count, when
 from tenants.workspaces.models import Workspace
 
+# A choice: a consent is about to lapse when it has this long left.
 LAPSING_WITHIN = timedelta(days=30)
+# A choice: how many findings a table shows before "Show all".
+_FINDINGS_SHOWN = 20
 CLASS_WORDS = {
     "covered": "Covered",
     "violations": "Violations",
@@ -26,6 +33,7 @@ CLASS_WORDS = {
     "unrequested": "Cached unasked",
     "before_enrolment": "Before enrolment",
 }
+# The classes whose findings are listed, each with its table's title and what that says when it is empty.
 _FINDING_TABLES = {
     "violations": ("Violations", "No agent reported caching beyond a consent."),
     "unverifiable": ("Consented, but the retention is not known", "None."),
@@ -34,6 +42,7 @@ _FINDING_TABLES = {
 
 
 def consents_of(selection: Selection) -> list[Consent]:
+    """The consents that bear on the selection, ended ones too, the latest first."""
     consents = Consent.objects.filter(Q(workspace=None) | Q(workspace__in=selection.workspaces))
     if provider := selection.labels.get("provider"):
         consents = consents.filter(provider=provider)
@@ -42,125 +51,238 @@ def consents_of(selection: Selection) -> list[Consent]:
 
 def verdict_sentence(report: Compliance, period_words: str) -> str:
     if calls := report.violations.calls:
-        return f"{calls:,} call{'s' * (calls != 1)} went beyond consent {period_words}."
+        return f"{calls:,} call{pluralize(calls)} went beyond consent {period_words}."
     return f"No reported call went beyond consent {period_words}."
 
 
+def class_amounts(report: Compliance) -> list[tuple[str, Amount]]:
+    """The title of each class, with its calls and tokens."""
+    return [(words, getattr(report, name)) for name, words in CLASS_WORDS.items()]
+
+
 def matrix(title: str, consents: list[Consent], workspaces: list[Workspace], start: datetime, last: datetime) -> Table:
-    """The longest that each provider could keep prompts, at any instant from `start` to `last`."""
-    existing = [each for each in workspaces if each.created_at <= last and (each.deleted_at or last) >= start]
-    table = Table(title, ["Provider", *map(_name, existing)], "No consent had been given.")
+    """The longest that each provider could keep prompts in each workspace, at any instant from `start` to `last`."""
+    columns = [workspace for workspace in workspaces if _existed(workspace, start, last)]
+    workspace_names = [workspace_name(workspace) for workspace in columns]
+    table = Table(title, ["Provider", *workspace_names], "No consent had been given.")
     in_force = [consent for consent in consents if was_in_force(consent, start, last)]
-    for provider in sorted({consent.provider for consent in consents if consent.recorded_at <= last}):
-        own = [consent for consent in in_force if consent.provider == provider]
-        table.add(
-            provider,
-            *(_permission([c for c in own if c.workspace_id in (None, each.id)], start, last) for each in existing),
-        )
+    providers = {consent.provider for consent in consents if consent.recorded_at <= last}
+    for provider in sorted(providers):
+        of_provider = [consent for consent in in_force if consent.provider == provider]
+        cells = []
+        for workspace in columns:
+            applicable = [consent for consent in of_provider if consent.workspace_id in (None, workspace.id)]
+            cells.append(_permission(applicable, start, last))
+        table.add(provider, *cells)
     return table
 
 
+def _existed(workspace: Workspace, start: datetime, last: datetime) -> bool:
+    existed_until = workspace.deleted_at or last
+    return workspace.created_at <= last and existed_until >= start
+
+
 def _permission(consents: list[Consent], start: datetime, last: datetime) -> Cell:
+    """A cell of the matrix: the longest retention of these consents, with a note on each of them."""
     if not consents:
         return Cell("No consent", tone="plain")
-    consents.sort(key=lambda each: (each.max_retention_seconds is None, each.max_retention_seconds), reverse=True)
+    longest_first = sorted(consents, key=_retention_limit, reverse=True)
     notes = []
-    for consent in consents:
-        words = [_limit(consent).text] if len(consents) > 1 else []
-        words += [f"only {consent.model}"] if consent.model else []
-        words.append(f"agreed by {consent.approved_by or consent.recorded_by.removeprefix('user:')}")
-        words += [f"from {formats.moment(consent.recorded_at)}"] if consent.recorded_at > start else []
-        words += [f"until {formats.moment(end)}"] if (end := end_of(consent)) and end <= last else []
-        notes.append(", ".join(words))
-    longest, note = _limit(consents[0]).text, "; ".join(notes)
-    return Cell(f"{longest} ({note})", longest, note=note[0].upper() + note[1:], tone="good")
+    for consent in longest_first:
+        phrases = _consent_phrases(consent, start, last)
+        if len(consents) > 1:
+            phrases.insert(0, _retention_cell(consent).text)
+        notes.append(", ".join(phrases))
+    longest = _retention_cell(longest_first[0]).text
+    note = "; ".join(notes)
+    return Cell(f"{longest} ({note})", longest, note=capfirst(note), tone="good")
+
+
+def _retention_limit(consent: Consent) -> float:
+    if consent.max_retention_seconds is None:
+        return math.inf
+    return consent.max_retention_seconds
+
+
+def _consent_phrases(consent: Consent, start: datetime, last: datetime) -> list[str]:
+    """What a consent is for, who agreed to it, and whether it began or ended between `start` and `last`."""
+    phrases = []
+    if consent.model:
+        phrases.append(f"only {consent.model}")
+    approver = consent.approved_by or consent.recorded_by.removeprefix("user:")
+    phrases.append(f"agreed by {approver}")
+    if consent.recorded_at > start:
+        phrases.append(f"from {formats.moment(consent.recorded_at)}")
+    end = end_of(consent)
+    if end and end <= last:
+        phrases.append(f"until {formats.moment(end)}")
+    return phrases
 
 
 def history(consents: Iterable[Consent]) -> Table:
     headings = ["State", "Provider", "Workspace", "Retention", "Notice", "Given", "Ends"]
     table = Table("Each consent's history", headings, "No consent has been given.", minor=(2, 4, 6))
     for consent in consents:
-        state, end = record_of(consent).state, end_of(consent)
-        approval = f", approved by {consent.approved_by}" if consent.approved_by else ""
-        notice = consent.notice_version or ("Notice" if consent.notice_url else "")
-        digest = f"SHA-256 {consent.notice_sha256}" if consent.notice_sha256 else ""
+        workspace = "all"
+        if consent.workspace:
+            workspace = workspace_name(consent.workspace)
         table.add(
-            Cell(state, state.capitalize(), tone="good" if state == "live" else "plain"),
-            Cell(consent.provider, note=consent.model or ""),
-            _name(consent.workspace) if consent.workspace else "all",
-            _limit(consent),
-            Cell(consent.notice_url or notice or None, notice, consent.notice_url or "", digest),
-            Cell(
-                consent.recorded_at.isoformat(),
-                formats.moment(consent.recorded_at),
-                note=f"by {consent.recorded_by}{approval}",
-            ),
-            Cell(
-                end and end.isoformat(),
-                formats.moment(end),
-                note=f"by {consent.revoked_by}" if consent.revoked_by else "",
-            ),
+            _state_cell(consent),
+            _provider_cell(consent),
+            workspace,
+            _retention_cell(consent),
+            _notice_cell(consent),
+            _given_cell(consent),
+            _end_cell(consent),
         )
     return table
+
+
+def _state_cell(consent: Consent) -> Cell:
+    state = record_of(consent).state
+    tone = "good" if state == "live" else "plain"
+    return Cell(state, state.capitalize(), tone=tone)
+
+
+def _provider_cell(consent: Consent) -> Cell:
+    return Cell(consent.provider, note=consent.model or "")
+
+
+def _retention_cell(consent: Consent) -> Cell:
+    limit = consent.max_retention_seconds
+    if limit is None:
+        return Cell("any", "Any time")
+    return Cell(limit, f"Up to {formats.duration(limit)}")
+
+
+def _notice_cell(consent: Consent) -> Cell:
+    digest = ""
+    if consent.notice_sha256:
+        digest = f"SHA-256 {consent.notice_sha256}"
+    if consent.notice_url:
+        return Cell(consent.notice_url, consent.notice_version or "Notice", consent.notice_url, note=digest)
+    return Cell(consent.notice_version or None, note=digest)
+
+
+def _given_cell(consent: Consent) -> Cell:
+    cell = when(consent.recorded_at)
+    cell.note = f"by {consent.recorded_by}"
+    if consent.approved_by:
+        cell.note += f", approved by {consent.approved_by}"
+    return cell
+
+
+def _end_cell(consent: Consent) -> Cell:
+    cell = when(end_of(consent))
+    if consent.revoked_by:
+        cell.note = f"by {consent.revoked_by}"
+    return cell
+
+
+class _CoveredUse(NamedTuple):
+    """Caching that some consent covered, and the last time that it happened."""
+
+    workspace_id: int
+    provider: str
+    model: str
+    # None if it is not known.
+    retention_seconds: int | None
+    last_time: int
 
 
 def needing_attention(consents: list[Consent]) -> Table:
-    now, catalog = timezone.now(), tenant_catalog()
-    covered = Finding.objects.filter(verdict=Verdict.COVERED).values_list(
-        "workspace_id", "provider", "model", "retention"
-    )
-    uses = list(covered.annotate(Max("last_time")))
-
-    def was_used(consent: Consent) -> bool:
-        terms = terms_of(consent)
-        return any(
-            consent.workspace_id in (None, workspace_id)
-            and last >= to_micros(consent.recorded_at)
-            and accepts_retention(consent.max_retention_seconds, None if kept == UNKNOWN_RETENTION else kept)
-            and applies_to(terms, catalog, CacheUse(terms.workspace, provider, model))
-            for workspace_id, provider, model, kept, last in uses
-        )
-
-    table = Table(
-        "Consents about to lapse, or never used",
-        ["Why", "Provider", "Workspace", "Retention", "Lapses"],
-        "None.",
-        minor=(2,),
-    )
-    for consent in (each for each in consents if was_in_force(each, now, now)):
-        causes = ["About to lapse"] if consent.expires_at and consent.expires_at - now <= LAPSING_WITHIN else []
-        for cause in causes + ([] if was_used(consent) else ["Never used"]):
-            workspace = consent.workspace.slug if consent.workspace else "all"
-            provider = Cell(consent.provider, note=consent.model or "")
-            table.add(Cell(cause, tone="warn"), provider, workspace, _limit(consent), when(consent.expires_at))
+    """The consents in force that are about to lapse, or were never used. One that is both has two rows."""
+    now = timezone.now()
+    catalog = tenant_catalog()
+    uses = _covered_uses()
+    headings = ["Why", "Provider", "Workspace", "Retention", "Lapses"]
+    table = Table("Consents about to lapse, or never used", headings, "None.", minor=(2,))
+    for consent in consents:
+        if not was_in_force(consent, now, now):
+            continue
+        causes = []
+        if consent.expires_at and consent.expires_at - now <= LAPSING_WITHIN:
+            causes.append("About to lapse")
+        if not _was_used(consent, uses, catalog):
+            causes.append("Never used")
+        workspace = "all"
+        if consent.workspace:
+            workspace = consent.workspace.slug
+        for cause in causes:
+            table.add(
+                Cell(cause, tone="warn"),
+                _provider_cell(consent),
+                workspace,
+                _retention_cell(consent),
+                when(consent.expires_at),
+            )
     return table
 
 
+def _covered_uses() -> list[_CoveredUse]:
+    covered = Finding.objects.filter(verdict=Verdict.COVERED)
+    rows = covered.values_list("workspace_id", "provider", "model", "retention").annotate(Max("last_time"))
+    uses = []
+    for workspace_id, provider, model, retention, last_time in rows:
+        known_retention: int | None = retention
+        if retention == UNKNOWN_RETENTION:
+            known_retention = None
+        uses.append(_CoveredUse(workspace_id, provider, model, known_retention, last_time))
+    return uses
+
+
+def _was_used(consent: Consent, uses: list[_CoveredUse], catalog: Capabilities) -> bool:
+    """Whether any caching since the consent was given is of a kind that it covers."""
+    terms = terms_of(consent)
+    return any(
+        consent.workspace_id in (None, use.workspace_id)
+        and use.last_time >= to_micros(consent.recorded_at)
+        and accepts_retention(consent.max_retention_seconds, use.retention_seconds)
+        and applies_to(terms, catalog, CacheUse(terms.workspace, use.provider, use.model))
+        for use in uses
+    )
+
+
 def finding_tables(findings: list[FindingInfo]) -> dict[str, Table]:
+    """A table for each class whose findings are listed, by the class's name."""
     tables = {}
-    for kind, (title, empty) in _FINDING_TABLES.items():
+    for class_name, (title, empty) in _FINDING_TABLES.items():
+        shows_lease = class_name == "violations"
         headings = ["Agent", "Workspace", "Model", "Kept for", "Calls", "Tokens", "First", "Last"]
-        headings += ["Within a lease of a revocation"] if kind == "violations" else []
-        tables[kind] = table = Table(title, headings, empty, minor=(1, 3, 5, 6, 8), shown=20)
-        for each in (finding for finding in findings if finding.kind == kind):
-            table.add(
-                " · ".join(filter(None, (each.agent or "(none)", each.seat))),
-                f"{each.workspace} (deleted)" if each.workspace_deleted_at else each.workspace,
-                Cell(f"{each.provider}/{each.model}", each.model, note=each.provider),
-                Cell(each.retention_seconds, formats.duration(each.retention_seconds)),
-                count(each.calls),
-                count(each.tokens),
-                when(each.first_time),
-                when(each.last_time),
-                *(["yes" if each.within_lease else "no"] if kind == "violations" else []),
-            )
+        if shows_lease:
+            headings.append("Within a lease of a revocation")
+        table = Table(title, headings, empty, minor=(1, 3, 5, 6, 8), shown=_FINDINGS_SHOWN)
+        for finding in findings:
+            if finding.kind != class_name:
+                continue
+            cells = _finding_cells(finding)
+            if shows_lease:
+                cells.append(Cell(yesno(finding.within_lease, "yes,no")))
+            table.add(*cells)
+        tables[class_name] = table
     return tables
 
 
-def _limit(consent: Consent) -> Cell:
-    limit = consent.max_retention_seconds
-    return Cell("any" if limit is None else limit, "Any time" if limit is None else f"Up to {formats.duration(limit)}")
+def _finding_cells(finding: FindingInfo) -> list[Cell]:
+    caller = finding.agent or "(none)"
+    if finding.seat:
+        caller += f" · {finding.seat}"
+    workspace = finding.workspace
+    if finding.workspace_deleted_at:
+        workspace += " (deleted)"
+    return [
+        Cell(caller),
+        Cell(workspace),
+        Cell(f"{finding.provider}/{finding.model}", finding.model, note=finding.provider),
+        Cell(finding.retention_seconds, formats.duration(finding.retention_seconds)),
+        count(finding.calls),
+        count(finding.tokens),
+        when(finding.first_time),
+        when(finding.last_time),
+    ]
 
 
-def _name(workspace: Workspace) -> str:
-    return f"{workspace.slug} (deleted)" if workspace.deleted_at else workspace.slug
+def workspace_name(workspace: Workspace) -> str:
+    if workspace.deleted_at:
+        return f"{workspace.slug} (deleted)"
+    return workspace.slug

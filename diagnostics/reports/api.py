@@ -1,3 +1,5 @@
+"""The routes for summaries, time series, events and runs, and the filters that other routes share."""
+
 from collections.abc import Iterable
 from typing import Any, TypeVar
 
@@ -21,6 +23,7 @@ Item = TypeVar("Item")
 
 
 def filter_fields(dimensions: Iterable[Dimension]) -> dict[str, Any]:
+    """An optional query parameter for each dimension."""
     return {
         dimension.name: Checked(dimension.check, dimension.length, required=False, help_text=dimension.filter_help)
         for dimension in dimensions
@@ -34,7 +37,9 @@ class LabelFilters(Input):
 
     def get_fields(self) -> dict[str, Any]:
         fields = super().get_fields()
-        return {"workspace": fields.pop("workspace")} | filter_fields(self.dimensions) | fields
+        # The schema lists the parameters in this order.
+        workspace_field = {"workspace": fields.pop("workspace")}
+        return workspace_field | filter_fields(self.dimensions) | fields
 
 
 class TargetFilters(LabelFilters):
@@ -95,20 +100,28 @@ class Timeseries(TenantView):
 
 
 class _NewestFirst(TenantView):
-    def request_for_page(self) -> tuple[Selection, dict[str, str], Cursor | None, int]:
-        exact: dict[str, str] = {name: self.query[name] for name in ("run", "session", "outcome") if name in self.query}
-        before = Cursor(*map(int, self.query["cursor"].split("-"))) if "cursor" in self.query else None
-        return Selection.of(self.query), exact, before, self.query["limit"]
+    """The base of the lists of events and of runs, which are paged by a cursor."""
 
-    def page(self, items: list[Item], cursor: Cursor | None) -> Page[Item]:
-        return Page(items, next_url(self, "cursor", "-".join(map(str, cursor))) if cursor else None)
+    def exact_filters(self) -> dict[str, str]:
+        """The filters on an event's own columns, as opposed to those on its series."""
+        return {name: self.query[name] for name in ("run", "session", "outcome") if name in self.query}
+
+    def cursor(self) -> Cursor | None:
+        return Cursor.parse(self.query.get("cursor"))
+
+    def page(self, items: list[Item], next_cursor: Cursor | None) -> Page[Item]:
+        if next_cursor is None:
+            return Page(items, None)
+        return Page(items, next_url(self, "cursor", next_cursor.as_text()))
 
 
 class EventList(_NewestFirst):
     @endpoint(READERS, query=EventQuery)
     def get(self) -> Page[EventInfo]:
         """List raw events, newest first."""
-        return self.page(*list_events(*self.request_for_page()))
+        selection = Selection.of(self.query)
+        events, next_cursor = list_events(selection, self.exact_filters(), self.cursor(), self.query["limit"])
+        return self.page(events, next_cursor)
 
 
 class RunList(_NewestFirst):
@@ -118,7 +131,10 @@ class RunList(_NewestFirst):
 
         Each sums up those of its calls that the filters select.
         """
-        return self.page(*list_runs(self.caller.tenant_id, *self.request_for_page()))
+        selection = Selection.of(self.query)
+        limit = self.query["limit"]
+        runs, next_cursor = list_runs(self.caller.tenant_id, selection, self.exact_filters(), self.cursor(), limit)
+        return self.page(runs, next_cursor)
 
 
 class RunPath(Input):
@@ -133,7 +149,8 @@ class OneRun(AgentView):
         A key that is bound to an agent sees only that agent's calls.
         """
         workspace = Workspace.objects.get(id=self.caller.workspace_id)
-        summary = summarise_run(workspace, validated(RunPath, self.kwargs)["run"], self.caller.agent)
+        run = validated(RunPath, self.kwargs)["run"]
+        summary = summarise_run(workspace, run, self.caller.agent)
         if summary is None:
             raise Missing("run")
         return summary

@@ -3,7 +3,7 @@
 from collections import Counter, defaultdict
 from collections.abc import Iterable, Mapping, Sequence
 from decimal import Decimal, localcontext
-from typing import Any
+from typing import Any, NamedTuple
 
 from msgspec import Struct
 
@@ -12,6 +12,7 @@ from diagnostics.pricing.book import StoredPrice
 from holacache.catalog.prices import EXACT, cost_and_savings, plain_decimal
 from holacache_client.rules.events import OUTCOMES, RATED_OUTCOMES, Outcome
 
+# A choice: how many lines of one key a tally holds before it sums them, which bounds its memory.
 _MOST_UNSUMMED = 1000
 
 
@@ -48,84 +49,127 @@ class Figures(Struct, kw_only=True):
 
 
 class Tally:
+    """Collects rollup lines, each a `RollupKey` with its `RollupTotals`, and turns them into `Figures`."""
+
     def __init__(self, lines: Iterable[tuple[RollupKey, Sequence[int]]] = ()) -> None:
-        # By `RollupKey`. They are summed many at a time, which is quicker than one by one.
+        # For speed, keys and totals may be plain slices of database rows, and are summed many at a time.
         self.lines: dict[tuple[Any, ...], list[Sequence[int]]] = defaultdict(list)
         self.pending = 0
         self.add(lines)
 
     @classmethod
-    def of(cls, parts: Iterable["Tally"]) -> "Tally":
-        whole = cls()
-        for part in parts:
-            whole.pending += part.pending
-            for kind, lines in part.lines.items():
-                whole.lines[kind] += lines
-        return whole
+    def of(cls, tallies: Iterable["Tally"]) -> "Tally":
+        """One tally that holds all of these."""
+        merged = cls()
+        for tally in tallies:
+            merged.pending += tally.pending
+            for key, unsummed in tally.lines.items():
+                merged.lines[key] += unsummed
+        return merged
 
     def add(self, lines: Iterable[tuple[RollupKey, Sequence[int]]]) -> None:
-        for kind, amounts in lines:
-            (waiting := self.lines[kind]).append(amounts)
-            if len(waiting) > _MOST_UNSUMMED:
-                waiting[:] = [summed(waiting)]
+        for key, totals in lines:
+            unsummed = self.lines[key]
+            unsummed.append(totals)
+            if len(unsummed) > _MOST_UNSUMMED:
+                unsummed[:] = [summed(unsummed)]
 
     def figures(self, prices: Mapping[int, StoredPrice]) -> dict[str, Any]:
-        """The fields of `Figures`."""
-        for waiting in self.lines.values():
-            waiting[:] = [summed(waiting)]
-        # A line of zeros is what remains of calls that were repriced or merged.
-        lines = {RollupKey(*kind): RollupTotals(*amounts) for kind, (amounts,) in self.lines.items() if any(amounts)}
+        """The fields of `Figures`, as keyword arguments for it or for a subclass."""
+        lines = self._sum_by_key()
         total = _sum(lines.values())
-        known = _sum(amounts for kind, amounts in lines.items() if kind.outcome != "unknown")
-        outcomes, reasons = _calls_by("outcome", lines), _calls_by("reason", lines)
-        rated = sum(outcomes.get(outcome, 0) for outcome in RATED_OUTCOMES)
+        known = _sum(totals for key, totals in lines.items() if key.outcome != "unknown")
+        known_input = known.uncached + known.cache_read + known.cache_write
+        calls_by_outcome = _calls_by("outcome", lines)
+        outcomes = {outcome: calls_by_outcome.get(outcome, 0) for outcome in OUTCOMES}
+        reasons = _calls_by("reason", lines)
+        money = _money(lines, prices)
         return {
             "calls": total.calls,
             "pending": self.pending,
-            "outcomes": {outcome: outcomes.get(outcome, 0) for outcome in OUTCOMES},
-            "rates": OutcomeRates(*(_share(outcomes.get(name, 0), rated) for name in ("hit", "miss", "bypassed"))),
-            "cached_token_share": _share(known.cache_read, known.uncached + known.cache_read + known.cache_write),
+            "outcomes": outcomes,
+            "rates": _outcome_rates(calls_by_outcome),
+            "cached_token_share": _share(known.cache_read, known_input),
             "tokens": Tokens(total.uncached, total.cache_read, total.cache_write, total.output),
             "bypass_reasons": _calls_by("bypass_reason", lines),
             "invalidation_reasons": reasons,
             "unpriced_calls": total.unpriced,
-            **_money(lines, reasons, prices),
+            "invalidation_cost_usd": {reason: money.loss_by_reason.get(reason) for reason in reasons},
+            "input_cost_usd": money.input_cost,
+            "savings_usd": money.savings,
         }
+
+    def _sum_by_key(self) -> dict[RollupKey, RollupTotals]:
+        lines = {}
+        for key, unsummed in self.lines.items():
+            totals = summed(unsummed)
+            # The sum is kept, so that merging this tally into another does not repeat the work.
+            unsummed[:] = [totals]
+            # A line of zeros is what remains of calls that were repriced or merged.
+            if any(totals):
+                lines[RollupKey(*key)] = RollupTotals(*totals)
+        return lines
 
 
 def _sum(lines: Iterable[RollupTotals]) -> RollupTotals:
-    return RollupTotals(*map(sum, zip(*lines, strict=True)))
+    columns = zip(*lines, strict=True)
+    return RollupTotals(*map(sum, columns))
 
 
 def _share(part: int, whole: int) -> float | None:
-    return part / whole if whole else None
+    if not whole:
+        return None
+    return part / whole
 
 
-def _calls_by(field: str, lines: Mapping[RollupKey, RollupTotals]) -> dict[str, int]:
+def _outcome_rates(calls_by_outcome: Mapping[str, int]) -> OutcomeRates:
+    rated = sum(calls_by_outcome.get(outcome, 0) for outcome in RATED_OUTCOMES)
+    return OutcomeRates(
+        hit=_share(calls_by_outcome.get("hit", 0), rated),
+        miss=_share(calls_by_outcome.get("miss", 0), rated),
+        bypass=_share(calls_by_outcome.get("bypassed", 0), rated),
+    )
+
+
+def _calls_by(key_field: str, lines: Mapping[RollupKey, RollupTotals]) -> dict[str, int]:
+    """The number of calls for each value of one field of `RollupKey`. An empty value means none, and is left out."""
     counts: Counter[str] = Counter()
-    for kind, amounts in lines.items():
-        counts[getattr(kind, field)] += amounts.calls
-    return {name: calls for name, calls in sorted(counts.items()) if name}
+    for key, totals in lines.items():
+        counts[getattr(key, key_field)] += totals.calls
+    return {value: calls for value, calls in sorted(counts.items()) if value}
 
 
-def _money(
-    lines: Mapping[RollupKey, RollupTotals], reasons: Iterable[str], prices: Mapping[int, StoredPrice]
-) -> dict[str, Any]:
-    sums: dict[str, Decimal] = defaultdict(Decimal)
+class _Money(NamedTuple):
+    """Exact decimal strings in US dollars. The first two are None if no line has a price."""
+
+    input_cost: str | None
+    savings: str | None
+    # What the lost tokens cost beyond a cache read, by invalidation reason.
+    loss_by_reason: dict[str, str]
+
+
+def _money(lines: Mapping[RollupKey, RollupTotals], prices: Mapping[int, StoredPrice]) -> _Money:
+    priced = {key: totals for key, totals in lines.items() if key.price_id}
+    if not priced:
+        return _Money(input_cost=None, savings=None, loss_by_reason={})
+
+    total_cost = Decimal(0)
+    total_savings = Decimal(0)
+    losses: dict[str, Decimal] = defaultdict(Decimal)
     with localcontext(EXACT):
-        for kind, amounts in lines.items():
-            if not kind.price_id:
-                continue
-            rates, ttl = prices[kind.price_id].price.rates(kind.tier), kind.write_ttl
-            cost, savings = cost_and_savings(rates, amounts.uncached, amounts.cache_read, {ttl: amounts.cache_write})
-            resent, _ = cost_and_savings(rates, amounts.lost_uncached, 0, {ttl: amounts.lost_written})
-            if_read, _ = cost_and_savings(rates, 0, amounts.lost_uncached + amounts.lost_written, {})
-            sums["cost"] += cost
-            sums["savings"] += savings
-            sums[kind.reason] += resent - if_read
-    shown = {name: plain_decimal(amount) for name, amount in sums.items()}
-    return {
-        "invalidation_cost_usd": {reason: shown.get(reason) for reason in reasons},
-        "input_cost_usd": shown.get("cost"),
-        "savings_usd": shown.get("savings"),
-    }
+        for key, totals in priced.items():
+            rates = prices[key.price_id].price.rates(key.tier)
+            ttl = key.write_ttl
+            cost, savings = cost_and_savings(rates, totals.uncached, totals.cache_read, {ttl: totals.cache_write})
+            total_cost += cost
+            total_savings += savings
+
+            lost_tokens = totals.lost_uncached + totals.lost_written
+            cost_to_resend, _ = cost_and_savings(rates, totals.lost_uncached, 0, {ttl: totals.lost_written})
+            cost_if_read, _ = cost_and_savings(rates, 0, lost_tokens, {})
+            losses[key.reason] += cost_to_resend - cost_if_read
+    return _Money(
+        input_cost=plain_decimal(total_cost),
+        savings=plain_decimal(total_savings),
+        loss_by_reason={reason: plain_decimal(loss) for reason, loss in losses.items()},
+    )

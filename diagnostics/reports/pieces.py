@@ -1,4 +1,7 @@
-"""Covers a range with few rollups. Six days are a week less a day."""
+"""Splits a range of time into pieces that few rollups cover.
+
+A piece may be subtracted: a range that starts a day into a week can be read as that week, minus its first day.
+"""
 
 from collections.abc import Iterator
 from typing import NamedTuple
@@ -7,32 +10,56 @@ from diagnostics.storage.calls import SECOND
 
 
 class Piece(NamedTuple):
+    # The span of the rollups to read, in seconds.
     # None for what only raw events can cover. Those are never subtracted, since they may have been purged.
     span: int | None
     start: int
     end: int
+    # 1 to add the piece, and -1 to subtract it.
     sign: int = 1
 
 
 def pieces_of(start: int, end: int, spans: tuple[int, ...]) -> list[Piece]:
-    """`spans` come with the longest first."""
-    size = spans[-1] * SECOND
-    first = min(-(-start // size) * size, end)
-    last = max(end // size * size, first)
-    pieces = [Piece(None, start, first), *_of_rollups(first, last, spans, 1), Piece(None, last, end)]
+    """The pieces that sum to the range. Times are in microseconds, and `spans` in seconds, the longest first."""
+    shortest = spans[-1] * SECOND
+    rollups_start = min(round_up(start, shortest), end)
+    rollups_end = max(round_down(end, shortest), rollups_start)
+    pieces = [
+        Piece(None, start, rollups_start),
+        *_rollup_pieces(rollups_start, rollups_end, spans, sign=1),
+        Piece(None, rollups_end, end),
+    ]
     return [piece for piece in pieces if piece.start < piece.end]
 
 
-def _of_rollups(start: int, end: int, spans: tuple[int, ...], sign: int) -> Iterator[Piece]:
+def _rollup_pieces(start: int, end: int, spans: tuple[int, ...], sign: int) -> Iterator[Piece]:
+    """Cover the middle with the longest span, and correct each end with the shorter ones."""
     if start > end:
-        start, end, sign = end, start, -sign
-    size = spans[0] * SECOND
-    if len(spans) == 1:
-        yield Piece(spans[0], start, end, sign)
+        # The longer span overshot this end, so the excess is taken out again.
+        yield from _rollup_pieces(end, start, spans, -sign)
+        return
+    span = spans[0]
+    shorter_spans = spans[1:]
+    size = span * SECOND
+    if not shorter_spans:
+        yield Piece(span, start, end, sign)
     elif end - start < size:
-        yield from _of_rollups(start, end, spans[1:], sign)
+        yield from _rollup_pieces(start, end, shorter_spans, sign)
     else:
-        first, last = ((time + size // 2) // size * size for time in (start, end))
-        yield from _of_rollups(start, first, spans[1:], sign)
-        yield Piece(spans[0], first, last, sign)
-        yield from _of_rollups(last, end, spans[1:], sign)
+        middle_start = _round_to_nearest(start, size)
+        middle_end = _round_to_nearest(end, size)
+        yield from _rollup_pieces(start, middle_start, shorter_spans, sign)
+        yield Piece(span, middle_start, middle_end, sign)
+        yield from _rollup_pieces(middle_end, end, shorter_spans, sign)
+
+
+def round_down(time: int, step: int) -> int:
+    return time - time % step
+
+
+def round_up(time: int, step: int) -> int:
+    return round_down(time + step - 1, step)
+
+
+def _round_to_nearest(time: int, step: int) -> int:
+    return round_down(time + step // 2, step)

@@ -1,37 +1,39 @@
 """Summaries and time series. They read rollups, and raw events only for the part-hours at a range's ends."""
 
 from collections import Counter, defaultdict
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from datetime import datetime, tzinfo
 from typing import TYPE_CHECKING, Any
 
-from django.db.models import Count, F, Sum, Value
+from django.db.models import Count, F, QuerySet, Sum, Value
 from msgspec import UNSET, UnsetType, defstruct
 
 from diagnostics.database import sums_over
 from diagnostics.pipeline.lines import RollupKey, RollupTotals, lines_of
 from diagnostics.pipeline.reprocessing import awaiting
-from diagnostics.pricing.book import stored_prices
+from diagnostics.pricing.book import StoredPrice, stored_prices
 from diagnostics.reports.figures import Figures, Tally
-from diagnostics.reports.pieces import pieces_of
+from diagnostics.reports.pieces import pieces_of, round_down, round_up
 from diagnostics.storage.calls import COLUMNS, SECOND, Call, from_micros
 from diagnostics.storage.models.events import NEW
 from diagnostics.storage.models.rollups import DAY, HOUR, SPANS, ReprocessRequest, Rollup
 from diagnostics.storage.selection import Selection
-from holacache_client.rules.dimensions import (
-    DIMENSION_NAMES,
-    DIMENSIONS,
-    Dimension,
-)
+from holacache_client.rules.dimensions import DIMENSION_NAMES, DIMENSIONS, Dimension
 from tenants.database import snapshot
 
 GROUP_LABELS = ("workspace", *DIMENSION_NAMES)
 INTERVALS = {"hour": HOUR, "day": DAY}
-_SERIES = F("series_id")
+# Every other label is a column of `Series` by its own name.
+_COLUMN_OF_LABEL = {"workspace": "workspace__slug"}
+_HOUR_MICROS = HOUR * SECOND
+# A bucket is the SQL expression that calls are grouped by.
+ONE_BUCKET = Value(0)
+_SERIES_BUCKET = F("series_id")
 
 
 def _group_field(dimension: Dimension) -> tuple[str, Any, UnsetType]:
+    """The name, type and default of a dimension's field on `Group`."""
     if dimension.is_required:
         return (dimension.name, str | UnsetType, UNSET)
     return (dimension.name, str | UnsetType | None, UNSET)
@@ -63,9 +65,11 @@ class Period(Figures, kw_only=True):
 
 
 def summarise(selection: Selection, group_by: str | None = None) -> Summary:
+    """The figures of the selected calls and, with `group_by`, those for each value of that label."""
     if not group_by:
         with snapshot():
-            return Summary(**_tallies(selection, Value(0), SPANS)[0].figures(stored_prices()))
+            tally = _tallies(selection, ONE_BUCKET, SPANS)[0]
+            return Summary(**tally.figures(stored_prices()))
     summary, groups = breakdown(selection, [group_by])
     summary.groups = groups[group_by]
     return summary
@@ -74,94 +78,144 @@ def summarise(selection: Selection, group_by: str | None = None) -> Summary:
 def breakdown(selection: Selection, labels: Sequence[str]) -> tuple[Summary, dict[str, list[Group]]]:
     """The total, and the groups by each label, from one reading of the rollups."""
     with snapshot():
-        tallies, prices = tallies_by_series(selection), stored_prices()
-        fields = ["workspace__slug" if label == "workspace" else label for label in labels]
-        names = {row[0]: row[1:] for row in selection.series().values_list("id", *fields)}
-    groups, merged = {}, {}
-    for index, label in enumerate(labels):
-        parts: dict[Any, list[Tally]] = defaultdict(list)
-        for series_id, tally in tallies.items():
-            parts[names[series_id][index]].append(tally)
-        merged = {name: Tally.of(each) for name, each in parts.items()}
-        found = [Group(**tally.figures(prices), **{label: name}) for name, tally in merged.items()]
-        groups[label] = sorted(found, key=lambda group, label=label: (-group.calls, getattr(group, label) or ""))  # type: ignore[misc]
-    return Summary(**Tally.of(merged.values()).figures(prices)), groups
+        series_tallies = tallies_by_series(selection)
+        prices = stored_prices()
+        series_labels = _labels_by_series(selection, labels)
+
+    groups = {}
+    tallies_by_value: dict[str | None, Tally] = {}
+    for label in labels:
+        members: dict[str | None, list[Tally]] = defaultdict(list)
+        for series_id, tally in series_tallies.items():
+            members[series_labels[series_id][label]].append(tally)
+        tallies_by_value = {value: Tally.of(tallies) for value, tallies in members.items()}
+        groups[label] = _groups(label, tallies_by_value, prices)
+    # Any label's groups add up to the total, and they are already summed, so the last label's are used.
+    total = Tally.of(tallies_by_value.values())
+    return Summary(**total.figures(prices)), groups
+
+
+def _labels_by_series(selection: Selection, labels: Sequence[str]) -> dict[int, dict[str, str | None]]:
+    columns = [_COLUMN_OF_LABEL.get(label, label) for label in labels]
+    rows = selection.series().values_list("id", *columns)
+    return {series_id: dict(zip(labels, values, strict=True)) for series_id, *values in rows}
+
+
+def _groups(label: str, tallies_by_value: dict[Any, Tally], prices: Mapping[int, StoredPrice]) -> list[Group]:
+    """A group for each value of the label, the one with the most calls first."""
+    groups = [Group(**tally.figures(prices), **{label: value}) for value, tally in tallies_by_value.items()]
+    return sorted(groups, key=lambda group: (-group.calls, getattr(group, label) or ""))
 
 
 def timeseries(selection: Selection, interval: str) -> list[Period]:
     """The UTC hours or days that have calls, oldest first."""
-    span = INTERVALS[interval]
+    interval_seconds = INTERVALS[interval]
+    spans = tuple(span for span in SPANS if span <= interval_seconds)
     with snapshot():
-        start = F("time") / (span * SECOND) * (span * SECOND)
-        tallies, prices = _tallies(selection, start, (DAY, HOUR) if span == DAY else (HOUR,)), stored_prices()
-    return [Period(**tallies[time].figures(prices), start=from_micros(time)) for time in sorted(tallies)]
+        tallies = _tallies(selection, _time_bucket(interval_seconds), spans)
+        prices = stored_prices()
+    return [Period(**tallies[start].figures(prices), start=from_micros(start)) for start in sorted(tallies)]
 
 
 def local_days(selection: Selection, zone: tzinfo) -> list[Period]:
     """Like `timeseries`, by the days of a time zone. An hour counts in the day in which its middle falls."""
-    hour = HOUR * SECOND
     with snapshot():
-        hours, prices = _tallies(selection, F("time") / hour * hour, (HOUR,)), stored_prices()
+        hours = _tallies(selection, _time_bucket(HOUR), (HOUR,))
+        prices = stored_prices()
     days: dict[datetime, list[Tally]] = defaultdict(list)
     for start, tally in hours.items():
-        days[from_micros(start + hour // 2).astimezone(zone).replace(hour=0, minute=0, fold=0)].append(tally)
-    return [Period(**Tally.of(days[start]).figures(prices), start=start) for start in sorted(days)]
+        middle = from_micros(start + _HOUR_MICROS // 2).astimezone(zone)
+        midnight = middle.replace(hour=0, minute=0, fold=0)
+        days[midnight].append(tally)
+    return [Period(**Tally.of(days[midnight]).figures(prices), start=midnight) for midnight in sorted(days)]
 
 
 def tallies_by_series(selection: Selection) -> dict[int, Tally]:
-    return _tallies(selection, _SERIES, SPANS)
+    return _tallies(selection, _SERIES_BUCKET, SPANS)
+
+
+def _time_bucket(seconds: int) -> Any:
+    """A row's time, rounded down to a multiple of `seconds`. SQL's division of integers drops the remainder."""
+    size = seconds * SECOND
+    return F("time") / size * size
 
 
 def _tallies(selection: Selection, bucket: Any, spans: tuple[int, ...]) -> dict[Any, Tally]:
+    """A tally for each value of `bucket`, from the rollups of these spans and the raw events at the range's ends."""
     tallies: dict[Any, Tally] = defaultdict(Tally)
-    selection = _without_purged_parts(selection)
-    by_series = bool(selection.labels) or bucket is _SERIES
-    pieces = []
-    for span, start, end, sign in pieces_of(selection.start, selection.end, spans):
-        piece = replace(selection, start=start, end=end)
-        if span is not None:
-            rollups = piece.narrow(Rollup.objects.filter(span=span if by_series else -span))
-            pieces.append((sign, rollups.annotate(bucket=bucket)))
+    selection = _widen_to_purged_hours(selection)
+    needs_series = bool(selection.labels) or bucket is _SERIES_BUCKET
+    signed_rollups = []
+    for piece in pieces_of(selection.start, selection.end, spans):
+        in_piece = replace(selection, start=piece.start, end=piece.end)
+        if piece.span is None:
+            _add_raw_events(tallies, in_piece, bucket)
             continue
-        counted = piece.events().exclude(todo=NEW).annotate(bucket=bucket)
-        for name, *row in counted.values_list("bucket", *COLUMNS).iterator():
-            tallies[name].add(lines_of(Call(*row)))
-    width = len(RollupKey._fields) + 1
-    for row in sums_over(pieces, ("bucket", *RollupKey._fields), RollupTotals._fields):
-        if any(row[width:]):
-            tallies[row[0]].lines[row[1:width]].append(row[width:])
-    for name, count in pending_calls(selection, bucket).items():
-        tallies[name].pending += count
+        # The rows with a negative span sum all series of a workspace, so there are fewer of them to read.
+        stored_span = piece.span if needs_series else -piece.span
+        rollups = in_piece.narrow(Rollup.objects.filter(span=stored_span))
+        signed_rollups.append((piece.sign, rollups.annotate(bucket=bucket)))
+    _add_rollups(tallies, signed_rollups)
+    for bucket_value, calls in pending_calls(selection, bucket).items():
+        tallies[bucket_value].pending += calls
     return tallies
 
 
+def _add_raw_events(tallies: dict[Any, Tally], selection: Selection, bucket: Any) -> None:
+    counted = selection.events().exclude(todo=NEW).annotate(bucket=bucket)
+    for bucket_value, *columns in counted.values_list("bucket", *COLUMNS).iterator():
+        tallies[bucket_value].add(lines_of(Call(*columns)))
+
+
+def _add_rollups(tallies: dict[Any, Tally], signed_rollups: Sequence[tuple[int, QuerySet[Any]]]) -> None:
+    # A row is the bucket, a `RollupKey` and its `RollupTotals`. For speed it is sliced, and not made into those.
+    totals_start = 1 + len(RollupKey._fields)
+    for row in sums_over(signed_rollups, ("bucket", *RollupKey._fields), RollupTotals._fields):
+        totals = row[totals_start:]
+        if any(totals):
+            bucket_value = row[0]
+            key = row[1:totals_start]
+            tallies[bucket_value].lines[key].append(totals)
+
+
 def pending_calls(selection: Selection, bucket: Any) -> Counter[Any]:
-    events, pending = selection.events(), Counter[Any]()
-    reprocess_requests = ReprocessRequest.objects.filter(workspace__in=selection.workspaces)
-    for waiting in (
-        events.filter(todo__isnull=False),
-        *(awaiting(reprocess_request, events) for reprocess_request in reprocess_requests),
-    ):
-        pending.update(dict(waiting.annotate(bucket=bucket).values_list("bucket").annotate(Count("seq"))))
-    return +pending
+    """How many calls the job has yet to process or reprocess, for each value of `bucket` that has any."""
+    events = selection.events()
+    backlogs = [events.filter(todo__isnull=False)]
+    for reprocess_request in ReprocessRequest.objects.filter(workspace__in=selection.workspaces):
+        backlogs.append(awaiting(reprocess_request, events))
+
+    pending: Counter[Any] = Counter()
+    for backlog in backlogs:
+        counts = backlog.annotate(bucket=bucket).values_list("bucket").annotate(Count("seq"))
+        for bucket_value, calls in counts:
+            if calls:
+                pending[bucket_value] += calls
+    return pending
 
 
-def _without_purged_parts(selection: Selection) -> Selection:
-    """An end that cuts an hour whose raw events are no longer all there moves out, to take in that hour."""
-    hour = HOUR * SECOND
-
-    def is_purged(time: int) -> bool:
-        if not time % hour:
-            return False
-        whole = replace(selection, start=time - time % hour, end=time - time % hour + hour)
-        counted = whole.narrow(Rollup.objects.filter(span=HOUR)).aggregate(total=Sum("calls"))["total"]
-        return bool(counted) and whole.events().exclude(todo=NEW).count() < counted
-
-    start, end = selection.start, selection.end
+def _widen_to_purged_hours(selection: Selection) -> Selection:
+    """Move out each end that cuts a purged hour, since only that hour's whole rollup is left to read."""
+    start = selection.start
+    end = selection.end
     if start >= end:
         return selection
-    return replace(
-        selection,
-        start=start - start % hour if is_purged(start) else start,
-        end=end + -end % hour if is_purged(end) else end,
-    )
+    if _cuts_a_purged_hour(selection, start):
+        start = round_down(start, _HOUR_MICROS)
+    if _cuts_a_purged_hour(selection, end):
+        end = round_up(end, _HOUR_MICROS)
+    return replace(selection, start=start, end=end)
+
+
+def _cuts_a_purged_hour(selection: Selection, time: int) -> bool:
+    """Whether the time is inside an hour whose raw events are no longer all there."""
+    hour_start = round_down(time, _HOUR_MICROS)
+    if time == hour_start:
+        return False
+    whole_hour = replace(selection, start=hour_start, end=hour_start + _HOUR_MICROS)
+    rollups = whole_hour.narrow(Rollup.objects.filter(span=HOUR))
+    counted_calls = rollups.aggregate(total=Sum("calls"))["total"]
+    if not counted_calls:
+        return False
+    remaining_events = whole_hour.events().exclude(todo=NEW).count()
+    return bool(remaining_events < counted_calls)

@@ -1,3 +1,5 @@
+"""The routes for a tenant's own capability rows, and for deleting a model's data."""
+
 from typing import Any
 
 from rest_framework.serializers import DateField
@@ -26,6 +28,11 @@ from tenants.capabilities.services import capability_of
 from tenants.keys.roles import READERS, WRITERS
 
 _TTL = r"[1-9][0-9]{0,8}"
+# Choices that bound the size of a row.
+_MAX_ALIASES = 100
+_MAX_TTLS = 10
+_URL_LENGTH = 2000
+_SOURCE_LENGTH = 500
 
 
 class ModelName(Input):
@@ -36,10 +43,10 @@ class ModelName(Input):
 class NewModel(ModelName):
     """A field that is left out follows the shipped row, if the model has one."""
 
-    aliases = Items(ModelId(), 100, required=False)
+    aliases = Items(ModelId(), _MAX_ALIASES, required=False)
     caching = Choice(CACHING_KINDS, required=False)
     marker = Choice(MARKERS, required=False)
-    ttl_seconds = Items(WholeNumber(1), 10, required=False)
+    ttl_seconds = Items(WholeNumber(1), _MAX_TTLS, required=False)
     default_ttl_seconds = WholeNumber(1, **OPTIONAL)
     retention_seconds = ByName(f"{_TTL}|default", "TTLs or 'default'", child=WholeNumber(allow_null=True), **OPTIONAL)
     min_prefix_tokens = WholeNumber(required=False)
@@ -47,14 +54,16 @@ class NewModel(ModelName):
     paid_write = Flag(required=False)
     break_even_reuses = ByName(_TTL, "TTLs in seconds", child=WholeNumber(), required=False)
     can_disable = Flag(required=False)
-    policy_url = WebAddress(**OPTIONAL, max_length=2000)
-    source = Text(**OPTIONAL, max_length=500)  # type: ignore[assignment]
+    policy_url = WebAddress(**OPTIONAL, max_length=_URL_LENGTH)
+    source = Text(**OPTIONAL, max_length=_SOURCE_LENGTH)  # type: ignore[assignment]
     as_of = DateField(**OPTIONAL, error_messages={"invalid": "must be a date, such as 2026-12-25"})
     origin = Choice(("shipped", "tenant"), required=False, help_text="Ignored, so that a row can be sent back as read.")
 
     def validate(self, attrs: dict[str, Any]) -> dict[str, Any]:
         attrs.pop("origin", None)
-        return attrs | ({"as_of": attrs["as_of"].isoformat()} if attrs.get("as_of") else {})
+        if attrs.get("as_of"):
+            attrs["as_of"] = attrs["as_of"].isoformat()
+        return attrs
 
 
 class Models(TenantView):
@@ -69,7 +78,9 @@ class Models(TenantView):
 
         To add aliases to a shipped model, send only `provider`, `model` and `aliases`.
         """
-        return save_model(self.caller.actor, self.body.pop("provider"), self.body.pop("model"), self.body)
+        provider = self.body.pop("provider")
+        model = self.body.pop("model")
+        return save_model(self.caller.actor, provider, model, self.body)
 
     @endpoint(WRITERS, query=ModelName, status=204)
     def delete(self) -> None:

@@ -1,3 +1,5 @@
+"""The routes for prices."""
+
 import re
 from decimal import Decimal
 from typing import Any
@@ -16,16 +18,21 @@ from tenants.errors import Missing
 from tenants.keys.roles import READERS, WRITERS
 
 _RATE = r"[0-9]{1,9}(\.[0-9]{1,18})?"
+# Rates below a millionth are listed with an exponent, and can be sent back so.
+_RATE_WITH_EXPONENT = r"\d(\.\d+)?E-\d\d?"
+# Choices that bound the size of a price.
 _MAX_TIERS = 10
+_SOURCE_LENGTH = 500
 
 
 @extend_schema_field({"type": "string", "pattern": f"^{_RATE}$", "examples": ["2.5"]})
 class Rate(Field[Decimal, str, str, Any]):
     def to_internal_value(self, data: Any) -> Decimal:
-        # A JSON number is taken in its shortest spelling, which is the one that its author typed.
-        # Rates below a millionth are listed with an exponent, and can be sent back so.
-        is_number = type(data) in (int, float) or re.fullmatch(r"\d(\.\d+)?E-\d\d?", str(data))
-        text = f"{Decimal(str(data)):f}" if is_number else data
+        text = data
+        is_json_number = type(data) in (int, float)
+        if is_json_number or re.fullmatch(_RATE_WITH_EXPONENT, str(data)):
+            # `str` gives a number's shortest spelling, which is the one that its author typed.
+            text = f"{Decimal(str(data)):f}"
         if not isinstance(text, str) or not re.fullmatch(_RATE, text.strip()):
             raise ValidationError('must be US dollars per million tokens, as a decimal string such as "2.5"')
         return Decimal(text)
@@ -40,7 +47,8 @@ class RatesInput(Input):
     output = Rate(**OPTIONAL)
 
     def validate(self, attrs: dict[str, Any]) -> Rates:
-        by_ttl = {int(ttl): rate for ttl, rate in (attrs.get("cache_write") or {}).items()}
+        write_rates = attrs.get("cache_write") or {}
+        by_ttl = {int(ttl): rate for ttl, rate in write_rates.items()}
         return Rates(attrs["input"], attrs.get("cache_read"), by_ttl, attrs.get("output"))
 
 
@@ -56,11 +64,13 @@ class NewPrice(Input):
     service_tier = Label(**OPTIONAL)
     per_million = RatesInput()
     tiers = Items(TierInput(), _MAX_TIERS, **OPTIONAL)
-    source = Text(**OPTIONAL, max_length=500, help_text="Where the rates come from.")  # type: ignore[assignment]
+    source = Text(**OPTIONAL, max_length=_SOURCE_LENGTH, help_text="Where the rates come from.")  # type: ignore[assignment]
 
     def validate_tiers(self, tiers: list[dict[str, Any]] | None) -> list[Tier]:
-        by_size = {tier["above_input_tokens"]: Tier(**tier) for tier in tiers or []}
-        if len(by_size) < len(tiers or []):
+        if not tiers:
+            return []
+        by_size = {tier["above_input_tokens"]: Tier(**tier) for tier in tiers}
+        if len(by_size) < len(tiers):
             raise ValidationError("cannot have two with one above_input_tokens")
         return [by_size[size] for size in sorted(by_size)]
 
@@ -76,7 +86,9 @@ class Prices(TenantView):
     def get(self) -> Page[PriceInfo]:
         """List prices."""
         names = {name: self.query[name] for name in ("provider", "model") if name in self.query}
-        rows = PriceSnapshot.objects.filter(fingerprint__isnull=self.query["origin"] == "tenant", **names)
+        wants_own = self.query["origin"] == "tenant"
+        # Only a shipped price has a fingerprint.
+        rows = PriceSnapshot.objects.filter(fingerprint__isnull=wants_own, **names)
         return paginate(self, rows, PriceInfo.of)
 
     @endpoint(WRITERS, body=NewPrice, status=201)
@@ -86,7 +98,9 @@ class Prices(TenantView):
         Raw events for which it is now in force are repriced. To correct a price, add another with the same
         `effective_from`.
         """
-        provider, model, source = (self.body.pop(name, None) for name in ("provider", "model", "source"))
+        provider = self.body.pop("provider")
+        model = self.body.pop("model")
+        source = self.body.pop("source", None)
         return add_price(self.caller.actor, provider, model, Price(**self.body), source)
 
 

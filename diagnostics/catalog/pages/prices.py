@@ -1,5 +1,6 @@
 """Settings: what each model costs."""
 
+from datetime import date, datetime
 from typing import Any
 
 from django import forms
@@ -19,69 +20,113 @@ from tenants.web.forms import DAY_INPUT, Form, start_of
 from tenants.web.settings import InSettings, Tab
 from tenants.web.tables import Cell, Table, rate
 
+# The start of a price that has always been in force. Stored times count from it.
+_ALWAYS = date(1970, 1, 1)
+
 
 class Prices(Tab):
-    title, adds = "Prices", ("Add a price", "new-price")
+    title = "Prices"
+    adds = ("Add a price", "new-price")
     intro = "In US dollars per million tokens. To correct a price, add another from the same date."
 
     def tables(self) -> dict[str, Table]:
         headings = ["Model", "Provider", "From", "Service tier", "Input", "Read", "Write"]
         own = Table("Your prices", headings, "None. List prices are in force.", minor=(1, 2, 3, 6))
         shipped = Table("List prices in use", headings, "None has priced a call yet.", minor=(1, 2, 3, 6))
-        for price in map(PriceInfo.of, PriceSnapshot.objects.order_by("provider", "model", "-id")):
-            rates, start = price.per_million, price.effective_from
-            (own if price.origin == "tenant" else shipped).add(
-                Cell(price.model, note="Higher for long prompts" if price.tiers else ""),
-                price.provider,
-                Cell(start.isoformat(), "always" if start.year == 1970 else formats.moment(start)),
-                price.service_tier,
-                rate(rates.input),
-                rate(rates.cache_read),
-                ", ".join(
-                    f"{formats.rate(each)} for {formats.duration(ttl)}" for ttl, each in rates.cache_write.items()
-                )
-                or None,
-            )
+        for row in PriceSnapshot.objects.order_by("provider", "model", "-id"):
+            price = PriceInfo.of(row)
+            if price.origin == "tenant":
+                own.add(*_cells(price))
+            else:
+                shipped.add(*_cells(price))
         return {"own": own, "shipped": shipped}
 
 
-class NewPrice(InSettings):
-    title, submit = "Add a price", "Add"
-    intro = "In US dollars per million tokens. Past calls are priced again."
+def _cells(price: PriceInfo) -> list[Cell]:
+    note = ""
+    if price.tiers:
+        note = "Higher for long prompts"
+    start = price.effective_from
+    start_words = "always"
+    if start.year != _ALWAYS.year:
+        start_words = formats.moment(start)
+    rates = price.per_million
+    writes = [f"{formats.rate(write)} for {formats.duration(ttl)}" for ttl, write in rates.cache_write.items()]
+    return [
+        Cell(price.model, note=note),
+        Cell(price.provider),
+        Cell(start.isoformat(), start_words),
+        Cell(price.service_tier),
+        rate(rates.input),
+        rate(rates.cache_read),
+        Cell(", ".join(writes) or None),
+    ]
 
-    class form_class(Form):
-        provider = forms.CharField()
-        model = forms.CharField()
-        input = forms.CharField()
-        cache_read = forms.CharField(label="Read", required=False, help_text="Empty bills reads as input.")
-        cache_write = forms.CharField(
-            label="Write",
-            required=False,
-            help_text="A rate for each TTL, such as 5m=2.50; 1h=4. Empty bills writes as input.",
-        )
-        effective_from = forms.DateField(
-            label="From", required=False, widget=DAY_INPUT, help_text="Empty for all calls so far, too."
-        )
+
+class PriceForm(Form):
+    provider = forms.CharField()
+    model = forms.CharField()
+    input = forms.CharField()
+    cache_read = forms.CharField(label="Read", required=False, help_text="Empty bills reads as input.")
+    cache_write = forms.CharField(
+        label="Write",
+        required=False,
+        help_text="A rate for each TTL, such as 5m=2.50; 1h=4. Empty bills writes as input.",
+    )
+    effective_from = forms.DateField(
+        label="From", required=False, widget=DAY_INPUT, help_text="Empty for all calls so far, too."
+    )
+
+
+class NewPrice(InSettings):
+    title = "Add a price"
+    submit = "Add"
+    intro = "In US dollars per million tokens. Past calls are priced again."
+    form_class = PriceForm
 
     def act(self, data: dict[str, Any]) -> HttpResponse:
-        pairs = [word.partition("=") for word in items_in(data["cache_write"])]
-        if not all(sign for _, sign, _ in pairs):
-            raise FieldError("cache_write", "takes a rate for each TTL, with a decimal point, such as 5m=2.50; 1h=4")
-        writes = {str(seconds_in("cache_write", ttl)): rate.strip().removeprefix("$") for ttl, _, rate in pairs}
-        rates = filled({name: data[name].removeprefix("$") for name in ("input", "cache_read")}) | {
-            "cache_write": writes
+        rates = {
+            "input": data["input"].removeprefix("$"),
+            "cache_read": data["cache_read"].removeprefix("$"),
+            "cache_write": _write_rates_in(data["cache_write"]),
         }
-        provider, model = data["provider"].lower(), data["model"]
-        given = {"provider": provider, "model": model, "per_million": rates}
-        fields = validated(
-            pricing_api.NewPrice, given | {"effective_from": start_of(data["effective_from"]) or "1970-01-01"}
-        )
-        added = add_price(self.actor, fields.pop("provider"), fields.pop("model"), Price(**fields))
-        own = map(PriceInfo.of, PriceSnapshot.objects.filter(provider=provider, model=model, fingerprint=None))
-        warnings = []
-        if later := [each.effective_from for each in own if each.effective_from > added.effective_from]:
-            fix = "To correct that one, add a price from its date"
-            warnings.append(FieldError("It", f"ends on {formats.moment(min(later))}, where a later one starts. {fix}"))
-        if not Series.objects.filter(provider=provider, model=model).exists():
-            warnings.append(FieldError("No call", "so far has named exactly that provider and model"))
-        return self.done("The price is added.", warnings)
+        # The API's checks are used, so the form's data becomes a body for it.
+        body = {
+            "provider": data["provider"].lower(),
+            "model": data["model"],
+            "per_million": filled(rates),
+            "effective_from": start_of(data["effective_from"]) or _ALWAYS.isoformat(),
+        }
+        fields = validated(pricing_api.NewPrice, body)
+        provider = fields.pop("provider")
+        model = fields.pop("model")
+        added = add_price(self.actor, provider, model, Price(**fields))
+        return self.done("The price is added.", _warnings(body["provider"], body["model"], added.effective_from))
+
+
+def _write_rates_in(text: str) -> dict[str, str]:
+    """Read "5m=2.50; 1h=4" as rates by the TTL's seconds."""
+    items = items_in(text)
+    if not all("=" in item for item in items):
+        raise FieldError("cache_write", "takes a rate for each TTL, with a decimal point, such as 5m=2.50; 1h=4")
+    rates = {}
+    for item in items:
+        ttl, _, amount = item.partition("=")
+        seconds = seconds_in("cache_write", ttl)
+        rates[str(seconds)] = amount.strip().removeprefix("$")
+    return rates
+
+
+def _warnings(provider: str, model: str, effective_from: datetime) -> list[FieldError]:
+    """Why a price that was just added may apply to fewer calls than its author expects."""
+    warnings = []
+    own_rows = PriceSnapshot.objects.filter(provider=provider, model=model, fingerprint=None)
+    starts = [PriceInfo.of(row).effective_from for row in own_rows]
+    later_starts = [start for start in starts if start > effective_from]
+    if later_starts:
+        end = formats.moment(min(later_starts))
+        fix = "To correct that one, add a price from its date"
+        warnings.append(FieldError("It", f"ends on {end}, where a later one starts. {fix}"))
+    if not Series.objects.filter(provider=provider, model=model).exists():
+        warnings.append(FieldError("No call", "so far has named exactly that provider and model"))
+    return warnings

@@ -9,7 +9,10 @@ from tenants.ledger.changes import Actor, audited_change
 
 
 def save_model(actor: Actor, provider: str, model: str, fields: dict[str, Any]) -> Capability:
-    """A row or an alias can change how past calls are priced and explained, so the job looks at them again."""
+    """Add or replace the tenant's row for a model.
+
+    A row or an alias can change how past calls are priced and explained, so the job looks at them again.
+    """
     with audited_change(actor) as change:
         row = save_capability(change, provider, model, fields)
         request_reprocessing(provider)

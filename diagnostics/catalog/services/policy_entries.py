@@ -3,6 +3,7 @@
 from copy import deepcopy
 from datetime import datetime
 from itertools import product
+from typing import NamedTuple
 
 from msgspec.structs import replace
 
@@ -15,56 +16,74 @@ from holacache_client.rules.settings import SETTINGS, SWITCHED_OFF
 # Where no admin has chosen a mode, an agent's own llm.yaml may turn caching on.
 _LOCAL_LAYERS: tuple[list[Document], ...] = ([], [{"defaults": {"mode": "automatic"}}])
 
-# An agent and a seat. None stands for any that the policy does not name.
-_Caller = tuple[str | None, str | None]
+
+class _Caller(NamedTuple):
+    """None stands for any agent, or any seat, that the policy does not name."""
+
+    agent: str | None
+    seat: str | None
 
 
-def without_model(bundle: Bundle, provider: str, model: str, now: datetime) -> tuple[Document, list[str], list[str]]:
-    """The new document, the paths that were removed, and the paths that had to stay."""
+class PrunedPolicy(NamedTuple):
+    document: Document
+    # The paths of the entries that were removed, and of those that had to stay.
+    removed_paths: list[str]
+    kept_paths: list[str]
+
+
+def without_model(bundle: Bundle, provider: str, model: str, now: datetime) -> PrunedPolicy:
+    """The workspace's policy, with each of the model's entries cut down as far as it can be."""
     entries = _entries_of_model(bundle, provider, model)
-    names = {model, bundle.catalog.identity(provider, model), *map(_model_name, entries)}
+    names = {model, bundle.catalog.identity(provider, model)}
+    names.update(_model_name(entry) for entry in entries)
     # A consent that is granted tomorrow must not find caching any wider either.
     any_consent = LiveConsent(id="any", provider=provider, max_retention_seconds=None)
 
     def decisions(document: Document, callers: list[_Caller]) -> list[Decision]:
-        bundles = [
-            replace(bundle, workspace_policy=document, consents=consents)
-            for consents in (bundle.consents, [any_consent])
+        """Each decision that the document could make for the model, always in the same order."""
+        trial_bundles = [
+            replace(bundle, workspace_policy=document, consents=bundle.consents),
+            replace(bundle, workspace_policy=document, consents=[any_consent]),
         ]
         return [
-            resolve(trial, provider, name, now=now, agent=agent, seat=seat, local=local)
-            for trial, name, (agent, seat), local in product(bundles, names, callers, _LOCAL_LAYERS)
+            resolve(trial, provider, name, now=now, agent=caller.agent, seat=caller.seat, local=local)
+            for trial, name, caller, local in product(trial_bundles, names, callers, _LOCAL_LAYERS)
         ]
 
     document = bundle.workspace_policy
-    removed: list[str] = []
-    kept: list[str] = []
+    removed_paths = []
+    kept_paths = []
     for entry in entries:
         callers = _callers_under(bundle, entry)
         before = decisions(document, callers)
         for remainder in _possible_remainders(entry):
             candidate = _with_entry(document, entry, remainder)
-            if not any(map(_is_wider, decisions(candidate, callers), before)):
+            after = decisions(candidate, callers)
+            widens_caching = any(_is_wider(new, old) for new, old in zip(after, before, strict=True))
+            if not widens_caching:
                 break
         document = candidate
         if remainder is None:
-            removed.append(entry.path)
+            removed_paths.append(entry.path)
         else:
-            kept.append(entry.path)
-    return document, removed, kept
+            kept_paths.append(entry.path)
+    return PrunedPolicy(document, removed_paths, kept_paths)
 
 
 def _entries_of_model(bundle: Bundle, provider: str, model: str) -> list[Block]:
-    """Under any of its names, at any level."""
+    """The model's entries in the workspace's policy, under any of its names and at any level."""
     identity = bundle.catalog.identity(provider, model)
-    of_provider = [
-        block for block in blocks(bundle.workspace_policy) if (block.target or "").startswith(f"{provider}/")
-    ]
-    return [block for block in of_provider if bundle.catalog.identity(provider, _model_name(block)) == identity]
+    entries = []
+    for block in blocks(bundle.workspace_policy):
+        is_of_provider = (block.target or "").startswith(f"{provider}/")
+        if is_of_provider and bundle.catalog.identity(provider, _model_name(block)) == identity:
+            entries.append(block)
+    return entries
 
 
 def _model_name(entry: Block) -> str:
-    return (entry.target or "").partition("/")[2]
+    _, _, model = (entry.target or "").partition("/")
+    return model
 
 
 def _possible_remainders(entry: Block) -> list[Document | None]:
@@ -76,7 +95,10 @@ def _possible_remainders(entry: Block) -> list[Document | None]:
 
 
 def _is_wider(new: Decision, old: Decision) -> bool:
-    """In any way. A limit counts even where nothing is cached today, since caching may be turned on later."""
+    """Whether the new decision allows more caching than the old, in any way.
+
+    A limit counts even where nothing is cached today, since caching may be turned on later.
+    """
     return (
         (new.emit_markers and not old.emit_markers)
         or (old.suppress_caching and not new.suppress_caching)
@@ -91,16 +113,22 @@ def _is_switched_off_by_an_admin(decision: Decision) -> bool:
 
 def _callers_under(bundle: Bundle, entry: Block) -> list[_Caller]:
     """Each agent and seat that a policy tells apart, among those that the entry reaches."""
-    callers: set[_Caller] = {(None, None)}
+    callers = {_Caller(None, None)}
     for document in (bundle.tenant_policy, bundle.workspace_policy):
-        for agent, node in document.get("agents", {}).items():
-            callers |= {(agent, seat) for seat in (None, *node.get("seats", {}))}
-    return [(agent, seat) for agent, seat in callers if entry.agent in (None, agent) and entry.seat in (None, seat)]
+        for agent, agent_node in document.get("agents", {}).items():
+            callers.add(_Caller(agent, None))
+            callers.update(_Caller(agent, seat) for seat in agent_node.get("seats", {}))
+    return [caller for caller in callers if _reaches(entry, caller)]
+
+
+def _reaches(entry: Block, caller: _Caller) -> bool:
+    return entry.agent in (None, caller.agent) and entry.seat in (None, caller.seat)
 
 
 def _with_entry(document: Document, entry: Block, settings: Document | None) -> Document:
     """A copy in which the entry has these settings or, with None, is gone."""
     document = deepcopy(document)
+    # An entry's keys end with "models" and its target.
     *owner_keys, _, target = entry.keys
     owner = document
     for key in owner_keys:

@@ -1,3 +1,5 @@
+"""Adds a tenant's own prices, and describes stored ones."""
+
 from datetime import datetime
 from typing import Literal
 
@@ -23,12 +25,15 @@ class PriceInfo(Price, frozen=True, kw_only=True):
 
     @classmethod
     def of(cls, row: PriceSnapshot) -> "PriceInfo":
+        origin: Literal["shipped", "tenant"] = "tenant"
+        if row.fingerprint:
+            origin = "shipped"
         return cls(
             **asdict(decode_price(row.definition)),
             id=str(row.uid),
             provider=row.provider,
             model=row.model,
-            origin="shipped" if row.fingerprint else "tenant",
+            origin=origin,
             source=row.source,
             created_at=row.created_at,
         )

@@ -1,14 +1,13 @@
 """Reading a policy: its entries, its history, and why a call is decided as it is."""
 
-from typing import Any
+from typing import Any, NamedTuple
 
 from django.utils import timezone
 
 from diagnostics.storage.models.events import Series
-from holacache_client.rules.decision import resolve
+from holacache_client.rules.decision import Decision, resolve
 from holacache_client.rules.dimensions import PolicyTarget
 from holacache_client.rules.documents import Document, blocks
-from holacache_client.rules.errors import FieldError
 from holacache_client.rules.reasons import BYPASSES
 from holacache_client.rules.settings import SETTINGS
 from tenants.api.fields import Input, WholeNumber
@@ -16,6 +15,7 @@ from tenants.bundle.api import DecisionQuery
 from tenants.bundle.services import build_bundle
 from tenants.errors import Missing, Refused
 from tenants.policy.api import PolicyVersion
+from tenants.policy.edits import Place
 from tenants.policy.models import PolicyRevision
 from tenants.policy.services import current_policy
 from tenants.policy.warnings import policy_warnings
@@ -24,31 +24,44 @@ from tenants.web import formats
 from tenants.web.base import InTenant, Page
 from tenants.web.tables import Cell, Table, when
 
+# A choice: how many revisions the history shows before "Show all".
+_REVISIONS_SHOWN = 10
+# What a policy says of an agent as a whole, outside its blocks of settings.
+_AGENT_FLAGS = ("ambient", "unlisted_seats")
+
 
 class RevisionQuery(Input):
     revision = WholeNumber(required=False)
 
 
-def spelled(name: str, value: Any) -> str:
+def _value_words(setting_name: str, value: Any) -> str:
+    """A setting's value as the pages show it."""
     if isinstance(value, list | tuple):
         return ", ".join(value) or "none"
     if value is None:
         return "unset"
-    return formats.duration(value) if name == "ttl_seconds" else str(value).lower()
+    if setting_name == "ttl_seconds":
+        return formats.duration(value)
+    return str(value).lower()
 
 
 class AboutPolicy(InTenant):
-    """About the document of the workspace that the query names, or else the tenant's."""
+    """A page about one policy: that of the workspace which the query names, or else the tenant's."""
 
     section = "policy"
 
     @property
     def slug(self) -> str | None:
-        return self.named_workspace.slug if self.named_workspace else None
+        """The workspace's slug, or None for the tenant's policy."""
+        if self.named_workspace is None:
+            return None
+        return self.named_workspace.slug
 
     @property
     def layer_name(self) -> str:
-        return f"the workspace {self.slug}" if self.slug else "the whole tenant"
+        if self.slug:
+            return f"the workspace {self.slug}"
+        return "the whole tenant"
 
     def version(self, revision: int) -> PolicyVersion:
         row = PolicyRevision.objects.filter(workspace=self.named_workspace, revision=revision).first()
@@ -58,36 +71,39 @@ class AboutPolicy(InTenant):
 
 
 class Policy(AboutPolicy, Page):
-    title, template = "Policy", "diagnostics/dashboard/policy.html"
+    title = "Policy"
+    template = "diagnostics/dashboard/policy.html"
 
     def context(self) -> dict[str, Any]:
         document = current_policy(self.named_workspace).document
-        history = Table(
-            "History", ["Revision", "Time", "By"], "This policy has never been saved.", shown=10, minor=(2,)
-        )
-        for row in (
-            PolicyRevision.objects.filter(workspace=self.named_workspace).order_by("-revision").defer("document")
-        ):
-            named = {"workspace": self.slug, "revision": row.revision}
-            actions = {"Roll back to this": self.url("edit-yaml", **named)} if self.can_write and history.rows else {}
-            history.add(
-                Cell(row.revision, f"Revision {row.revision}", self.url("revision", **named)),
+        return {
+            "entries": self._entries(document),
+            "history": self._history(),
+            "text": to_yaml(document),
+            "warnings": policy_warnings(self.named_workspace, document),
+            "edit_defaults_url": self.action("edit-settings", workspace=self.slug),
+            "new_entry_url": self.url("new-entry", workspace=self.slug),
+            "edit_yaml_url": self.url("edit-yaml", workspace=self.slug),
+            "why_url": self.url("why", workspace=self.slug),
+        }
+
+    def _history(self) -> Table:
+        headings = ["Revision", "Time", "By"]
+        table = Table("History", headings, "This policy has never been saved.", shown=_REVISIONS_SHOWN, minor=(2,))
+        revisions = PolicyRevision.objects.filter(workspace=self.named_workspace).order_by("-revision")
+        for index, row in enumerate(revisions.defer("document")):
+            query = {"workspace": self.slug, "revision": row.revision}
+            is_current = index == 0
+            actions = {}
+            if self.can_write and not is_current:
+                actions["Roll back to this"] = self.url("edit-yaml", **query)
+            table.add(
+                Cell(row.revision, f"Revision {row.revision}", self.url("revision", **query)),
                 when(row.created_at),
                 row.actor,
                 actions=actions,
             )
-        return {
-            "entries": self._entries(document),
-            "history": history,
-            "text": to_yaml(document),
-            "warnings": policy_warnings(self.named_workspace, document),
-            "links": {
-                "Edit defaults": self.action("edit-settings", workspace=self.slug),
-                "Add an entry": self.url("new-entry", workspace=self.slug),
-                "Edit as YAML": self.url("edit-yaml", workspace=self.slug),
-            },
-            "why_url": self.url("why", workspace=self.slug),
-        }
+        return table
 
     def _entries(self, document: Document) -> Table:
         table = Table(
@@ -95,57 +111,100 @@ class Policy(AboutPolicy, Page):
             ["Agent", "Seat", "Model", "Settings"],
             "No entries. Everything is inherited, and the default is off.",
         )
-
-        def add(agent: str | None, seat: str | None, target: str | None, settings: dict[str, Any]) -> None:
-            text = " · ".join(
-                f"{name.replace('_seconds', '').replace('_', ' ')}: {spelled(name, value)}"
-                for name, value in settings.items()
-            )
-            url = self.action("edit-settings", workspace=self.slug, agent=agent, seat=seat, target=target)
-            places = (Cell(each, each or "any") for each in (agent, seat, target))
-            table.add(*places, text or "inherited", actions={"Edit": url} if self.can_write else {})
-
         for block in blocks(document):
-            add(block.agent, block.seat, block.target, block.settings)
-        for agent, entry in document.get("agents", {}).items():
-            if flags := {name: entry[name] for name in ("ambient", "unlisted_seats") if name in entry}:
-                add(agent, None, None, flags)
+            self._add_entry(table, Place(block.agent, block.seat, block.target), block.settings)
+        for agent, agent_node in document.get("agents", {}).items():
+            flags = {name: agent_node[name] for name in _AGENT_FLAGS if name in agent_node}
+            if flags:
+                self._add_entry(table, Place(agent), flags)
         return table
+
+    def _add_entry(self, table: Table, place: Place, settings: dict[str, Any]) -> None:
+        phrases = []
+        for name, value in settings.items():
+            label = name.replace("_seconds", "").replace("_", " ")
+            phrases.append(f"{label}: {_value_words(name, value)}")
+        actions = {}
+        if self.can_write:
+            actions["Edit"] = self.action("edit-settings", workspace=self.slug, **place._asdict())
+        place_cells = [Cell(name, name or "any") for name in place]
+        table.add(*place_cells, " · ".join(phrases) or "inherited", actions=actions)
 
 
 class Revision(AboutPolicy, Page):
+    """What one revision changed."""
+
     template = "diagnostics/dashboard/revision.html"
 
     def context(self) -> dict[str, Any]:
         version = self.version(self.query(RevisionQuery).get("revision", 0))
-        earlier = PolicyRevision.objects.filter(workspace=self.named_workspace, revision__lt=version.revision)
-        before = earlier.order_by("revision").last()
         self.title = f"Revision {version.revision}"
         return {
             "version": version,
-            "diff": difference(PolicyVersion.of(before).document if before else {}, version.document),
+            "diff": difference(self._document_before(version.revision), version.document),
             "roll_back_url": self.url("edit-yaml", workspace=self.slug, revision=version.revision),
         }
 
+    def _document_before(self, revision: int) -> Document:
+        earlier = PolicyRevision.objects.filter(workspace=self.named_workspace, revision__lt=revision)
+        previous = earlier.order_by("revision").last()
+        if previous is None:
+            return {}
+        return PolicyVersion.of(previous).document
+
+
+class _WhyField(NamedTuple):
+    name: str
+    value: str
+    # The values that the workspace's events have had.
+    suggestions: list[str]
+    is_required: bool
+
 
 class Why(Page):
-    section, title, template = "policy", "Why?", "diagnostics/dashboard/why.html"
+    """The decision for one agent, seat and model, and which layer set each of its settings."""
+
+    section = "policy"
+    title = "Why?"
+    template = "diagnostics/dashboard/why.html"
 
     def context(self) -> dict[str, Any]:
-        series = list(Series.objects.filter(workspace=self.workspace))
-        fields = [
-            (name, self.request.GET.get(name, ""), sorted({getattr(each, name) for each in series} - {None}))
-            for name in PolicyTarget._fields
-        ]
-        context: dict[str, Any] = {"fields": fields}
+        fields = self._fields()
         if not self.request.GET.get("model"):
-            return context
+            return {"fields": fields}
         try:
-            decision = resolve(build_bundle(self.workspace.id).bundle, now=timezone.now(), **self.query(DecisionQuery))
+            bundle = build_bundle(self.workspace.id).bundle
+            decision = resolve(bundle, now=timezone.now(), **self.query(DecisionQuery))
         except Refused as refusal:
-            return context | {"field_errors": list[FieldError](refusal.field_errors)}
-        table = Table("Resolved settings", ["Setting", "Value", "Set by"])
-        for name in (*SETTINGS, "ambient"):
-            layer, _, path = decision.sources[name].partition(":")
-            table.add(name, spelled(name, decision[name]), Cell(decision.sources[name], layer.capitalize(), note=path))
-        return context | {"decision": decision, "gate": BYPASSES.get(decision.bypass_reason or ""), "settings": table}
+            return {"fields": fields, "field_errors": refusal.field_errors}
+        return {
+            "fields": fields,
+            "decision": decision,
+            "decision_heading": _decision_heading(decision),
+            "settings": _resolved_settings(decision),
+        }
+
+    def _fields(self) -> list[_WhyField]:
+        all_series = list(Series.objects.filter(workspace=self.workspace))
+        fields = []
+        for name in PolicyTarget._fields:
+            seen = {getattr(series, name) for series in all_series} - {None}
+            value = self.request.GET.get(name, "")
+            fields.append(_WhyField(name, value, sorted(seen), is_required=name in ("provider", "model")))
+        return fields
+
+
+def _decision_heading(decision: Decision) -> str:
+    gate = BYPASSES.get(decision.bypass_reason or "")
+    if gate is None:
+        return "These calls are cached"
+    return f"Stopped at the gate “{decision.bypass_reason}”: {gate.label.lower()}"
+
+
+def _resolved_settings(decision: Decision) -> Table:
+    table = Table("Resolved settings", ["Setting", "Value", "Set by"])
+    for name in (*SETTINGS, "ambient"):
+        source = decision.sources[name]
+        layer, _, path = source.partition(":")
+        table.add(name, _value_words(name, decision[name]), Cell(source, layer.capitalize(), note=path))
+    return table

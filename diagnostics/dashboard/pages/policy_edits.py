@@ -15,6 +15,7 @@ from diagnostics.replay.pages import prediction_words
 from holacache_client.rules.capabilities import Capability
 from holacache_client.rules.documents import Document, check_document
 from holacache_client.rules.errors import FieldError
+from holacache_client.rules.labels import MODEL_LENGTH, NAME_LENGTH
 from holacache_client.rules.settings import SETTINGS
 from tenants.capabilities.services import tenant_catalog
 from tenants.errors import Refused, Stale
@@ -25,71 +26,101 @@ from tenants.policy.yaml_text import difference, from_yaml, to_yaml
 from tenants.web.base import Action, filled
 from tenants.web.forms import Form
 
+# The longest `provider/model`.
+_TARGET_LENGTH = NAME_LENGTH + len("/") + MODEL_LENGTH
+_REVISION_PATTERN = r"[1-9][0-9]{0,9}"
+_STALE_FORM = "Someone else changed this policy after you opened the form. Open it again to see their change"
+
 
 class EditSettings(AboutPolicy, Action):
+    """The form for the settings at one place in a policy: its defaults, or an agent, a seat or a model."""
+
     predicts = True
 
     def find_place(self) -> Place:
-        place = Place(*(self.request.GET.get(name) or None for name in Place._fields))
+        query = self.request.GET
+        place = Place(query.get("agent") or None, query.get("seat") or None, query.get("target") or None)
         if place.seat and not place.agent:
             raise FieldError("seat", "needs an agent")
         return place
 
     def prepare(self) -> None:
-        self.place, self.policy = self.find_place(), current_policy(self.named_workspace)
-        self.title = f"Caching for {' · '.join(filter(None, self.place)) or 'all agents'}"
+        self.place = self.find_place()
+        self.policy = current_policy(self.named_workspace)
+        place_words = " · ".join(name for name in self.place if name)
+        self.title = f"Caching for {place_words or 'all agents'}"
         self.intro = f"In {self.layer_name}. What you leave empty is inherited."
 
     def capabilities(self) -> list[Capability]:
-        provider, _, model = (self.place.target or "/*").partition("/")
+        """The catalog's rows for the models that this place covers."""
         catalog = tenant_catalog()
-        rows = (
-            [row for row in catalog.rows if provider in ("", row.provider)]
-            if model == "*"
-            else [catalog.find(provider, model)]
-        )
-        return [row for row in rows if row]
+        if not self.place.target:
+            return list(catalog.rows)
+        provider, _, model = self.place.target.partition("/")
+        if model == "*":
+            return [row for row in catalog.rows if provider in ("", row.provider)]
+        if row := catalog.find(provider, model):
+            return [row]
+        return []
 
     def form(self, data: Any) -> forms.Form:
         place = self.place
         agent_node = self.policy.document.get("agents", {}).get(place.agent, {})
         initial = settings_at(self.policy.document, place)
         initial |= {"based_on": self.policy.revision, "ambient": agent_node.get("ambient")}
-        ttls = sorted({ttl for row in self.capabilities() for ttl in row.ttl_seconds})
+        ttls: set[int] = set()
+        for capability in self.capabilities():
+            ttls.update(capability.ttl_seconds)
         is_whole_agent = bool(place.agent) and not (place.seat or place.target)
-        return SettingsForm(data, initial, ttls, offers_ambient=is_whole_agent)
+        return SettingsForm(data, initial, sorted(ttls), offers_ambient=is_whole_agent)
 
     def act(self, data: dict[str, Any]) -> HttpResponse:
+        document = self._edited_document(data)
+        if "predict" in self.request.POST:
+            return self._predict(document)
+        return self._save(document, data["based_on"])
+
+    def _edited_document(self, data: dict[str, Any]) -> Document:
         settings = {name: value for name, value in data.items() if name in SETTINGS}
         document = with_settings(self.policy.document, self.place, settings)
-        agents = document.get("agents", {})
         if data.get("ambient"):
-            document.setdefault("agents", {}).setdefault(self.place.agent, {})["ambient"] = True
+            agents = document.setdefault("agents", {})
+            agents.setdefault(self.place.agent, {})["ambient"] = True
         elif "ambient" in data:
-            agents.get(self.place.agent, {}).pop("ambient", None)
-        if "predict" in self.request.POST:
-            if field_errors := check_document(document, may_lock=True)[1]:
-                raise Refused(*field_errors)
-            self.prediction = prediction_words(self.named_workspace, document)
-            return self._show(self.form(self.request.POST), 200)
-        # The edit was made on the revision that was read above, so that one must be the form's too.
-        is_current = data["based_on"] == str(self.policy.revision)
+            agent_node = document.get("agents", {}).get(self.place.agent, {})
+            agent_node.pop("ambient", None)
+        return document
+
+    def _predict(self, document: Document) -> HttpResponse:
+        """Show the form again, with what the change would have done to recent calls."""
+        _, field_errors = check_document(document, may_lock=True)
+        if field_errors:
+            raise Refused(*field_errors)
+        self.prediction = prediction_words(self.named_workspace, document)
+        return self._show(self.form(self.request.POST), 200)
+
+    def _save(self, document: Document, based_on: str) -> HttpResponse:
+        # The edit was made on the revision that `prepare` read, so that one must be the form's too.
+        # If it is not, no revision is accepted, and the save is refused as stale.
+        accepted_revisions = []
+        if based_on == str(self.policy.revision):
+            accepted_revisions.append(based_on)
         try:
-            saved = put_policy(self.actor, self.named_workspace, document, [data["based_on"]] if is_current else [])
+            saved = put_policy(self.actor, self.named_workspace, document, accepted_revisions)
         except Stale:
-            raise Stale(
-                FieldError(
-                    "", "Someone else changed this policy after you opened the form. Open it again to see their change"
-                )
-            ) from None
-        return self.done(f"Saved as revision {saved.revision}.", policy_warnings(self.named_workspace, saved.document))
+            raise Stale(FieldError("", _STALE_FORM)) from None
+        warnings = policy_warnings(self.named_workspace, saved.document)
+        return self.done(f"Saved as revision {saved.revision}.", warnings)
 
 
 class EditModel(EditSettings):
+    """The same form for one model, as its card opens it."""
+
     section = "models"
 
     def find_place(self) -> Place:
-        return Place(target="{provider}/{model}".format(**self.query(ModelName)))
+        name = self.query(ModelName)
+        return Place(target=f"{name['provider']}/{name['model']}")
 
     def prepare(self) -> None:
         super().prepare()
@@ -97,15 +128,25 @@ class EditModel(EditSettings):
 
 
 class EntryForm(Form):
-    agent = forms.CharField(required=False, max_length=64, help_text="Empty for any agent.")
-    seat = forms.CharField(required=False, max_length=64, help_text="One of that agent's seats, or empty for all.")
+    agent = forms.CharField(required=False, max_length=NAME_LENGTH, help_text="Empty for any agent.")
+    seat = forms.CharField(
+        required=False, max_length=NAME_LENGTH, help_text="One of that agent's seats, or empty for all."
+    )
     target = forms.CharField(
-        label="Model", required=False, max_length=321, help_text="provider/model or provider/*, or empty for any."
+        label="Model",
+        required=False,
+        max_length=_TARGET_LENGTH,
+        help_text="provider/model or provider/*, or empty for any.",
     )
 
 
 class NewEntry(AboutPolicy, Action):
-    title, intro, submit, form_class = "Add an entry", "Whom is it for?", "Continue", EntryForm
+    """Asks whom a new entry is for, and goes on to the form for its settings."""
+
+    title = "Add an entry"
+    intro = "Whom is it for?"
+    submit = "Continue"
+    form_class = EntryForm
 
     def default_return_url(self) -> str:
         return self.url("policy", workspace=self.slug)
@@ -119,7 +160,10 @@ class NewEntry(AboutPolicy, Action):
 
 
 class EditYaml(AboutPolicy, Action):
-    """Saving takes two steps, and the second is offered only beside the difference that it will make."""
+    """The editor for a whole policy, which also rolls one back.
+
+    Saving takes two steps, and the second is offered only beside the difference that it will make.
+    """
 
     title = "Edit as YAML"
 
@@ -127,18 +171,25 @@ class EditYaml(AboutPolicy, Action):
         return self.url("policy", workspace=self.slug)
 
     def get(self, request: HttpRequest, **path: Any) -> HttpResponse:
-        policy, revision = current_policy(self.named_workspace), self.query(RevisionQuery).get("revision")
-        if revision is None:
-            return self._editor(to_yaml(policy.document), str(policy.revision))
-        self.title, document = f"Roll back to revision {revision}", self.version(revision).document
-        return self._review(to_yaml(document), document, str(policy.revision))
+        policy = current_policy(self.named_workspace)
+        based_on = str(policy.revision)
+        roll_back_to = self.query(RevisionQuery).get("revision")
+        if roll_back_to is None:
+            return self._editor(to_yaml(policy.document), based_on)
+        document = self.version(roll_back_to).document
+        self.title = f"Roll back to revision {roll_back_to}"
+        return self._review(to_yaml(document), document, based_on)
 
     def post(self, request: HttpRequest, **path: Any) -> HttpResponse:
-        text, based_on = request.POST.get("text", "").replace("\r\n", "\n"), request.POST.get("based_on", "")
-        document, field_errors = from_yaml(text, may_lock=self.named_workspace is None)
-        if field_errors or request.POST.get("step") == "edit":
+        text = request.POST.get("text", "").replace("\r\n", "\n")
+        based_on = request.POST.get("based_on", "")
+        step = request.POST.get("step")
+        is_tenant_policy = self.named_workspace is None
+        document, field_errors = from_yaml(text, may_lock=is_tenant_policy)
+        if field_errors or step == "edit":
             return self._editor(text, based_on, field_errors=field_errors)
-        if request.POST.get("step") == "save":
+        if step == "save":
+            # If someone else has saved since the review, it is shown again, against their version.
             with suppress(Stale):
                 reviewed = request.POST.get("reviewed", based_on)
                 saved = put_policy(self.actor, self.named_workspace, document, [reviewed])
@@ -146,22 +197,34 @@ class EditYaml(AboutPolicy, Action):
         return self._review(text, document, based_on)
 
     def _review(self, text: str, document: Document, based_on: str) -> HttpResponse:
-        policy, warnings = current_policy(self.named_workspace), policy_warnings(self.named_workspace, document)
+        """The second step: the difference from the current policy, and what it would have done to recent calls."""
+        policy = current_policy(self.named_workspace)
+        warnings = policy_warnings(self.named_workspace, document)
         diff = difference(policy.document, document)
-        review = {
-            "diff": diff,
-            "warnings": warnings,
-            "prediction": diff and prediction_words(self.named_workspace, document),
-        }
-        return self._editor(text, based_on, is_review=True, reviewed=policy.revision, **review)
+        prediction = []
+        if diff:
+            prediction = prediction_words(self.named_workspace, document)
+        return self._editor(
+            text,
+            based_on,
+            is_review=True,
+            reviewed=policy.revision,
+            diff=diff,
+            warnings=warnings,
+            prediction=prediction,
+        )
 
     def _editor(self, text: str, based_on: str, **context: Any) -> HttpResponse:
+        """Render either step, with any change that someone else has made since the revision `based_on`."""
+        context |= {"page": self, "text": text, "based_on": based_on}
         policy = current_policy(self.named_workspace)
         if based_on != str(policy.revision):
-            started = self.version(int(based_on)).document if re.fullmatch(r"[1-9][0-9]{0,9}", based_on) else {}
-            context |= {"is_stale": True, "their_change": difference(started, policy.document)}
-        return render(
-            self.request,
-            "diagnostics/dashboard/yaml.html",
-            {"page": self, "text": text, "based_on": based_on, **context},
-        )
+            context["is_stale"] = True
+            context["their_change"] = difference(self._document_at(based_on), policy.document)
+        return render(self.request, "diagnostics/dashboard/yaml.html", context)
+
+    def _document_at(self, revision: str) -> Document:
+        """The document of a revision that a form names. It is empty for 0, which means that none had been saved."""
+        if not re.fullmatch(_REVISION_PATTERN, revision):
+            return {}
+        return self.version(int(revision)).document

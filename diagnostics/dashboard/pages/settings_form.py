@@ -13,7 +13,7 @@ _INHERIT = ("", "Inherit")
 
 
 class SettingsForm(Form):
-    """An empty field is inherited, and its cleaned value is None."""
+    """The settings of one block. An empty field is inherited, and its cleaned value is None."""
 
     based_on = forms.CharField(widget=forms.HiddenInput)
 
@@ -27,7 +27,7 @@ class SettingsForm(Form):
             self.fields["ambient"] = forms.BooleanField(required=False, help_text=help_text)
 
     def _offer_ttls(self, ttls: list[int]) -> None:
-        """Only the TTLs that the models list, in place of any number."""
+        """Offer a choice of the TTLs that the models list, in place of a field for any number."""
         choices = [(ttl, formats.duration(ttl)) for ttl in ttls]
         current = self.initial.get("ttl_seconds")
         if current and current not in ttls:
@@ -39,6 +39,8 @@ class SettingsForm(Form):
 
 
 class _SegmentIdsField(forms.Field):
+    """A list of segment ids, typed with commas, semicolons or spaces between."""
+
     def prepare_value(self, value: Any) -> Any:
         if isinstance(value, list):
             return ", ".join(value)
@@ -55,15 +57,16 @@ def _field_for(setting: Setting) -> forms.Field:
         # Not a checkbox, which could not tell "no" from "inherit".
         widget = forms.NullBooleanSelect()
         widget.choices = [("unknown", "Inherit"), ("true", "Yes"), ("false", "No")]
-        return forms.NullBooleanField(widget=widget, **_described(setting))
+        return forms.NullBooleanField(widget=widget, **_field_options(setting))
     if isinstance(setting.type, NumberType):
-        return forms.IntegerField(min_value=setting.type.lowest, **_described(setting))
-    return _SegmentIdsField(**_described(setting))
+        return forms.IntegerField(min_value=setting.type.lowest, **_field_options(setting))
+    return _SegmentIdsField(**_field_options(setting))
 
 
 def _select(setting: Setting, choices: list[Any], coerce: Any) -> forms.Field:
-    return forms.TypedChoiceField(choices=[_INHERIT, *choices], coerce=coerce, empty_value=None, **_described(setting))
+    choices = [_INHERIT, *choices]
+    return forms.TypedChoiceField(choices=choices, coerce=coerce, empty_value=None, **_field_options(setting))
 
 
-def _described(setting: Setting) -> dict[str, Any]:
+def _field_options(setting: Setting) -> dict[str, Any]:
     return {"label": setting.title, "help_text": setting.help, "required": False}

@@ -11,86 +11,182 @@ from diagnostics.reports.summary import Period, local_days, timeseries
 from diagnostics.storage.calls import from_micros, to_micros
 from diagnostics.storage.selection import Selection
 from tenants.web import formats, tables
-from tenants.web.tables import Table
+from tenants.web.tables import Cell, Table
 
-_LONGEST_BY_HOUR, _LONGEST_IN_LOCAL_DAYS = timedelta(days=2), timedelta(days=100)
+_HOUR = timedelta(hours=1)
+_DAY = timedelta(days=1)
+# A choice: a longer range has a point for each day, not for each hour.
+_LONGEST_BY_HOUR = timedelta(days=2)
+# Local days are summed from hourly rollups. A choice: a longer range reads the daily ones, and so has UTC days.
+_LONGEST_IN_LOCAL_DAYS = timedelta(days=100)
+# A choice that bounds the page's size. It is about 11 years of days, and the latest are kept.
 _MOST_POINTS = 4000
 
 
 class Metric(NamedTuple):
+    """A figure that has a headline, and that the chart can plot."""
+
     label: str
     read: Callable[[Figures], Any]
-    is_money: bool
-    more_is_better: bool
+    is_money: bool = False
+    more_is_better: bool = False
+
+    def cell(self, figures: Figures) -> Cell:
+        if self.is_money:
+            return tables.money(self.read(figures))
+        return tables.share(self.read(figures))
 
 
 METRICS = {
-    "savings": Metric("Net savings (est.)", lambda figures: figures.savings_usd, True, True),
-    "cost": Metric("Input cost", lambda figures: figures.input_cost_usd, True, False),
-    "cached": Metric("Cached share", lambda figures: figures.cached_token_share, False, True),
-    "hit": Metric("Hit rate", lambda figures: figures.rates.hit, False, True),
-    "miss": Metric("Miss rate", lambda figures: figures.rates.miss, False, False),
-    "bypass": Metric("Bypass rate", lambda figures: figures.rates.bypass, False, False),
+    "savings": Metric("Net savings (est.)", lambda figures: figures.savings_usd, is_money=True, more_is_better=True),
+    "cost": Metric("Input cost", lambda figures: figures.input_cost_usd, is_money=True),
+    "cached": Metric("Cached share", lambda figures: figures.cached_token_share, more_is_better=True),
+    "hit": Metric("Hit rate", lambda figures: figures.rates.hit, more_is_better=True),
+    "miss": Metric("Miss rate", lambda figures: figures.rates.miss),
+    "bypass": Metric("Bypass rate", lambda figures: figures.rates.bypass),
 }
 
 
-def headline(metric: Metric, now: Figures, before: Figures | None) -> dict[str, Any]:
-    value, earlier = metric.read(now), metric.read(before) if before else None
-    shown = {
-        "label": metric.label,
-        "exact": value,
-        "text": (formats.dollars if metric.is_money else formats.percent)(value),
-    }
+class Change(NamedTuple):
+    """How a metric moved since the period before. Only `text` is set if it did not move, or is not known."""
+
+    text: str
+    direction: str = ""
+    arrow: str = ""
+    tone: str = ""
+
+
+_NOT_KNOWN = Change("no earlier figure")
+
+
+def change_in(metric: Metric, current: Figures, previous: Figures | None) -> Change:
+    if previous is None:
+        return _NOT_KNOWN
+    value = metric.read(current)
+    earlier = metric.read(previous)
     if value is None or earlier is None:
-        return shown
-    change = float(value) - float(earlier)
+        return _NOT_KNOWN
+
+    difference = float(value) - float(earlier)
+    size = _size_of_change(metric, abs(difference), float(earlier))
+    rounds_to_zero = size in ("0.0 pts", "0.0%")
+    if difference == 0 or rounds_to_zero:
+        return Change("no change")
+    has_risen = difference > 0
+    tone = "good" if has_risen == metric.more_is_better else "bad"
+    if has_risen:
+        return Change(size, "up", "▲", tone)
+    return Change(size, "down", "▼", tone)
+
+
+def _size_of_change(metric: Metric, difference: float, earlier: float) -> str:
     if not metric.is_money:
-        size = f"{abs(change) * 100:.1f} pts"
-    else:
-        # A percentage of nothing, or of a loss, would mislead.
-        size = f"{abs(change) / float(earlier):.1%}" if float(earlier) > 0 else formats.dollars(str(abs(change)))
-    if change == 0 or size in ("0.0 pts", "0.0%"):
-        return shown | {"change": "no change"}
-    tone = "good" if (change > 0) == metric.more_is_better else "bad"
-    return shown | {"change": size, "direction": "up" if change > 0 else "down", "tone": tone}
+        return f"{difference * 100:.1f} pts"
+    if earlier > 0:
+        return f"{difference / earlier:.1%}"
+    # A percentage of nothing, or of a loss, would mislead.
+    return formats.dollars(str(difference))
+
+
+class _Point(NamedTuple):
+    """An hour or a day on the chart."""
+
+    start: datetime
+    label: str
+    # The short label on the axis.
+    tick: str
+    # None if it had no calls.
+    figures: Period | None
 
 
 def over_time(selection: Selection, metric: Metric) -> tuple[dict[str, Any], Table]:
     """The chart's data, and the same as a table."""
-    now, zone = timezone.now(), timezone.get_current_timezone()
-    start, end = from_micros(selection.start), from_micros(min(selection.end - 1, to_micros(now)))
-    if not selection.start and (days := timeseries(selection, "day")):
-        start = days[0].start
-        end = max(min(end, days[-1].start + timedelta(hours=23)), start)
-    step = timedelta(hours=1) if end - start <= _LONGEST_BY_HOUR else timedelta(days=1)
-    if step.days == 0 or end - start > _LONGEST_IN_LOCAL_DAYS:
-        periods = timeseries(selection, "day" if step.days else "hour")
-        first = periods[0].start if periods and step.days else start.replace(minute=0)
+    now = timezone.now()
+    start, end = _charted_range(selection, now)
+    if end - start <= _LONGEST_BY_HOUR:
+        step = _HOUR
+        periods = timeseries(selection, "hour")
+        first = start.replace(minute=0)
     else:
-        periods = local_days(selection, zone)
-        first = periods[0].start if periods and not selection.start else start.astimezone(zone)
-    by_start: dict[datetime, Period] = {period.start: period for period in periods}
-    # Adding days to a local time keeps it at midnight when the clocks change.
-    starts = [first + step * index for index in range((end.astimezone(first.tzinfo) - first) // step + 1)][
-        -_MOST_POINTS:
-    ]
-    labels = [formats.moment(each) if step.days == 0 else f"{each.day} {each:%b %Y}" for each in starts]
+        step = _DAY
+        periods, first = _days(selection, start, end)
 
-    def value(start: datetime) -> float | None:
-        known = metric.read(by_start[start]) if start in by_start else (0 if metric.is_money else None)
-        return None if known is None else float(known)
-
-    table = Table("Over time", ["Start", "Calls", *(each.label for each in METRICS.values())], minor=(3, 5, 6, 7))
-    for label, start in zip(labels, starts, strict=True):
-        if period := by_start.get(start):
-            cells = [(tables.money if each.is_money else tables.share)(each.read(period)) for each in METRICS.values()]
-            table.add(tables.Cell(start.isoformat(), label), tables.count(period.calls), *cells)
-    data = {
+    points = _points(periods, first, end, step)
+    chart = {
         "label": metric.label,
         "isMoney": metric.is_money,
-        "labels": labels,
-        "ticks": [label.rpartition(" ")[0 if step.days else 2] for label in labels],
-        "values": list(map(value, starts)),
-        "endsUnfinished": bool(starts) and starts[-1] + step > now,
+        "labels": [point.label for point in points],
+        "ticks": [point.tick for point in points],
+        "values": [_plotted_value(metric, point) for point in points],
+        "endsUnfinished": bool(points) and points[-1].start + step > now,
     }
-    return data, table
+    return chart, _as_table(points)
+
+
+def _charted_range(selection: Selection, now: datetime) -> tuple[datetime, datetime]:
+    """The first and last instants to chart. A selection with no start is cut to the days that have calls."""
+    start = from_micros(selection.start)
+    end = from_micros(min(selection.end - 1, to_micros(now)))
+    if selection.start:
+        return start, end
+    days = timeseries(selection, "day")
+    if not days:
+        return start, end
+    start = days[0].start
+    last_hour = days[-1].start + _DAY - _HOUR
+    end = min(end, last_hour)
+    return start, max(end, start)
+
+
+def _days(selection: Selection, start: datetime, end: datetime) -> tuple[list[Period], datetime]:
+    """The days that have calls, and where the chart's first day starts."""
+    if end - start > _LONGEST_IN_LOCAL_DAYS:
+        days = timeseries(selection, "day")
+        if days:
+            return days, days[0].start
+        return days, start.replace(minute=0)
+
+    zone = timezone.get_current_timezone()
+    days = local_days(selection, zone)
+    if days and not selection.start:
+        return days, days[0].start
+    return days, start.astimezone(zone)
+
+
+def _points(periods: list[Period], first: datetime, end: datetime, step: timedelta) -> list[_Point]:
+    """A point for each step from `first` to `end`, whether or not it had calls."""
+    periods_by_start = {period.start: period for period in periods}
+    step_count = (end.astimezone(first.tzinfo) - first) // step + 1
+    points = []
+    for index in range(step_count)[-_MOST_POINTS:]:
+        # Adding days to a local time keeps it at midnight when the clocks change.
+        start = first + step * index
+        if step == _HOUR:
+            label = formats.moment(start)
+            tick = f"{timezone.localtime(start):%H:%M}"
+        else:
+            tick = f"{start.day} {start:%b}"
+            label = f"{tick} {start:%Y}"
+        points.append(_Point(start, label, tick, periods_by_start.get(start)))
+    return points
+
+
+def _plotted_value(metric: Metric, point: _Point) -> float | None:
+    """None leaves a gap in the chart. With no calls, an amount of money is zero, but there is no rate."""
+    if point.figures is None:
+        return 0.0 if metric.is_money else None
+    value = metric.read(point.figures)
+    if value is None:
+        return None
+    return float(value)
+
+
+def _as_table(points: list[_Point]) -> Table:
+    metric_labels = [metric.label for metric in METRICS.values()]
+    table = Table("Over time", ["Start", "Calls", *metric_labels], minor=(3, 5, 6, 7))
+    for point in points:
+        if point.figures is None:
+            continue
+        metric_cells = [metric.cell(point.figures) for metric in METRICS.values()]
+        table.add(Cell(point.start.isoformat(), point.label), tables.count(point.figures.calls), *metric_cells)
+    return table

@@ -3,119 +3,185 @@
 from dataclasses import replace
 from datetime import date, datetime, time, timedelta
 from functools import cached_property
-from typing import Any
+from typing import Any, NamedTuple
 
 from django.utils import timezone
 from rest_framework.serializers import DateField
 
 from diagnostics.reports.api import filter_fields
+from diagnostics.reports.pieces import round_down, round_up
 from diagnostics.storage.calls import END_OF_TIME, SECOND, to_micros
 from diagnostics.storage.models.events import Series
 from diagnostics.storage.models.rollups import DAY, HOUR
 from diagnostics.storage.selection import Selection
-from holacache_client.rules.dimensions import (
-    DIMENSION_NAMES,
-    DIMENSIONS,
-)
+from holacache_client.rules.dimensions import DIMENSION_NAMES, DIMENSIONS
 from holacache_client.rules.errors import FieldError
 from holacache_client.rules.reasons import BYPASSES, LOSSES
 from tenants.api.fields import Choice, Input
-from tenants.web.base import Page
+from tenants.web.base import NavLink, Page
 from tenants.workspaces.models import Workspace
 
 PERIODS = {"24h": "24 hours", "7d": "7 days", "30d": "30 days", "90d": "90 days", "all": "All time"}
-_DATE = {"required": False, "error_messages": {"invalid": "must be a date, such as 2026-12-25"}}
+_DAYS_IN_PERIOD = {"7d": 7, "30d": 30, "90d": 90}
+# The default period is today and the 29 days before, so an event of this age or less is always in it.
+_RECENT = timedelta(days=29)
+# Times are stored from 1970 in UTC, and a local day of that year may start earlier. The last year is a choice.
+_FIRST_YEAR = 1971
+_LAST_YEAR = 2999
+_HOUR_MICROS = HOUR * SECOND
+_DAY_MICROS = DAY * SECOND
+
+
+def _date_field() -> DateField:
+    return DateField(required=False, error_messages={"invalid": "must be a date, such as 2026-12-25"})
 
 
 class _Query(Input):
     reason = Choice(tuple(LOSSES), required=False)
     bypass = Choice(tuple(BYPASSES), required=False)
     period = Choice(tuple(PERIODS), required=False)
-    day = DateField(**_DATE)  # type: ignore[arg-type]
-    first = DateField(**_DATE)  # type: ignore[arg-type]
-    last = DateField(**_DATE)  # type: ignore[arg-type]
+    day = _date_field()
+    first = _date_field()
+    last = _date_field()
 
     def get_fields(self) -> dict[str, Any]:
         return filter_fields(DIMENSIONS) | super().get_fields()
 
 
+class Chip(NamedTuple):
+    """A filter in force, as the toolbar shows it."""
+
+    name: str
+    value: str
+    remove_url: str
+
+
 class FilteredPage(Page):
+    """A page about the calls that its URL selects, by period, labels and reasons."""
+
     # The dimensions that this page can filter by.
     dimension_names: tuple[str, ...] = DIMENSION_NAMES
 
     @cached_property
     def filters(self) -> dict[str, str]:
+        """The checked query parameters. `day` stands for both `first` and `last`."""
         query = self.query(_Query)
-        query |= dict.fromkeys(("first", "last"), query["day"]) if "day" in query else {}
-        first, last = query.get("first"), query.get("last")
-        if any(day and not 1970 < day.year < 3000 for day in (first, last)) or (first and last and last < first):
-            raise FieldError("The dates", "must be in order, and from 1971 to 2999")
+        if "day" in query:
+            query["first"] = query["last"] = query["day"]
+        _check_dates([query[name] for name in ("first", "last") if name in query])
         return {name: str(value) for name, value in query.items()}
 
     @cached_property
     def period(self) -> str:
-        """Empty for a range of dates. With nothing recent, as after an import of old logs, all time is shown."""
-        if self.filters.keys() & {"first", "last"}:
+        """A key of `PERIODS`, or empty for a range of dates."""
+        if "first" in self.filters or "last" in self.filters:
             return ""
-        recent = Series.objects.filter(last_time__gte=to_micros(timezone.now() - timedelta(days=29)))
-        return self.filters.get("period") or (
-            "30d" if recent.filter(workspace__in=self._workspaces).exists() else "all"
-        )
+        if "period" in self.filters:
+            return self.filters["period"]
+        recent_series = Series.objects.filter(last_time__gte=to_micros(timezone.now() - _RECENT))
+        if recent_series.filter(workspace__in=self._selected_workspaces).exists():
+            return "30d"
+        # With nothing recent, as after an import of old logs, the usual period would be empty.
+        return "all"
 
     @property
-    def _workspaces(self) -> list[Workspace]:
-        return [self.named_workspace] if self.named_workspace else self.workspaces
+    def _selected_workspaces(self) -> list[Workspace]:
+        if self.named_workspace:
+            return [self.named_workspace]
+        return self.workspaces
 
     @cached_property
     def selection(self) -> Selection:
-        filters, start, end = self.filters, 0, END_OF_TIME
+        filters = self.filters
+        labels = {name: filters[name] for name in self.dimension_names if name in filters}
+        findings = {}
+        if "reason" in filters:
+            findings["reason"] = filters["reason"]
+        if "bypass" in filters:
+            findings["outcome"] = "bypassed"
+            findings["bypass_reason"] = filters["bypass"]
+        return Selection(self._selected_workspaces, labels, self._start(), self._end(), findings)
+
+    def _start(self) -> int:
+        """Where the selection starts. A period counts the current hour or day as one of its own."""
+        if "first" in self.filters:
+            return _midnight(date.fromisoformat(self.filters["first"]))
         if self.period == "24h":
-            start = (to_micros(timezone.now()) // (HOUR * SECOND) - 23) * HOUR * SECOND
-        elif self.period.endswith("d"):
-            start = _midnight(timezone.localdate() - timedelta(days=int(self.period[:-1]) - 1))
-        if "first" in filters:
-            start = _midnight(date.fromisoformat(filters["first"]))
-        if "last" in filters:
-            end = _midnight(date.fromisoformat(filters["last"]) + timedelta(days=1))
-        findings = {"reason": filters["reason"]} if "reason" in filters else {}
-        findings |= {"outcome": "bypassed", "bypass_reason": filters["bypass"]} if "bypass" in filters else {}
-        return Selection(
-            self._workspaces,
-            {name: filters[name] for name in self.dimension_names if name in filters},
-            start,
-            end,
-            findings,
-        )
+            end_of_this_hour = round_down(to_micros(timezone.now()), _HOUR_MICROS) + _HOUR_MICROS
+            return end_of_this_hour - _DAY_MICROS
+        if self.period in _DAYS_IN_PERIOD:
+            earlier_days = _DAYS_IN_PERIOD[self.period] - 1
+            return _midnight(timezone.localdate() - timedelta(days=earlier_days))
+        return 0
+
+    def _end(self) -> int:
+        if "last" in self.filters:
+            return _midnight(date.fromisoformat(self.filters["last"]) + timedelta(days=1))
+        return END_OF_TIME
 
     def previous_selection(self) -> Selection | None:
-        """As far into the period before as we are into this one, so that an unfinished day is no drop."""
-        current, day, hour = self.selection, DAY * SECOND, HOUR * SECOND
-        end = min(current.end, -(-to_micros(timezone.now()) // hour) * hour)
-        shift = (
-            round((end - current.start) / day) * day if end == current.end else -((current.start - end) // day) * day
-        )
-        return (
-            replace(current, start=max(current.start - shift, 0), end=end - shift) if 0 < current.start < end else None
-        )
+        """The period before this one, or None if this one has no start or has not begun.
+
+        It goes as far into that period as we are into this one, so that an unfinished day does not look like a drop.
+        """
+        current = self.selection
+        end = min(current.end, round_up(to_micros(timezone.now()), _HOUR_MICROS))
+        if not 0 < current.start < end:
+            return None
+        length = end - current.start
+        is_over = end == current.end
+        if is_over:
+            # Whole local days, which are an hour longer or shorter if the clocks changed.
+            shift = round(length / _DAY_MICROS) * _DAY_MICROS
+        else:
+            # The unfinished day counts as a whole one.
+            shift = round_up(length, _DAY_MICROS)
+        return replace(current, start=max(current.start - shift, 0), end=end - shift)
 
     @property
     def period_words(self) -> str:
+        """The period, as the end of a sentence."""
         if "day" in self.filters:
-            return "on {0.day} {0:%b %Y}".format(date.fromisoformat(self.filters["day"]))
-        return {"": "in this period", "all": "so far"}.get(self.period) or f"in the last {PERIODS[self.period]}"
+            day = date.fromisoformat(self.filters["day"])
+            return f"on {day.day} {day:%b %Y}"
+        if not self.period:
+            return "in this period"
+        if self.period == "all":
+            return "so far"
+        return f"in the last {PERIODS[self.period]}"
 
     @property
-    def period_links(self) -> list[tuple[str, str, bool]]:
-        cleared = dict.fromkeys(("day", "first", "last", "cursor"))
-        return [(label, self.here(period=name, **cleared), name == self.period) for name, label in PERIODS.items()]
+    def period_links(self) -> list[NavLink]:
+        links = []
+        for period, label in PERIODS.items():
+            url = self.here(period=period, day=None, first=None, last=None, cursor=None)
+            links.append(NavLink(label, url, is_current=period == self.period))
+        return links
 
     @property
-    def chips(self) -> list[tuple[str, str, str]]:
-        names = [
-            name for name in ("workspace", *self.dimension_names, "reason", "bypass") if self.request.GET.get(name)
-        ]
-        return [(name, self.request.GET.get(name, ""), self.here(**{name: None, "cursor": None})) for name in names]
+    def dates_label(self) -> str:
+        """The label of the menu for a range of dates."""
+        if self.period:
+            return "Dates"
+        first = self.filters.get("first", "…")
+        last = self.filters.get("last", "now")
+        return f"{first} to {last}"
+
+    @property
+    def chips(self) -> list[Chip]:
+        chips = []
+        for name in ("workspace", *self.dimension_names, "reason", "bypass"):
+            if value := self.request.GET.get(name):
+                chips.append(Chip(name, value, remove_url=self.here(**{name: None}, cursor=None)))
+        return chips
+
+
+def _check_dates(days: list[date]) -> None:
+    are_in_range = all(_FIRST_YEAR <= day.year <= _LAST_YEAR for day in days)
+    if not are_in_range or days != sorted(days):
+        raise FieldError("The dates", f"must be in order, and from {_FIRST_YEAR} to {_LAST_YEAR}")
 
 
 def _midnight(day: date) -> int:
+    """The start of a day in the viewer's time zone, in microseconds."""
     return to_micros(datetime.combine(day, time.min, timezone.get_current_timezone()))

@@ -1,3 +1,5 @@
+"""The fleet page: when each agent last reported, and under which revision of the policy."""
+
 from collections import defaultdict
 from datetime import timedelta
 from typing import Any
@@ -8,42 +10,68 @@ from diagnostics.storage.calls import from_micros
 from diagnostics.storage.models.events import Series
 from tenants.web import formats
 from tenants.web.base import Page
-from tenants.web.tables import Cell, Table, count, when
+from tenants.web.tables import Cell, Row, Table, count, when
+from tenants.workspaces.models import Workspace
 
+# A choice, which the page's intro states.
 _SILENT_AFTER = timedelta(days=1)
+# The agents in the worst state come first.
 _TONE_ORDER = ("bad", "warn", "good", "plain")
+_TROUBLED_TONES = ("bad", "warn")
 
 
 class Fleet(Page):
-    section, title, template = "fleet", "Fleet", "diagnostics/reports/fleet.html"
+    section = "fleet"
+    title = "Fleet"
+    template = "diagnostics/reports/fleet.html"
 
     def context(self) -> dict[str, Any]:
-        workspaces = {each.id: each for each in ([self.named_workspace] if self.named_workspace else self.workspaces)}
-        agents: dict[tuple[int, str | None], list[Series]] = defaultdict(list)
+        shown_workspaces = self.workspaces
+        if self.named_workspace:
+            shown_workspaces = [self.named_workspace]
+        workspaces = {workspace.id: workspace for workspace in shown_workspaces}
+
+        series_by_agent: dict[tuple[int, str | None], list[Series]] = defaultdict(list)
         for series in Series.objects.filter(workspace__in=workspaces, last_time__isnull=False).order_by("-last_time"):
-            agents[series.workspace_id, series.agent].append(series)
+            series_by_agent[series.workspace_id, series.agent].append(series)
+
         headings = ["State", "Agent", "Workspace", "Last event", "Revision", "Current revision", "Models"]
         table = Table("Agents", headings, "No agent has reported yet.", minor=(2, 5, 6))
-        for (workspace_id, agent), own in agents.items():
-            workspace, last = workspaces[workspace_id], own[0]
-            table.add(
-                _state(last, workspace.revision),
-                Cell(agent, agent or "(none)", self.url("overview", workspace=workspace.slug, agent=agent)),
-                workspace.slug,
-                when(from_micros(last.last_time or 0), formats.ago),
-                count(last.last_policy_revision),
-                count(workspace.revision),
-                ", ".join(dict.fromkeys(series.model for series in own)),
-            )
-        table.rows.sort(key=lambda row: _TONE_ORDER.index(row[0][0].tone))
-        return {"agents": table, "troubled": sum(cells[0].tone in ("bad", "warn") for cells, _ in table.rows)}
+        for (workspace_id, _), agent_series in series_by_agent.items():
+            self._add_agent(table, workspaces[workspace_id], agent_series)
+        table.rows.sort(key=lambda row: _TONE_ORDER.index(_tone_of(row)))
+        troubled = sum(_tone_of(row) in _TROUBLED_TONES for row in table.rows)
+        return {"agents": table, "troubled": troubled}
+
+    def _add_agent(self, table: Table, workspace: Workspace, agent_series: list[Series]) -> None:
+        """Add the row of one agent, whose series come with the latest first."""
+        latest = agent_series[0]
+        overview_url = self.url("overview", workspace=workspace.slug, agent=latest.agent)
+        distinct_models = dict.fromkeys(series.model for series in agent_series)
+        table.add(
+            _state(latest, workspace.revision),
+            Cell(latest.agent, latest.agent or "(none)", overview_url),
+            workspace.slug,
+            when(from_micros(latest.last_time or 0), formats.ago),
+            count(latest.last_policy_revision),
+            count(workspace.revision),
+            ", ".join(distinct_models),
+        )
 
 
-def _state(last: Series, revision: int) -> Cell:
-    if timezone.now() - from_micros(last.last_time or 0) > _SILENT_AFTER:
+def _tone_of(row: Row) -> str:
+    state = row.cells[0]
+    return state.tone
+
+
+def _state(latest: Series, current_revision: int) -> Cell:
+    silence = timezone.now() - from_micros(latest.last_time or 0)
+    if silence > _SILENT_AFTER:
         return Cell("Silent", tone="bad")
-    if last.last_bypass_reason == "policy_unavailable":
+    if latest.last_bypass_reason == "policy_unavailable":
         return Cell("No policy", tone="bad")
-    if last.last_policy_revision is None:
+    if latest.last_policy_revision is None:
         return Cell("Reports only", tone="plain")
-    return Cell("Stale", tone="warn") if last.last_policy_revision < revision else Cell("Current", tone="good")
+    if latest.last_policy_revision < current_revision:
+        return Cell("Stale", tone="warn")
+    return Cell("Current", tone="good")
