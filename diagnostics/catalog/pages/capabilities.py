@@ -98,14 +98,11 @@ class NewCapability(InSettings):
         return self.done("The row is saved.")
 
 
-def _retention_by_ttl(text: str, ttls: list[int]) -> dict[str, int] | int | None:
+def _retention_by_ttl(text: str, ttls: list[int]) -> dict[str, int] | None:
     """The form's one retention, given to the default and to each TTL."""
     if not text:
         return None
     seconds = seconds_in("retention_seconds", text)
-    if seconds == 0:
-        # It is passed on bare, for `NewModel` to refuse.
-        return seconds
     ttl_names = [str(ttl) for ttl in ttls]
     return dict.fromkeys(["default", *ttl_names], seconds)
 
