@@ -119,7 +119,8 @@ def test_without_a_server_calls_go_on_and_are_counted(connect, monkeypatch, capl
     assert [call(cache, run="r").request for _ in range(2)] == [REQUEST] * 2
     summary = cache.run_summary("r")
     assert (summary.hits, summary.tokens["cache_read"], summary.savings_usd) == (2, 4000, None)
-    assert caplog.text.count("(policy_unavailable)") == caplog.text.count("Fix: Check HOLACACHE_URL") == 1
+    assert caplog.text.count("(policy_unavailable)") == 1
+    assert caplog.text.count("Fix: Check the agent's HOLACACHE_URL") == 1
 
 
 @pytest.mark.parametrize("answer", [DOWN, (429, {}, {}), (401, {}, {}), (200, {}, b"<html>"), (400, {}, b"A proxy's")])
