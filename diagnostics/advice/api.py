@@ -1,3 +1,5 @@
+"""The routes that list, refresh, apply and undo advice."""
+
 from diagnostics.advice.items import Item, best_among, ranked, total_saving
 from diagnostics.advice.models import Advice
 from diagnostics.advice.services import apply_advice, find_advice, is_refreshing, request_refresh, undo_advice
@@ -23,8 +25,8 @@ class AdviceList(Page[Item], kw_only=True):
     is_refreshing: bool
 
 
-def _listed(**filters: object) -> AdviceList:
-    # First, so that a list is never taken for a finished one that it is not.
+def _advice_list(**filters: object) -> AdviceList:
+    # Asked before the list is read. Otherwise a job that ended in between would make an old list look up to date.
     is_unfinished = is_refreshing()
     items = ranked(Advice.objects.filter(**filters))
     return AdviceList(items, saving_usd=total_saving(best_among(items)), is_refreshing=is_unfinished)
@@ -34,7 +36,7 @@ class AllAdvice(TenantView):
     @endpoint(READERS, query=TargetFilters)
     def get(self) -> AdviceList:
         """List the advice: the open items by saving, then the applied and undone ones."""
-        return _listed(**self.query)
+        return _advice_list(**self.query)
 
 
 class AdviceRefresh(TenantView):
@@ -45,7 +47,7 @@ class AdviceRefresh(TenantView):
         For the last 30 days, or a range. Beyond 100,000 calls a job does it, and `is_refreshing` says so.
         """
         request_refresh(self.caller.tenant_id, self.query | self.body)
-        return _listed()
+        return _advice_list()
 
 
 class OneAdvice(TenantView):

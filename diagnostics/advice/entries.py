@@ -1,4 +1,4 @@
-"""The edit that gives one seat and model other settings, and changes nothing for any other."""
+"""The edit of a policy that gives one seat and model other settings, and changes nothing for any other."""
 
 from typing import Any
 
@@ -7,21 +7,37 @@ from holacache_client.rules.documents import Document
 from tenants.policy.edits import Place, with_settings
 
 
-def place_of(labels: PolicyTarget) -> Place:
-    return Place(labels.agent, labels.seat if labels.agent else None, f"{labels.provider}/{labels.model}")
+def place_of(target: PolicyTarget) -> Place:
+    """Where a policy document holds the settings of this seat and model."""
+    # A document lists seats only under an agent.
+    seat = target.seat if target.agent else None
+    return Place(target.agent, seat, f"{target.provider}/{target.model}")
+
+
+def listed_seats(document: Document, agent: str | None) -> dict[str | None, Any]:
+    """The entries of the seats that a document lists for an agent, by name."""
+    seats: dict[str | None, Any] = _agent_entry(document, agent).get("seats", {})
+    return seats
 
 
 def edited(document: Document, place: Place, settings: dict[str, Any]) -> Document:
-    agent = document.get("agents", {}).get(place.agent, {})
-    if place.seat and agent.get("unlisted_seats") == "off" and place.seat not in agent.get("seats", {}):
+    """A copy of the document, with these settings at the place."""
+    unlisted_are_off = _agent_entry(document, place.agent).get("unlisted_seats") == "off"
+    if place.seat and unlisted_are_off and place.seat not in listed_seats(document, place.agent):
         # Listing the seat would turn its other models on.
         document = with_settings(document, place._replace(target=None), {"mode": "off"})
     return with_settings(document, place, settings)
 
 
 def restored(document: Document, place: Place, settings: dict[str, Any], was_listed: bool) -> Document:
+    """Undo `edited`: put the earlier settings back, and take the seat out if only that edit listed it."""
     document = with_settings(document, place, settings)
-    seats = document.get("agents", {}).get(place.agent, {}).get("seats", {})
+    seats = listed_seats(document, place.agent)
     if not was_listed and seats.get(place.seat) in ({}, {"mode": "off"}):
         del seats[place.seat]
     return document
+
+
+def _agent_entry(document: Document, agent: str | None) -> Document:
+    entry: Document = document.get("agents", {}).get(agent, {})
+    return entry

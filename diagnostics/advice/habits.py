@@ -4,48 +4,76 @@ from bisect import bisect_left
 from collections import Counter
 
 from diagnostics.advice.items import Bar
-from diagnostics.replay.observer import CacheBehaviour, CacheObservation
+from diagnostics.replay.behaviour import CacheBehaviour
+from diagnostics.replay.observer import CacheObservation
 from diagnostics.replay.prefixes import readable
 from diagnostics.storage.calls import Call
 from holacache_client.rules.durations import spell_duration
 
+# Choices for the charts: a bar for pauses of up to a minute, and bars for the four segments that change most.
+_SHORT_PAUSE_SECONDS = 60
+_MOST_SEGMENT_BARS = 4
+
 
 class Habits:
-    def __init__(self, rules: CacheBehaviour) -> None:
-        self._rules = rules
-        self._edges = sorted({60, *rules.ttls, rules.default_ttl})
-        self._pauses: Counter[int | None] = Counter()
-        self.changes: Counter[str] = Counter()
-        self.segments: Counter[str] = Counter()
-        self.compared = self.could_share = self.short_calls = self.short_tokens = 0
+    """A seat's pauses, the changes to its prompt, and its missed chances to cache."""
+
+    def __init__(self, behaviour: CacheBehaviour) -> None:
+        self._behaviour = behaviour
+        # A histogram of pauses. These are the upper limits of its buckets, and one more bucket holds longer pauses.
+        self._pause_limits = sorted({_SHORT_PAUSE_SECONDS, *behaviour.ttls, behaviour.default_ttl})
+        self._calls_by_bucket: Counter[int] = Counter()
+        # Calls that start a session, and calls that continue one.
+        self._first_calls = 0
+        self.follow_up_calls = 0
+        # Calls whose prefix had changed. Where no hash names the segment, the reason stands for it.
+        self.changes_by_reason: Counter[str] = Counter()
+        self._changes_by_segment: Counter[str] = Counter()
+        # Calls that read nothing, although another session had cached the start of their prompt.
+        self.calls_that_could_share = 0
+        # Uncached calls whose prefix is below the model's minimum, and the sum of those prefixes.
+        self.short_calls = 0
+        self.short_prefix_tokens = 0
 
     def note(self, call: Call, observation: CacheObservation) -> None:
-        self._pauses[None if observation.pause is None else bisect_left(self._edges, observation.pause)] += 1
-        self.compared += observation.pause is not None
+        if observation.pause is None:
+            self._first_calls += 1
+        else:
+            self.follow_up_calls += 1
+            self._calls_by_bucket[bisect_left(self._pause_limits, observation.pause)] += 1
+
         if observation.changed:
-            self.changes[observation.changed] += 1
-            self.segments[observation.changed_segment or observation.changed] += 1
-        if (
-            observation.others
-            and observation.leading
-            and not call.cache_read
-            and readable(observation.others, observation.ttl)
-        ):
-            self.could_share += 1
-        if not observation.was_cached and observation.prefix < self._rules.minimum:
-            self.short_calls, self.short_tokens = self.short_calls + 1, self.short_tokens + observation.prefix
+            self.changes_by_reason[observation.changed] += 1
+            self._changes_by_segment[observation.changed_segment or observation.changed] += 1
+
+        missed_instructions = observation.instruction_tokens and not call.cache_read
+        shared = observation.shared_candidates
+        if missed_instructions and shared and readable(shared, observation.ttl):
+            self.calls_that_could_share += 1
+
+        if not observation.was_cached and observation.prefix_tokens < self._behaviour.min_prefix_tokens:
+            self.short_calls += 1
+            self.short_prefix_tokens += observation.prefix_tokens
 
     def pauses_between(self, shorter: int, longer: int) -> int:
-        return sum(self._pauses[index] for index, edge in enumerate(self._edges) if shorter < edge <= longer)
+        """How many calls came after a pause of more than `shorter` seconds, and at most `longer`."""
+        return sum(bar.value for bar in self.pause_bars(shorter, longer) if bar.is_the_cause)
 
     def pause_bars(self, shorter: int, longer: int) -> list[Bar]:
-        """Those from `shorter` to `longer` are the cause."""
-        bars = [
-            Bar(f"Up to {spell_duration(edge)}", self._pauses[index], shorter < edge <= longer)
-            for index, edge in enumerate(self._edges)
-        ]
-        return [*bars, Bar("Longer, or a first call", self._pauses[len(self._edges)] + self._pauses[None], False)]
+        """The histogram of pauses. The bars from `shorter` to `longer` seconds are marked as the cause."""
+        bars = []
+        for bucket, limit in enumerate(self._pause_limits):
+            is_the_cause = shorter < limit <= longer
+            bars.append(Bar(f"Up to {spell_duration(limit)}", self._calls_by_bucket[bucket], is_the_cause))
+        longer_pauses = self._calls_by_bucket[len(self._pause_limits)]
+        bars.append(Bar("Longer, or a first call", longer_pauses + self._first_calls, is_the_cause=False))
+        return bars
 
-    def segment_bars(self, causes: tuple[str, ...]) -> list[Bar]:
-        bars = [Bar(name, calls, name.startswith(causes)) for name, calls in self.segments.most_common(4)]
-        return [*bars, Bar("Nothing", self.compared - self.segments.total(), False)]
+    def segment_bars(self, cause_prefixes: tuple[str, ...]) -> list[Bar]:
+        """Follow-up calls by the segment that changed first. Names with these prefixes are marked as the cause."""
+        bars = []
+        for name, calls in self._changes_by_segment.most_common(_MOST_SEGMENT_BARS):
+            bars.append(Bar(name, calls, is_the_cause=name.startswith(cause_prefixes)))
+        unchanged_calls = self.follow_up_calls - self._changes_by_segment.total()
+        bars.append(Bar("Nothing", unchanged_calls, is_the_cause=False))
+        return bars

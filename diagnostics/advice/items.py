@@ -3,7 +3,6 @@
 from collections.abc import Iterable, Iterator
 from datetime import datetime
 from decimal import Decimal
-from functools import reduce
 from operator import attrgetter
 from typing import Any, Literal
 
@@ -26,11 +25,12 @@ Kind = Literal[
     "below_minimum",
     "missing_consent",
 ]
-_SEAT = ("workspace_id", *PolicyTarget._fields)
+# Items that agree in these are alternatives to each other.
+_SEAT_COLUMNS = ("workspace_id", *PolicyTarget._fields)
 
 
 class Change(Struct, omit_defaults=True):
-    """What to do, in words and as settings. `path` is where in the workspace's policy applying it writes them."""
+    """What to do, in words and as settings. Applying it writes them at `path` in the workspace's policy."""
 
     summary: str
     mode: str | None = None
@@ -41,7 +41,9 @@ class Change(Struct, omit_defaults=True):
 
     @property
     def settings(self) -> dict[str, Any]:
-        return {name: value for name in ("mode", "ttl_seconds", "share_instructions") if (value := getattr(self, name))}
+        """The policy settings that it changes."""
+        settings = {"mode": self.mode, "ttl_seconds": self.ttl_seconds, "share_instructions": self.share_instructions}
+        return {name: value for name, value in settings.items() if value}
 
 
 class Bar(Struct):
@@ -51,7 +53,7 @@ class Bar(Struct):
 
 
 class Evidence(Struct):
-    """`basis` counts the calls by what they had. `picture` names what `bars` shows."""
+    """`basis` counts the calls by their kind of evidence. `picture` is the caption of `bars`."""
 
     summary: str
     picture: str
@@ -95,35 +97,46 @@ class Item(Struct):
 
     @classmethod
     def of(cls, row: Advice, is_alternative: bool = False) -> "Item":
-        given = {"id": str(row.uid), "workspace": row.workspace.slug, "is_alternative": is_alternative}
-        given["actionable"] = row.actionable and row.state == "open"
-        return msgspec.convert({name: getattr(row, name, None) for name in cls.__struct_fields__} | given, cls)
+        stored = {name: getattr(row, name, None) for name in cls.__struct_fields__}
+        derived = {
+            "id": str(row.uid),
+            "workspace": row.workspace.slug,
+            "actionable": row.actionable and row.state == "open",
+            "is_alternative": is_alternative,
+        }
+        return msgspec.convert(stored | derived, cls)
 
 
 def ranked(rows: QuerySet[Advice]) -> list[Item]:
-    """The open ones first, by saving."""
-    return [Item.of(row, is_alternative) for row, is_alternative in _in_order(rows.select_related("workspace"))]
+    """The rows as items: the open ones first, and then by saving, the largest first."""
+    return [Item.of(row, is_alternative) for row, is_alternative in _rank(rows.select_related("workspace"))]
 
 
 def best_open(rows: QuerySet[Advice]) -> list[Any]:
     """The labels and the saving of the best open item for each seat and model, the largest first."""
-    light = rows.filter(state="open").values_list("id", "state", "saving_usd", *_SEAT, named=True)
-    return [row for row, is_alternative in _in_order(light) if not is_alternative]
+    open_rows = rows.filter(state="open").values_list("id", "state", "saving_usd", *_SEAT_COLUMNS, named=True)
+    return [row for row, is_alternative in _rank(open_rows) if not is_alternative]
 
 
 def best_among(items: list[Item]) -> list[Item]:
-    """The same, of items that are ranked already."""
+    """The best open item for each seat and model, of items that are ranked already."""
     return [item for item in items if item.state == "open" and not item.is_alternative]
 
 
 def total_saving(best: Iterable[Any]) -> str:
-    return plain_decimal(reduce(EXACT.add, (Decimal(each.saving_usd) for each in best), Decimal()))
+    """The sum of the savings that `best_open` or `best_among` gave."""
+    total = Decimal()
+    for item in best:
+        total = EXACT.add(total, Decimal(item.saving_usd))
+    return plain_decimal(total)
 
 
-def _in_order(rows: Iterable[Any]) -> Iterator[tuple[Any, bool]]:
-    """Each with whether it is an alternative."""
-    seats = set()
+def _rank(rows: Iterable[Any]) -> Iterator[tuple[Any, bool]]:
+    """The rows in the order of `ranked`, each with whether it is an alternative to an earlier one."""
+    seat_of = attrgetter(*_SEAT_COLUMNS)
+    seen_seats = set()
     for row in sorted(rows, key=lambda row: (row.state != "open", -Decimal(row.saving_usd), row.id)):
-        seat = attrgetter(*_SEAT)(row)
-        yield row, row.state == "open" and seat in seats
-        seats.add(seat)
+        seat = seat_of(row)
+        is_alternative = row.state == "open" and seat in seen_seats
+        seen_seats.add(seat)
+        yield row, is_alternative

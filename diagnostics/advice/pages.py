@@ -1,9 +1,11 @@
-from typing import Any
+"""The Advice page, and the pages that refresh, apply and undo advice."""
+
+from typing import Any, NamedTuple
 
 from django import forms
 from django.http import HttpResponse
 
-from diagnostics.advice.items import Item, best_among, ranked, total_saving
+from diagnostics.advice.items import Bar, Evidence, Item, best_among, ranked, total_saving
 from diagnostics.advice.models import Advice
 from diagnostics.advice.review import FEWEST_CALLS
 from diagnostics.advice.services import apply_advice, find_advice, is_refreshing, request_refresh, undo_advice
@@ -14,24 +16,49 @@ from tenants.web import formats
 from tenants.web.base import Action, Page, filled
 from tenants.web.forms import DAY_INPUT, Form, start_of
 
+# A choice: the open items that the page shows before "Show more".
 _MOST_SHOWN = 50
+
+_HEADINGS = {
+    "longer_ttl": "A longer TTL",
+    "shorter_ttl": "A shorter TTL",
+    "turn_on": "Caching",
+    "turn_off": "No caching",
+    "share_instructions": "Shared instructions",
+    "unstable_instructions": "Stable instructions",
+    "unstable_tools": "Stable tools",
+    "below_minimum": "A longer prefix",
+    "missing_consent": "A consent",
+}
+
+
+class _Button(NamedTuple):
+    label: str
+    url: str
 
 
 def seat_name(item: Item) -> str:
-    return " · ".join(filter(None, (item.agent, item.seat, item.model)))
+    return " · ".join(label for label in (item.agent, item.seat, item.model) if label)
 
 
 class AdvicePage(Page):
-    section, title, template = "advice", "Advice", "diagnostics/advice/advice.html"
+    section = "advice"
+    title = "Advice"
+    template = "diagnostics/advice/advice.html"
 
     def context(self) -> dict[str, Any]:
-        items = ranked(Advice.objects.filter(**{"workspace": self.named_workspace} if self.named_workspace else {}))
+        rows = Advice.objects.all()
+        if self.named_workspace:
+            rows = rows.filter(workspace=self.named_workspace)
+        items = ranked(rows)
         open_items = [item for item in items if item.state == "open"]
-        shown = None if self.request.GET.get("all") else _MOST_SHOWN
+        shown_items = open_items
+        if not self.request.GET.get("all"):
+            shown_items = open_items[:_MOST_SHOWN]
         return {
             "saving": total_saving(best_among(items)),
-            "cards": list(map(self._card, open_items[:shown])),
-            "more": len(open_items[shown:]) if shown else 0,
+            "cards": [self._card(item) for item in shown_items],
+            "more": len(open_items) - len(shown_items),
             "applied": [self._card(item) for item in items if item.state == "applied"],
             "is_refreshing": is_refreshing(),
             "fewest_calls": FEWEST_CALLS,
@@ -39,29 +66,64 @@ class AdvicePage(Page):
         }
 
     def _card(self, item: Item) -> dict[str, Any]:
-        largest = max(max(bar.value for bar in item.evidence.bars), 1)
+        """What `card.html` needs to show one item."""
         labels = {name: getattr(item, name) for name in ("workspace", *PolicyTarget._fields)}
-        action = None
-        if item.state == "applied":
-            action = ("Undo", self.action("undo-advice", item.id))
-        elif item.change.path:
-            action = ("Apply", self.action("apply-advice", item.id))
-        elif item.kind == "missing_consent":
-            action = ("Give consent", self.action("new-consent", provider=item.provider, workspace=item.workspace))
-        settings = {name: str(value).lower() for name, value in item.change.settings.items()}
+        what_if_url = None
+        if item.change.settings and item.state == "open":
+            settings = {name: str(value).lower() for name, value in item.change.settings.items()}
+            what_if_url = self.url("what-if", **labels, **settings)
         return {
             "item": item,
-            "heading": ADVICE[item.kind],
-            "seat": seat_name(item),
-            "bars": [(bar, round(bar.value / largest * 100, 1)) for bar in item.evidence.bars],
-            "action": action if self.can_write else None,
-            "what_if": self.url("what-if", **labels, **settings) if settings and item.state == "open" else None,
-            "calls_url": self.url("runs", **labels),
+            "heading": _HEADINGS[item.kind],
+            "subject": _subject(item),
+            "basis": _basis(item.evidence),
+            "bars": _bars_with_widths(item.evidence),
+            "button": self._main_button(item),
+            "what_if_url": what_if_url,
+            "runs_url": self.url("runs", **labels),
         }
+
+    def _main_button(self, item: Item) -> _Button | None:
+        if not self.can_write:
+            return None
+        if item.state == "applied":
+            return _Button("Undo", self.action("undo-advice", item.id))
+        if item.change.path:
+            return _Button("Apply", self.action("apply-advice", item.id))
+        if item.kind == "missing_consent":
+            return _Button("Give consent", self.action("new-consent", provider=item.provider, workspace=item.workspace))
+        return None
+
+
+def _subject(item: Item) -> str:
+    subject = f"{item.workspace} · {seat_name(item)}"
+    if item.is_alternative:
+        subject += " · an alternative"
+    return subject
+
+
+def _basis(evidence: Evidence) -> str:
+    """The end of the sentence that says what the replay went by."""
+    if evidence.basis["hashes"] > evidence.basis["counts"]:
+        words = "judged by segment hashes"
+    else:
+        words = "judged by token counts and times"
+    if evidence.unjudged_calls:
+        words += f"; {formats.number(evidence.unjudged_calls)} could not be judged"
+    return words
+
+
+def _bars_with_widths(evidence: Evidence) -> list[tuple[Bar, float]]:
+    """Each bar, with its width as a percentage of the longest."""
+    longest = max(bar.value for bar in evidence.bars)
+    full_width = max(longest, 1)
+    return [(bar, round(bar.value / full_width * 100, 1)) for bar in evidence.bars]
 
 
 class Refresh(Action):
-    section, title, submit = "advice", "Refresh the advice", "Refresh"
+    section = "advice"
+    title = "Refresh the advice"
+    submit = "Refresh"
     intro = "It is worked out daily, from the last 30 days. For imported history, give the days."
 
     class form_class(Form):
@@ -69,18 +131,21 @@ class Refresh(Action):
         end = forms.DateField(label="Until before", widget=DAY_INPUT, required=False)
 
     def act(self, data: dict[str, Any]) -> HttpResponse:
-        request_refresh(
-            self.tenant.id, validated(Range, filled({"from": start_of(data["first"]), "to": start_of(data["end"])}))
-        )
-        return self.done("The advice is being worked out." if is_refreshing() else "The advice is up to date.")
+        period = filled({"from": start_of(data["first"]), "to": start_of(data["end"])})
+        request_refresh(self.tenant.id, validated(Range, period))
+        if is_refreshing():
+            return self.done("The advice is being worked out.")
+        return self.done("The advice is up to date.")
 
 
 class Apply(Action):
-    section, submit = "advice", "Apply"
+    section = "advice"
+    submit = "Apply"
 
     def prepare(self) -> None:
-        self.item = item = Item.of(find_advice(self.kwargs["id"]))
-        self.title = f"{ADVICE[item.kind]} for {seat_name(item)}"
+        item = Item.of(find_advice(self.kwargs["id"]))
+        self.item = item
+        self.title = f"{_HEADINGS[item.kind]} for {seat_name(item)}"
         self.intro = (
             f"{item.change.summary} That would have saved {formats.dollars(item.saving_usd)}. It is one revision of the"
             f" policy of {item.workspace}, for this seat and model alone, and you can undo it."
@@ -96,29 +161,19 @@ class Apply(Action):
         return form
 
     def act(self, data: dict[str, Any]) -> HttpResponse:
-        return self.done(f"Applied as revision {apply_advice(self.actor, self.kwargs['id'], **data).revision}.")
+        applied = apply_advice(self.actor, self.kwargs["id"], **data)
+        return self.done(f"Applied as revision {applied.revision}.")
 
 
 class Undo(Action):
-    section, submit = "advice", "Undo"
+    section = "advice"
+    submit = "Undo"
 
     def prepare(self) -> None:
         item = Item.of(find_advice(self.kwargs["id"]))
-        self.title, self.intro = f"Undo the change for {seat_name(item)}", f"It was: {item.change.summary}"
+        self.title = f"Undo the change for {seat_name(item)}"
+        self.intro = f"It was: {item.change.summary}"
 
     def act(self, data: dict[str, Any]) -> HttpResponse:
         undo_advice(self.actor, self.kwargs["id"])
         return self.done("The change is undone, as a new revision.")
-
-
-ADVICE = {
-    "longer_ttl": "A longer TTL",
-    "shorter_ttl": "A shorter TTL",
-    "turn_on": "Caching",
-    "turn_off": "No caching",
-    "share_instructions": "Shared instructions",
-    "unstable_instructions": "Stable instructions",
-    "unstable_tools": "Stable tools",
-    "below_minimum": "A longer prefix",
-    "missing_consent": "A consent",
-}

@@ -1,61 +1,64 @@
-"""Works out a workspace's advice, and what the applied advice has saved."""
+"""Works out the advice of each workspace, and stores it."""
 
 from dataclasses import replace
 from datetime import timedelta
-from decimal import Decimal
-from typing import Any
+from typing import Any, NamedTuple
 
 import msgspec
 from django.db.models import Q
 from django.utils import timezone
 
-from diagnostics.advice.entries import edited, place_of
-from diagnostics.advice.items import Change, Evidence, Realised
+from diagnostics.advice.entries import place_of
+from diagnostics.advice.items import Evidence
 from diagnostics.advice.models import Advice
-from diagnostics.advice.review import Proposal, Review
+from diagnostics.advice.obstacles import obstacle_to
+from diagnostics.advice.proposals import Proposal, proposals_for
+from diagnostics.advice.realised import update_realised_saving
+from diagnostics.advice.review import Review, TrialCosts
 from diagnostics.pricing.book import stored_prices
-from diagnostics.replay.comparison import Steps, compare, settled
+from diagnostics.replay.comparison import Steps, process_pending_events
 from diagnostics.replay.engine import SeatReplay, run, seats_in
 from diagnostics.replay.jobs import KEPT_FOR, queue_job, selection_of
 from diagnostics.replay.models import ReplayJob
-from diagnostics.replay.prediction import LOOK_BACK, effect_of
-from diagnostics.replay.simulator import Scenario
-from diagnostics.storage.calls import END_OF_TIME, SECOND, from_micros, to_micros
+from diagnostics.replay.prediction import LOOK_BACK
+from diagnostics.storage.calls import END_OF_TIME, SECOND, from_micros
 from diagnostics.storage.models.rollups import DAY, Rollup
 from diagnostics.storage.selection import Selection
 from holacache.catalog.prices import plain_decimal
 from holacache_client.rules.dimensions import PolicyTarget
-from holacache_client.rules.settings import SWITCHED_OFF
 from tenants.ledger.changes import Actor, audited_change
 from tenants.policy.services import current_policy
 from tenants.workspaces.models import Workspace
 
-_IDENTITY = ("kind", *PolicyTarget._fields)
-_WHERE_IN_OTHER_TOOLS = {
-    "anthropic": "cache_control",
-    "vertex": "cache_control",
-    "bedrock": "cache_control or cachePoint",
-}
 
-
-def revisions(workspace: Workspace) -> list[int]:
+def policy_revisions(workspace: Workspace) -> list[int]:
+    """The current revisions of the tenant's document and the workspace's, as `Advice.based_on` holds them."""
     return [current_policy(None).revision, current_policy(workspace).revision]
 
 
-def recent(filters: dict[str, Any]) -> Selection:
-    """With no start, the 30 days before the end."""
-    end = min(filters.get("to") or timezone.now(), timezone.now())
-    return Selection.of({"from": max(end, from_micros(0) + LOOK_BACK) - LOOK_BACK} | filters)
+def calls_to_review(filters: dict[str, Any]) -> Selection:
+    """The calls that the filters select. With no start, those of the 30 days before the end."""
+    now = timezone.now()
+    end = min(filters.get("to") or now, now)
+    # No earlier than 1970, where stored times begin.
+    default_start = max(end, from_micros(0) + LOOK_BACK) - LOOK_BACK
+    return Selection.of({"from": default_start} | filters)
 
 
 def queue_daily_refresh(tenant_id: int) -> None:
+    """Delete old jobs, and queue a refresh if one is due and has anything to do."""
     now = timezone.now()
-    if (old := ReplayJob.objects.filter(created_at__lt=now - KEPT_FOR)).exists():
-        old.delete()
-    is_recent = Q(created_at__gt=now - timedelta(days=1)) | Q(claimed_until__isnull=False)
-    selection = recent({})
-    has_calls = selection.narrow(Rollup.objects.filter(span=DAY)).exists
-    if not ReplayJob.objects.filter(is_recent, kind="advice").exists() and (has_calls() or Advice.objects.exists()):
+    old_jobs = ReplayJob.objects.filter(created_at__lt=now - KEPT_FOR)
+    if old_jobs.exists():
+        old_jobs.delete()
+
+    is_recent = Q(created_at__gt=now - timedelta(days=1))
+    is_unfinished = Q(claimed_until__isnull=False)
+    if ReplayJob.objects.filter(is_recent | is_unfinished, kind="advice").exists():
+        return
+    selection = calls_to_review({})
+    has_calls = selection.narrow(Rollup.objects.filter(span=DAY)).exists()
+    if has_calls or Advice.objects.exists():
         queue_job("advice", tenant_id, selection)
 
 
@@ -64,62 +67,102 @@ def advice_steps(job: ReplayJob) -> Steps[None]:
 
 
 def refresh(selection: Selection) -> Steps[None]:
-    yield from settled(selection)
+    """Work out the open advice again, and what the recently applied advice has saved."""
+    yield from process_pending_events(selection)
     for workspace in selection.workspaces:
-        own, based_on, seats = replace(selection, workspaces=[workspace]), revisions(workspace), seats_in(workspace, {})
-        ttls = _latest_ttls(own)
-        reviews = [
-            Review(seat, seat.rules, next((ttls[each] for each in seat.series_ids if each in ttls), None))
-            for seat in seats
-            if seat.rules
-        ]
-        yield from run(own, [review.seat for review in reviews])
-        prices = stored_prices()
-        found = [
-            _row(review, proposal, seats, own) | {"based_on": based_on}
-            for review in reviews
-            for proposal in review.proposals(prices)
-        ]
-        # Imported history is mostly older than the 30 days that the daily job looks at.
-        idle = {seat.target for seat in seats if not seat.calls and seat.latest.last_policy_revision is None}
-        _replace_open(workspace, found, idle)
-        applied = Advice.objects.filter(workspace=workspace, state="applied", applied_at__gt=timezone.now() - LOOK_BACK)
-        for advice in applied:
-            yield from _check_result(advice)
+        yield from _refresh_open_advice(workspace, replace(selection, workspaces=[workspace]))
+        applied_after = timezone.now() - LOOK_BACK
+        for advice in Advice.objects.filter(workspace=workspace, state="applied", applied_at__gt=applied_after):
+            yield from update_realised_saving(advice)
+
+
+def _refresh_open_advice(workspace: Workspace, selection: Selection) -> Steps[None]:
+    based_on = policy_revisions(workspace)
+    seats = seats_in(workspace, {})
+    ttl_by_series = _latest_ttls(selection)
+    reviews = [Review(seat, seat.behaviour, _last_ttl(seat, ttl_by_series)) for seat in seats if seat.behaviour]
+    yield from run(selection, [review.seat for review in reviews])
+
+    prices = stored_prices()
+    new_advice = []
+    for review in reviews:
+        costs = review.costs(prices)
+        if costs is None:
+            continue
+        for proposal in proposals_for(review, costs):
+            _add_path_or_obstacle(proposal, review, seats)
+            evidence = _evidence(proposal, review.seat, costs, selection)
+            new_advice.append(_advice_fields(proposal, review, evidence, based_on))
+
+    # Imported history is mostly older than the 30 days that the daily job looks at, so its advice is kept.
+    idle_imports = {seat.target for seat in seats if not seat.calls and not seat.follows_policy}
+    _replace_open_advice(workspace, new_advice, kept_targets=idle_imports)
+
+
+class _DayOfWrites(NamedTuple):
+    """What a series wrote at one TTL in a day. Of two, the greater shows better which TTL the series uses now."""
+
+    wrote_anything: bool
+    day: int
+    tokens: int
+    ttl: int
 
 
 def _latest_ttls(selection: Selection) -> dict[int, int]:
-    """By series: the TTL of most of its last day's writes. One that only read has 0."""
-    days = replace(selection, start=selection.start - selection.start % (DAY * SECOND)).narrow(
-        Rollup.objects.filter(span=DAY)
-    )
+    """By series: the TTL of most of its last day's writes. A series that only read has 0."""
+    start_of_day = selection.start - selection.start % (DAY * SECOND)
+    days = replace(selection, start=start_of_day).narrow(Rollup.objects.filter(span=DAY))
     rows = days.exclude(cache_read=0, cache_write=0).values_list("series", "write_ttl", "time", "cache_write")
-    latest: dict[int, tuple[bool, int, int, int]] = {}
-    for series_id, ttl, time, written in rows.iterator():
-        latest[series_id] = max(latest.get(series_id, (False, 0, 0, 0)), (written > 0, time, written, ttl))
-    return {series_id: facts[-1] for series_id, facts in latest.items()}
+    latest: dict[int, _DayOfWrites] = {}
+    for series_id, ttl, day, tokens in rows.iterator():
+        writes = _DayOfWrites(tokens > 0, day, tokens, ttl)
+        if series_id not in latest or writes > latest[series_id]:
+            latest[series_id] = writes
+    return {series_id: writes.ttl for series_id, writes in latest.items()}
 
 
-def _row(review: Review, proposal: Proposal, seats: list[SeatReplay], selection: Selection) -> dict[str, Any]:
-    seat, change = review.seat, proposal.change
-    if change.settings and proposal.kind != "missing_consent":
-        if obstacle := _obstacle(review, change, seats):
-            change.summary += f" {obstacle}"
-        else:
-            change.path = ".".join(place_of(seat.target).keys)
-    evidence = Evidence(
-        proposal.summary,
-        proposal.picture,
-        proposal.bars,
-        seat.calls,
-        {name: seat.evidence[name] for name in ("hashes", "counts")},
-        max(bill.verdicts["unjudged"] for name, (_, bill) in seat.trials.items() if name.startswith("ttl")),
-        sum(seat.actual.tokens()),
-        plain_decimal(review.cost),
-        from_micros(selection.start),
-        from_micros(selection.end) if selection.end < END_OF_TIME else timezone.now(),
+def _last_ttl(seat: SeatReplay, ttl_by_series: dict[int, int]) -> int | None:
+    """The TTL of the seat's latest series that cached anything."""
+    for series_id in seat.series_ids:
+        if series_id in ttl_by_series:
+            return ttl_by_series[series_id]
+    return None
+
+
+def _add_path_or_obstacle(proposal: Proposal, review: Review, workspace_seats: list[SeatReplay]) -> None:
+    """For a change of settings, say where in the policy it would be applied, or why it cannot be."""
+    change = proposal.change
+    if not change.settings or proposal.kind == "missing_consent":
+        return
+    if obstacle := obstacle_to(change, review, workspace_seats):
+        change.summary += f" {obstacle}"
+    else:
+        change.path = ".".join(place_of(review.seat.target).keys)
+
+
+def _evidence(proposal: Proposal, seat: SeatReplay, costs: TrialCosts, selection: Selection) -> Evidence:
+    ttl_bills = [trial.bill for name, trial in seat.trials.items() if name.startswith("ttl")]
+    end = timezone.now()
+    if selection.end < END_OF_TIME:
+        end = from_micros(selection.end)
+    return Evidence(
+        summary=proposal.summary,
+        picture=proposal.caption,
+        bars=proposal.bars,
+        calls=seat.calls,
+        basis={"hashes": seat.evidence["hashes"], "counts": seat.evidence["counts"]},
+        unjudged_calls=max(bill.verdicts["unjudged"] for bill in ttl_bills),
+        input_tokens=seat.actual.tokens().total,
+        input_cost_usd=plain_decimal(costs.baseline),
+        start=from_micros(selection.start),
+        end=end,
     )
-    return seat.target._asdict() | {
+
+
+def _advice_fields(proposal: Proposal, review: Review, evidence: Evidence, based_on: list[int]) -> dict[str, Any]:
+    """The fields of the proposal's `Advice` row."""
+    change = proposal.change
+    return review.seat.target._asdict() | {
         "kind": proposal.kind,
         "saving_usd": plain_decimal(proposal.saving),
         # Wider sharing needs a confirmation of its own.
@@ -127,63 +170,28 @@ def _row(review: Review, proposal: Proposal, seats: list[SeatReplay], selection:
         "change": msgspec.to_builtins(change),
         "evidence": msgspec.to_builtins(evidence),
         "old_settings": review.settings,
+        "based_on": based_on,
     }
 
 
-def _obstacle(review: Review, change: Change, seats: list[SeatReplay]) -> str | None:
-    """Why an edit of the policy cannot do it."""
-    seat, place = review.seat, place_of(review.seat.target)
-    if not review.is_governed:
-        where = _WHERE_IN_OTHER_TOOLS.get(seat.target.provider, "cache options")
-        return f"No policy decides for these calls, so change it in {seat.target.agent or 'that tool'}: its {where}."
-    listed = [
-        each.get("agents", {}).get(place.agent, {}).get("seats")
-        for each in (seat.bundle.tenant_policy, seat.bundle.workspace_policy)
-    ]
-    has_siblings = any(listed) or any(other.target.agent == place.agent and other.target.seat for other in seats)
-    if place.agent is None or (place.seat is None and has_siblings):
-        return "These calls name no agent or no seat, so an entry for them would reach others too."
-    document = edited(seat.bundle.workspace_policy, place, change.settings)
-    decision = seat.decision(msgspec.structs.replace(seat.bundle, workspace_policy=document))
-    if any(effect_of(decision)[name] != value for name, value in change.settings.items()):
-        return f"The policy stands in the way: {decision.explanation}"
-    return None
-
-
-def _replace_open(workspace: Workspace, found: list[dict[str, Any]], kept: set[PolicyTarget]) -> None:
-    """An item that still holds keeps its id."""
+def _replace_open_advice(
+    workspace: Workspace, new_advice: list[dict[str, Any]], kept_targets: set[PolicyTarget]
+) -> None:
+    """Store the new advice, and delete the old except that for `kept_targets`. Advice that still holds keeps its id."""
     with audited_change(Actor(workspace.tenant_id, "job:advice")):
         if not Workspace.objects.filter(id=workspace.id).exists():
             return
-        open_items = Advice.objects.filter(workspace=workspace, state="open")
-        known = {row[1:]: row[0] for row in open_items.values_list("id", *_IDENTITY)}
-        for fields in found:
-            if row_id := known.pop(tuple(fields[name] for name in _IDENTITY), None):
-                open_items.filter(id=row_id).update(**fields)
+        open_advice = Advice.objects.filter(workspace=workspace, state="open")
+        old_ids: dict[tuple[str, PolicyTarget], int] = {}
+        for row_id, kind, *labels in open_advice.values_list("id", "kind", *PolicyTarget._fields):
+            old_ids[kind, PolicyTarget(*labels)] = row_id
+
+        for fields in new_advice:
+            target = PolicyTarget(*(fields[name] for name in PolicyTarget._fields))
+            if row_id := old_ids.pop((fields["kind"], target), None):
+                open_advice.filter(id=row_id).update(**fields)
             else:
                 Advice.objects.create(tenant_id=workspace.tenant_id, workspace=workspace, **fields)
-        open_items.filter(id__in=[row_id for key, row_id in known.items() if key[1:] not in kept]).delete()
 
-
-def _check_result(advice: Advice) -> Steps[None]:
-    assert advice.applied_at is not None
-    labels = {name: value for name in ("agent", "seat", "provider") if (value := getattr(advice, name))}
-    seats = [
-        seat
-        for seat in seats_in(advice.workspace, labels)
-        if (seat.target.agent, seat.target.seat) == (advice.agent, advice.seat)
-        and seat.capability == seat.bundle.catalog.find(advice.provider, advice.model)
-    ]
-    was_on = advice.old_settings["mode"] not in SWITCHED_OFF
-    old = advice.old_settings | ({"mode": "automatic"} if was_on else {})
-    old |= {"share_instructions": False} if advice.kind == "share_instructions" else {}
-    for seat in seats:
-        seat.from_revision = advice.revision
-        seat.try_out("old", Scenario(**old))
-    yield from run(Selection([advice.workspace], labels, to_micros(advice.applied_at)), seats)
-    result = compare(seats, "old", None)
-    if result.saving_usd is not None:
-        tokens = sum(sum(seat.actual.tokens()) for seat in seats)
-        predicted = round(Decimal(advice.saving_usd) * tokens / advice.evidence["input_tokens"], 6)
-        realised = Realised(result.calls, result.saving_usd, plain_decimal(predicted))
-        Advice.objects.filter(id=advice.id).update(realised=msgspec.to_builtins(realised))
+        outdated_ids = [row_id for (_, target), row_id in old_ids.items() if target not in kept_targets]
+        open_advice.filter(id__in=outdated_ids).delete()

@@ -1,198 +1,203 @@
-"""One seat's trials, and the advice that follows from them."""
+"""Replays one seat under each change that advice can suggest, and says what each would have saved.
+
+`proposals` turns those savings into advice. docs/advice.md explains the thresholds.
+"""
 
 from collections import deque
-from collections.abc import Iterator, Mapping
+from collections.abc import Mapping
 from decimal import Decimal
 from typing import Any, NamedTuple
 
 from diagnostics.advice.habits import Habits
-from diagnostics.advice.items import Bar, Change, Kind
+from diagnostics.advice.items import Kind
 from diagnostics.pricing.book import StoredPrice
+from diagnostics.replay.behaviour import CacheBehaviour
 from diagnostics.replay.bills import Bill
 from diagnostics.replay.engine import SeatReplay
-from diagnostics.replay.observer import CacheBehaviour, CacheObservation
-from diagnostics.replay.prediction import chosen_in
+from diagnostics.replay.observer import CacheObservation
+from diagnostics.replay.prediction import explicit_settings
 from diagnostics.replay.simulator import Scenario
 from diagnostics.storage.calls import Call
 from holacache.catalog.prices import EXACT
-from holacache_client.rules.durations import spell_duration
+from holacache_client.rules.decision import Decision
 from holacache_client.rules.settings import SWITCHED_OFF
 
+# A choice: a seat with fewer calls gets no advice.
 FEWEST_CALLS = 100
 # The most by which a replay's cost may be wrong, as a share. `benchmarks/advice.py` holds it to that.
 REPLAY_ERROR = Decimal("0.03")
-_SMALLEST_GAIN = Decimal("0.01")
-_CODE_FIXES: dict[Kind, tuple[str, tuple[str, ...], str]] = {
-    "unstable_instructions": (
-        "instructions",
-        ("system", "instructions"),
-        "In the agent's code, move clocks and per-call values out of the system prompt, to after the history.",
+# A choice: a saving of a cent or less is not worth advice.
+_SMALLEST_SAVING = Decimal("0.01")
+# A choice: checkpoints are a tenth of the calls so far apart, and at least `FEWEST_CALLS`.
+_CHECKPOINT_DIVISOR = 10
+
+# The trial under the seat's present settings and consents. `ttl_trial` names the trials of TTLs. Every other trial is
+# named for its kind of advice.
+BASELINE = "baseline"
+
+# Bypass reasons of a seat that asks for no caching, and of one that asks but is refused.
+_NOT_ASKING = (*SWITCHED_OFF, "ambient", "reuse")
+_REFUSED = ("retention", "size", "ttl")
+
+
+class StabilityFix(NamedTuple):
+    """A change to the agent's code that keeps the start of its prompt the same from call to call."""
+
+    # The invalidation reason that it removes.
+    reason: str
+    # How the names of the bars that it concerns start.
+    bar_prefixes: tuple[str, ...]
+    instruction: str
+
+
+STABILITY_FIXES: dict[Kind, StabilityFix] = {
+    "unstable_instructions": StabilityFix(
+        reason="instructions",
+        bar_prefixes=("system", "instructions"),
+        instruction=(
+            "In the agent's code, move clocks and per-call values out of the system prompt, to after the history."
+        ),
     ),
-    "unstable_tools": (
-        "tools",
-        ("tools",),
-        "In the agent's code, keep the tools and their order the same in a session.",
+    "unstable_tools": StabilityFix(
+        reason="tools",
+        bar_prefixes=("tools",),
+        instruction="In the agent's code, keep the tools and their order the same in a session.",
     ),
 }
 
 
-class Proposal(NamedTuple):
-    kind: Kind
-    saving: Decimal
-    change: Change
-    summary: str
-    picture: str
-    bars: list[Bar]
+def ttl_trial(ttl: int) -> str:
+    """The name of the trial that has caching on with this TTL, as if a consent covered it."""
+    return f"ttl {ttl}"
+
+
+class TrialCosts:
+    """What a seat's calls would have cost in each trial."""
+
+    def __init__(self, costs: dict[str, Decimal]) -> None:
+        self._costs = costs
+        self.baseline = costs[BASELINE]
+
+    def saving(self, trial: str, over: str = BASELINE) -> Decimal | None:
+        """How much less one trial costs than another. None if that is tiny, or within the replay's error."""
+        if trial not in self._costs or over not in self._costs:
+            return None
+        saving = EXACT.subtract(self._costs[over], self._costs[trial])
+        if saving > max(self.baseline * REPLAY_ERROR, _SMALLEST_SAVING):
+            return saving
+        return None
 
 
 class Review:
-    def __init__(self, seat: SeatReplay, rules: CacheBehaviour, last_ttl: int | None) -> None:
-        """`last_ttl` is that of the seat's latest writes: 0 where they did not say, and None if it cached nothing."""
-        self.seat, self._rules, self._habits = seat, rules, Habits(rules)
-        decision, latest = seat.decision(), seat.latest
-        was_off = latest.last_bypass_reason in (*SWITCHED_OFF, "ambient", "reuse")
-        # An agent that has this policy and still does not cache follows a file of its own.
-        is_overridden = was_off and decision.emit_markers and latest.last_policy_revision == seat.bundle.revision
-        self.is_governed = latest.last_policy_revision is not None and not is_overridden
-        chosen = chosen_in(decision) if self.is_governed else {}
-        self._ttl = chosen.get("ttl_seconds") or last_ttl or rules.default_ttl
-        is_refused = latest.last_bypass_reason in ("retention", "size", "ttl")
-        mode = chosen.get("mode", "off" if was_off or (last_ttl is None and not is_refused) else None)
-        self._is_off = mode in SWITCHED_OFF
-        self._locked = seat.bundle.tenant_policy.get("locked", []) if self.is_governed else []
-        self._consented = seat.consented_ttls()
-        self.settings: dict[str, Any] = chosen | {"mode": mode, "ttl_seconds": self._ttl}
+    """One seat's present settings, and its trials. Create it, run the seat's replay, and then ask for `costs`."""
 
-        # The bills as they were at two recent points, a tenth of the calls apart.
-        self._earlier: deque[dict[str, Bill]] = deque(maxlen=2)
-        self._next_point = FEWEST_CALLS
+    def __init__(self, seat: SeatReplay, behaviour: CacheBehaviour, last_ttl: int | None) -> None:
+        """`last_ttl` is that of the seat's latest writes: 0 where they did not say, and None if it cached nothing."""
+        self.seat = seat
+        self.behaviour = behaviour
+        self.habits = Habits(behaviour)
+        self.consented_ttls = seat.consented_ttls()
+
+        decision = seat.decision()
+        self.is_governed = _is_governed(seat, decision)
+        policy_settings: dict[str, Any] = {}
+        self.locked_settings: list[str] = []
+        if self.is_governed:
+            policy_settings = explicit_settings(decision)
+            self.locked_settings = seat.bundle.tenant_policy.get("locked", [])
+
+        # The present settings are those that the policy sets. The seat's latest calls show the rest.
+        mode = policy_settings.get("mode", _observed_mode(seat, last_ttl))
+        self.is_off = mode in SWITCHED_OFF
+        self.ttl: int = policy_settings.get("ttl_seconds") or last_ttl or behaviour.default_ttl
+        self.settings: dict[str, Any] = policy_settings | {"mode": mode, "ttl_seconds": self.ttl}
+        self._add_trials(decision)
+
+        # Copies of the trials' bills at the last two checkpoints, to tell what the latest calls cost.
+        self._checkpoints: deque[dict[str, Bill]] = deque(maxlen=2)
+        self._next_checkpoint = FEWEST_CALLS
         seat.watch = self._watch
-        standing = Scenario(**self.settings, consent_limits=seat.consent_limits())
-        on = standing._replace(mode="automatic" if self._is_off else mode, consent_limits=None)
-        seat.try_out("standing", standing)
-        for ttl in {*rules.ttls, self._ttl}:
-            seat.try_out(f"ttl {ttl}", on._replace(ttl_seconds=ttl))
-        for kind, (part, *_) in _CODE_FIXES.items():
-            seat.try_out(kind, on._replace(stable=part))
-        if rules.takes_markers:
-            seat.try_out("below_minimum", on._replace(is_padded=True))
-            if not self._is_off:
-                seat.try_out("turn_off", standing._replace(mode="disabled"))
-            is_shared = decision.share_instructions or decision.sharing == "workspace"
-            if not (self._is_off or is_shared or "share_instructions" in self._locked):
-                seat.try_out("share_instructions", standing._replace(share_instructions=True))
+
+    def _add_trials(self, decision: Decision) -> None:
+        seat = self.seat
+        baseline = Scenario(**self.settings, consent_limits=seat.consent_limits())
+        seat.add_trial(BASELINE, baseline)
+
+        # These assume a consent, so that they also show what a missing one costs.
+        caching_on = baseline._replace(consent_limits=None)
+        if self.is_off:
+            caching_on = caching_on._replace(mode="automatic")
+        for ttl in {*self.behaviour.ttls, self.ttl}:
+            seat.add_trial(ttl_trial(ttl), caching_on._replace(ttl_seconds=ttl))
+        for kind, fix in STABILITY_FIXES.items():
+            seat.add_trial(kind, caching_on._replace(kept_stable=fix.reason))
+        if not self.behaviour.takes_markers:
+            return
+        seat.add_trial("below_minimum", caching_on._replace(is_padded=True))
+
+        if self.is_off:
+            return
+        seat.add_trial("turn_off", baseline._replace(mode="disabled"))
+        already_shares = decision.share_instructions or decision.sharing == "workspace"
+        if not already_shares and "share_instructions" not in self.locked_settings:
+            seat.add_trial("share_instructions", baseline._replace(share_instructions=True))
 
     def _watch(self, call: Call, observation: CacheObservation) -> None:
-        self._habits.note(call, observation)
-        if self.seat.calls > self._next_point:
-            self._next_point += max(FEWEST_CALLS, self._next_point // 10)
-            self._earlier.append({name: Bill([bill]) for name, (_, bill) in self.seat.trials.items()})
+        self.habits.note(call, observation)
+        if self.seat.calls > self._next_checkpoint:
+            self._next_checkpoint += max(FEWEST_CALLS, self._next_checkpoint // _CHECKPOINT_DIVISOR)
+            self._checkpoints.append({name: Bill([trial.bill]) for name, trial in self.seat.trials.items()})
 
-    def proposals(self, prices: Mapping[int, StoredPrice]) -> list[Proposal]:
-        bills = {name: bill.money(prices) for name, (_, bill) in self.seat.trials.items()}
-        self._costs = {name: money[0] for name, money in bills.items() if money}
-        if self.seat.evidence.total() < FEWEST_CALLS or "standing" not in self._costs:
-            return []
-        self.cost = self._costs["standing"]
-        before = {name: bill.money(prices) for name, bill in self._earlier[0].items()} if len(self._earlier) > 1 else {}
-        lately = {name: cost - (before.get(name) or [0])[0] for name, cost in self._costs.items()}
-        # A fault in the agent's code may have been put right since.
-        for name, rival in {"turn_off": "standing", **dict.fromkeys(_CODE_FIXES, f"ttl {self._ttl}")}.items():
-            if name in lately and lately[name] >= lately.get(rival, 0):
-                del self._costs[name]
-        return [*self._of_ttl_and_mode(), *self._of_writes(), *self._of_code()]
-
-    def _gain(self, trial: str, over: str = "standing") -> Decimal | None:
-        """None for one that is within the replay's error."""
-        if trial not in self._costs or over not in self._costs:
+    def costs(self, prices: Mapping[int, StoredPrice]) -> TrialCosts | None:
+        """Price the trials. None if the seat has too few calls for advice, or its baseline has no price."""
+        bills = {name: trial.bill for name, trial in self.seat.trials.items()}
+        costs = _costs_of(bills, prices)
+        if self.seat.evidence.total() < FEWEST_CALLS or BASELINE not in costs:
             return None
-        gain = EXACT.subtract(self._costs[over], self._costs[trial])
-        return gain if gain > max(self.cost * REPLAY_ERROR, _SMALLEST_GAIN) else None
 
-    def _best_ttl(self, ttls: set[int]) -> int | None:
-        """The present one, or else the shortest, unless another is clearly cheaper."""
-        best = None
-        for ttl in sorted(ttls, key=lambda ttl: (ttl != self._ttl, ttl)):
-            if self._gain(f"ttl {ttl}") and (best is None or self._gain(f"ttl {ttl}", f"ttl {best}")):
-                best = ttl
-        return best
+        # A problem in the agent's code may have been fixed since. So these trials count only if, on the latest calls,
+        # they still cost less than the same scenario without their change.
+        without_change = {"turn_off": BASELINE}
+        for kind in STABILITY_FIXES:
+            without_change[kind] = ttl_trial(self.ttl)
+        latest_costs = self._latest_costs(costs, prices)
+        for trial, other_trial in without_change.items():
+            if trial in latest_costs and latest_costs[trial] >= latest_costs.get(other_trial, 0):
+                del costs[trial]
+        return TrialCosts(costs)
 
-    def _of_ttl_and_mode(self) -> Iterator[Proposal]:
-        if not self._rules.takes_markers or (self._is_off and "mode" in self._locked):
-            return
-        ttls = {self._ttl} if "ttl_seconds" in self._locked else {*self._rules.ttls} or {self._ttl}
-        # Less than another tool already keeps needs no consent of ours.
-        allowed = {
-            t for t in ttls if t in self._consented or (not (self.is_governed or self._is_off) and t <= self._ttl)
-        }
-        permitted, best = self._best_ttl(allowed), self._best_ttl(ttls)
-        if permitted and (self._is_off or permitted != self._ttl):
-            yield self._switch(permitted)
-        if best and best not in allowed:
-            proposal, row = self._switch(best), self.seat.capability
-            retention = proposal.change.max_retention_seconds = row.retention(best) if row else None
-            needed = f"for {spell_duration(retention)}" if retention else "for any time"
-            then = f" Then {proposal.change.summary[0].lower()}{proposal.change.summary[1:]}"
-            proposal.change.summary = (
-                f"If your organisation agrees, let {self.seat.target.provider} keep prompts {needed}."
-            )
-            proposal.change.summary += then if self._is_off or best != self._ttl else ""
-            yield proposal._replace(kind="missing_consent", summary=f"{proposal.summary} No live consent covers that.")
+    def _latest_costs(self, costs: dict[str, Decimal], prices: Mapping[int, StoredPrice]) -> dict[str, Decimal]:
+        """What each trial has cost since the checkpoint before last. Until there are two, what it has cost in all."""
+        earlier_costs: dict[str, Decimal] = {}
+        if len(self._checkpoints) > 1:
+            earlier_costs = _costs_of(self._checkpoints[0], prices)
+        return {name: cost - earlier_costs.get(name, 0) for name, cost in costs.items()}
 
-    def _switch(self, ttl: int) -> Proposal:
-        habits, (shorter, longer), saving = self._habits, sorted((ttl, self._ttl)), self._gain(f"ttl {ttl}")
-        assert saving is not None  # `_best_ttl` gives no other.
-        calls, named = self.seat.evidence.total(), spell_duration(ttl)
-        kind: Kind
-        if self._is_off or ttl == self._ttl or not any(self.seat.trials["standing"][1].tokens()[1:]):
-            kind, shorter, longer = "turn_on", 0, ttl
-            change = Change(f"Turn caching on, with a TTL of {named}.", "automatic", ttl if self._rules.ttls else None)
-            summary = f"{habits.pauses_between(0, ttl):,} of {calls:,} calls came within {named} of the one before."
-        else:
-            kind = "longer_ttl" if ttl > self._ttl else "shorter_ttl"
-            change = Change(f"Use a TTL of {named}, in place of {spell_duration(self._ttl)}.", ttl_seconds=ttl)
-            between = f"{habits.pauses_between(shorter, longer):,} of {calls:,} calls came after a pause of"
-            between += f" {spell_duration(shorter)} to {spell_duration(longer)}"
-            summary = f"{between}, and found the cache expired."
-            summary = summary if ttl > self._ttl else f"Only {between}, yet every write paid for the longer TTL."
-        return Proposal(
-            kind, saving, change, summary, "Calls by the pause before them", habits.pause_bars(shorter, longer)
-        )
 
-    def _of_writes(self) -> Iterator[Proposal]:
-        _, read, written = self.seat.trials["standing"][1].tokens()
-        if (saving := self._gain("turn_off")) and "mode" not in self._locked:
-            summary = f"It wrote {written:,} tokens at a premium, and read {read:,}."
-            bars = [Bar("Written", written, True), Bar("Read", read, False)]
-            yield Proposal("turn_off", saving, Change("Disable caching.", "disabled"), summary, "Cached tokens", bars)
-        if saving := self._gain("share_instructions"):
-            calls, others = self._habits.could_share, self.seat.evidence.total() - self._habits.could_share
-            change = Change("Let the workspace share tools and instructions.", share_instructions=True)
-            summary = f"{calls:,} calls wrote tools and instructions that another session had just cached."
-            bars = [Bar("Wrote them again", calls, True), Bar("Other calls", others, False)]
-            yield Proposal("share_instructions", saving, change, summary, "Calls", bars)
+def _is_governed(seat: SeatReplay, decision: Decision) -> bool:
+    """Whether the server's policy decides how the seat caches."""
+    latest = seat.latest_series
+    has_current_policy = latest.last_policy_revision == seat.bundle.revision
+    # An agent that has this policy and still does not cache follows a file of its own.
+    is_overridden = has_current_policy and decision.emit_markers and latest.last_bypass_reason in _NOT_ASKING
+    return seat.follows_policy and not is_overridden
 
-    def _of_code(self) -> Iterator[Proposal]:
-        habits, on = self._habits, f"ttl {self._ttl}"
-        if self.is_governed and self._rules.takes_markers and self._ttl not in self._consented:
-            return
 
-        def gain(kind: str) -> Decimal | None:
-            """What the fix itself brings, and not what turning caching on would."""
-            return min(self._gain(kind) or 0, self._gain(kind, on) or 0) or None  # type: ignore[return-value]
+def _observed_mode(seat: SeatReplay, last_ttl: int | None) -> str | None:
+    """`off` if the seat's calls ask for no caching. Otherwise None, which leaves each call's mode as it was."""
+    reason = seat.latest_series.last_bypass_reason
+    if reason in _NOT_ASKING:
+        return "off"
+    cached_nothing = last_ttl is None
+    if cached_nothing and reason not in _REFUSED:
+        return "off"
+    return None
 
-        then = " Then turn caching on." if self._is_off and self._rules.takes_markers else ""
-        for kind, (part, causes, words) in _CODE_FIXES.items():
-            if saving := gain(kind):
-                summary = f"Its {part} changed before {habits.changes[part]:,} of {habits.compared:,} follow-up calls."
-                yield Proposal(
-                    kind, saving, Change(words + then), summary, "What changed first", habits.segment_bars(causes)
-                )
-        if habits.short_calls and (saving := gain("below_minimum")):
-            usual, minimum = habits.short_tokens // habits.short_calls, self._rules.minimum
-            words = f"In the agent's code, add {minimum - usual:,} tokens of stable content to the prefix."
-            summary = (
-                f"{habits.short_calls:,} calls had a prefix of about {usual:,} tokens, and the minimum is {minimum:,}."
-            )
-            bars = [Bar("Its prefix", usual, True), Bar("The minimum", minimum, False)]
-            yield Proposal("below_minimum", saving, Change(words + then), summary, "Tokens", bars)
+
+def _costs_of(bills: dict[str, Bill], prices: Mapping[int, StoredPrice]) -> dict[str, Decimal]:
+    """The cost of each bill that can be priced."""
+    costs = {}
+    for name, bill in bills.items():
+        if money := bill.money(prices):
+            costs[name] = money.cost
+    return costs

@@ -1,3 +1,5 @@
+"""The routes that start a replay and return its result."""
+
 from datetime import datetime
 from typing import Any, Literal
 
@@ -37,7 +39,7 @@ class NewReplay(Filters):
 
 
 class Replay(Struct):
-    """The figures are null until the state is `done`. `evidence` counts calls by what they had."""
+    """The figures are null until the state is `done`. `evidence` counts the calls by their kind of evidence."""
 
     id: str
     state: Literal["queued", "running", "done", "failed"]
@@ -53,8 +55,14 @@ class Replay(Struct):
 
     @classmethod
     def of(cls, job: ReplayJob) -> "Replay":
-        fields = {"id": str(job.uid), "state": job.state, "created_at": job.created_at}
-        return msgspec.convert(fields | {"settings": job.request["settings"]} | (job.result or {}), cls)
+        fields = {
+            "id": str(job.uid),
+            "state": job.state,
+            "settings": job.request["settings"],
+            "created_at": job.created_at,
+        }
+        figures = job.result or {}
+        return msgspec.convert(fields | figures, cls)
 
 
 class Replays(TenantView):
@@ -64,14 +72,21 @@ class Replays(TenantView):
 
         It changes nothing, and runs as a job. Its result is kept for 7 days.
         """
-        details = {"settings": dict(self.body["settings"]), "assume_consent": self.body["assume_consent"]}
-        return Replay.of(queue_job("replay", self.caller.tenant_id, Selection.of(self.body), **details))
+        job = queue_job(
+            "replay",
+            self.caller.tenant_id,
+            Selection.of(self.body),
+            settings=dict(self.body["settings"]),
+            assume_consent=self.body["assume_consent"],
+        )
+        return Replay.of(job)
 
 
 class OneReplay(TenantView):
     @endpoint(READERS)
     def get(self) -> Replay:
         """Read a replay."""
-        if (job := ReplayJob.objects.filter(kind="replay", uid=self.kwargs["id"]).first()) is None:
+        job = ReplayJob.objects.filter(kind="replay", uid=self.kwargs["id"]).first()
+        if job is None:
             raise Missing("id")
         return Replay.of(job)

@@ -1,7 +1,7 @@
-"""Actual beside replayed."""
+"""Runs a replay, and sets its result beside what really happened."""
 
 from collections import Counter
-from collections.abc import Generator
+from collections.abc import Generator, Mapping
 from dataclasses import replace
 from decimal import Decimal
 from typing import Any, TypeVar
@@ -10,7 +10,7 @@ from msgspec import Struct
 
 from diagnostics.database import let_other_writers_in
 from diagnostics.pipeline.job import BATCH_SIZE, process_batch
-from diagnostics.pricing.book import stored_prices
+from diagnostics.pricing.book import StoredPrice, stored_prices
 from diagnostics.replay.bills import KEEPS_THE_CALL, Bill
 from diagnostics.replay.engine import SeatReplay, run, seats_in
 from diagnostics.replay.simulator import Scenario
@@ -24,6 +24,9 @@ Result = TypeVar("Result")
 # Work that pauses after each page of events, so that a worker can see to other jobs.
 Steps = Generator[None, None, Result]
 
+# Beyond the full batches of pending events: one for the remainder, and one to spare.
+_EXTRA_BATCHES = 2
+
 
 class Side(Struct):
     tokens: Tokens
@@ -33,35 +36,39 @@ class Side(Struct):
 
 
 class Comparison(Struct, kw_only=True):
-    """`evidence` counts calls by what they had. `unjudged_calls` stay as they were; `bypassed` go uncached."""
+    """The same calls, as they were and as they would have been."""
 
     calls: int
     actual: Side
     replayed: Side
     saving_usd: str | None
+    # The calls that had segment `hashes`, and those that had only `counts`.
     evidence: dict[str, int]
+    # The calls that could not be simulated, and so stay as they were.
     unjudged_calls: int
+    # The calls that would have gone uncached, by bypass reason.
     bypassed: dict[str, int]
 
 
 def replay(selection: Selection, settings: dict[str, Any], assume_consent: bool = False) -> Steps[Comparison]:
-    seats: list[SeatReplay] = []
+    """Replay the selected calls under these policy settings."""
+    all_seats: list[SeatReplay] = []
     for workspace in selection.workspaces:
-        own = seats_in(workspace, selection.labels)
-        for seat in own:
-            seat.try_out(
-                "replayed", Scenario(**settings, consent_limits=None if assume_consent else seat.consent_limits())
-            )
-        yield from run(replace(selection, workspaces=[workspace]), own)
-        seats += own
-    return compare(seats, None, "replayed")
+        seats = seats_in(workspace, selection.labels)
+        for seat in seats:
+            consent_limits = None if assume_consent else seat.consent_limits()
+            seat.add_trial("replayed", Scenario(**settings, consent_limits=consent_limits))
+        yield from run(replace(selection, workspaces=[workspace]), seats)
+        all_seats += seats
+    return compare(all_seats, before=None, after="replayed")
 
 
-def settled(selection: Selection) -> Steps[None]:
-    """Prices the events that have arrived so far, since a replay leaves out those that the job has not reached."""
+def process_pending_events(selection: Selection) -> Steps[None]:
+    """Price the events that have arrived so far, since a replay leaves out those that the job has not reached."""
     for workspace in selection.workspaces:
-        events = EventRow.objects.filter(workspace=workspace)
-        for _ in range(events.filter(todo__isnull=False).count() // BATCH_SIZE + 2):
+        pending = EventRow.objects.filter(workspace=workspace, todo__isnull=False).count()
+        # Bounded, since new events may keep arriving.
+        for _ in range(pending // BATCH_SIZE + _EXTRA_BATCHES):
             if not process_batch(EventStore(workspace)):
                 break
             let_other_writers_in()
@@ -69,31 +76,52 @@ def settled(selection: Selection) -> Steps[None]:
 
 
 def compare(seats: list[SeatReplay], before: str | None, after: str | None) -> Comparison:
-    """Between two of the seats' trials. None stands for what really happened."""
-    prices, output = stored_prices(), sum(seat.output for seat in seats)
-    bills = [Bill(seat.trials[name][1] if name else seat.actual for seat in seats) for name in (before, after)]
-
-    def side(bill: Bill) -> Side:
-        (uncached, read, written), money = bill.tokens(), bill.money(prices)
-        cost, savings = map(plain_decimal, money) if money else (None, None)
-        total = uncached + read + written
-        return Side(Tokens(uncached, read, written, output), read / total if total else None, cost, savings)
-
-    actual, replayed = map(side, bills)
-    costs = [Decimal(each.input_cost_usd) for each in (actual, replayed) if each.input_cost_usd is not None]
-    evidence, verdicts = sum((seat.evidence for seat in seats), Counter()), bills[1].verdicts
+    """Compare two of the seats' trials, given by name. None stands for what really happened."""
+    prices = stored_prices()
+    output_tokens = sum(seat.output_tokens for seat in seats)
+    bill_before = _total_bill(seats, before)
+    bill_after = _total_bill(seats, after)
+    side_before = _side(bill_before, output_tokens, prices)
+    side_after = _side(bill_after, output_tokens, prices)
+    evidence = sum((seat.evidence for seat in seats), Counter())
+    verdicts = bill_after.verdicts
     return Comparison(
         calls=sum(seat.calls for seat in seats),
-        actual=actual,
-        replayed=replayed,
-        saving_usd=plain_decimal(EXACT.subtract(*costs)) if len(costs) == 2 else None,
-        evidence={name: evidence[name] for name in ("hashes", "counts")},
+        actual=side_before,
+        replayed=side_after,
+        saving_usd=_saving(side_before, side_after),
+        evidence={"hashes": evidence["hashes"], "counts": evidence["counts"]},
         unjudged_calls=verdicts["unjudged"],
-        bypassed={name: calls for name, calls in sorted(verdicts.items()) if name not in KEEPS_THE_CALL},
+        bypassed={verdict: calls for verdict, calls in sorted(verdicts.items()) if verdict not in KEEPS_THE_CALL},
     )
 
 
-def finished(steps: Steps[Result]) -> Result:
+def _total_bill(seats: list[SeatReplay], trial: str | None) -> Bill:
+    if trial is None:
+        return Bill(seat.actual for seat in seats)
+    return Bill(seat.trials[trial].bill for seat in seats)
+
+
+def _side(bill: Bill, output_tokens: int, prices: Mapping[int, StoredPrice]) -> Side:
+    tokens = bill.tokens()
+    cached_share = None
+    if tokens.total:
+        cached_share = tokens.read / tokens.total
+    cost = savings = None
+    if money := bill.money(prices):
+        cost = plain_decimal(money.cost)
+        savings = plain_decimal(money.savings)
+    return Side(Tokens(tokens.uncached, tokens.read, tokens.written, output_tokens), cached_share, cost, savings)
+
+
+def _saving(before: Side, after: Side) -> str | None:
+    if before.input_cost_usd is None or after.input_cost_usd is None:
+        return None
+    return plain_decimal(EXACT.subtract(Decimal(before.input_cost_usd), Decimal(after.input_cost_usd)))
+
+
+def run_to_end(steps: Steps[Result]) -> Result:
+    """Do all of the steps now, and return their result."""
     try:
         while True:
             next(steps)

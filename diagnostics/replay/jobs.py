@@ -11,7 +11,7 @@ from django.db.models import F
 from django.utils import timezone
 from django_scopes import scope, scopes_disabled
 
-from diagnostics.replay.comparison import Comparison, Steps, replay, settled
+from diagnostics.replay.comparison import Comparison, Steps, process_pending_events, replay
 from diagnostics.replay.models import ReplayJob
 from diagnostics.storage.calls import END_OF_TIME
 from diagnostics.storage.selection import Selection
@@ -20,73 +20,97 @@ from tenants.api.problems import DATABASE_AWAY
 from tenants.errors import TooMany
 from tenants.workspaces.models import Workspace
 
+# A choice: the most jobs that one tenant may have queued or running.
 MOST_UNFINISHED = 20
+# A choice: how long a job and its result are kept.
 KEPT_FOR = timedelta(days=7)
-_CLAIM = timedelta(seconds=60)
+# A worker renews its claim after each turn. A job whose claim has run out is free for any worker to start again.
+_CLAIM_LASTS = timedelta(seconds=60)
+# A choice: a job that has lost this many workers fails, since it may be what stops them.
 _MOST_ATTEMPTS = 3
-# Each holds its recent prefixes in memory.
+# A choice: few, because each running job holds its recent prefixes in memory.
 _MOST_AT_ONCE = 3
-_TURN_SECONDS = 1
+# A choice: the running jobs share this much time, and then the worker sees to its short jobs.
+_ROUND_SECONDS = 1
 
 logger = logging.getLogger(__name__)
 
 
 def queue_job(kind: str, tenant_id: int, selection: Selection, is_claimed: bool = False, **details: Any) -> ReplayJob:
-    """One that `is_claimed` is the caller's to run."""
+    """Store a new job. With `is_claimed`, the caller runs it and workers leave it alone."""
     if ReplayJob.objects.filter(claimed_until__isnull=False).count() >= MOST_UNFINISHED:
         raise TooMany(FieldError("tenant", f"has {MOST_UNFINISHED} replays that are not done yet"))
-    now, only = timezone.now(), selection.workspaces[0] if len(selection.workspaces) == 1 else None
+    now = timezone.now()
     request = {"labels": selection.labels, "start": selection.start, "end": min(selection.end, END_OF_TIME), **details}
-    claim = {"state": "running", "claimed_until": now + _CLAIM} if is_claimed else {"claimed_until": now}
-    return ReplayJob.objects.create(
-        tenant_id=tenant_id, kind=kind, workspace=only, request=request, created_at=now, **claim
-    )
+    job = ReplayJob(tenant_id=tenant_id, kind=kind, request=request, created_at=now, claimed_until=now)
+    if len(selection.workspaces) == 1:
+        job.workspace = selection.workspaces[0]
+    if is_claimed:
+        job.state = "running"
+        job.claimed_until = now + _CLAIM_LASTS
+    job.save()
+    return job
 
 
 def selection_of(job: ReplayJob) -> Selection:
-    workspaces = Workspace.objects.filter(**{"id": job.workspace_id} if job.workspace_id else {}).order_by("id")
-    return Selection(list(workspaces), *(job.request[name] for name in ("labels", "start", "end")))
+    """The calls that the job is about."""
+    workspaces = Workspace.objects.order_by("id")
+    if job.workspace_id:
+        workspaces = workspaces.filter(id=job.workspace_id)
+    return Selection(list(workspaces), job.request["labels"], job.request["start"], job.request["end"])
 
 
 def replay_steps(job: ReplayJob) -> Steps[Comparison]:
-    yield from settled(selection := selection_of(job))
+    selection = selection_of(job)
+    yield from process_pending_events(selection)
     return (yield from replay(selection, job.request["settings"], job.request["assume_consent"]))
 
 
 def run_jobs(kinds: Mapping[str, Callable[[ReplayJob], Steps[Any]]], between_turns: Callable[[], None]) -> None:
-    """Until none is left, of any tenant. They take turns, so that a long one holds up no other."""
+    """Run the jobs of every tenant until none is left. They take turns, so that a long one holds up no other."""
     running: dict[ReplayJob, Steps[Any]] = {}
     while True:
-        if len(running) < _MOST_AT_ONCE and (job := _claim()):
-            running[job] = kinds[job.kind](job)
+        if len(running) < _MOST_AT_ONCE:
+            new_job = _claim_next()
+            if new_job:
+                running[new_job] = kinds[new_job.kind](new_job)
         if not running:
             return
         for job, steps in list(running.items()):
+            deadline = time.monotonic() + _ROUND_SECONDS / len(running)
             with scope(tenant=job.tenant_id):
-                if not _take_turn(job, steps, time.monotonic() + _TURN_SECONDS / len(running)):
-                    del running[job]
+                goes_on = _take_turn(job, steps, deadline)
+            if not goes_on:
+                del running[job]
         if running:
             between_turns()
 
 
-def _claim() -> ReplayJob | None:
+def _claim_next() -> ReplayJob | None:
+    """Claim a free job of any tenant. None if there is none, or if another worker took it first."""
     with scopes_disabled():
-        free = ReplayJob.objects.filter(claimed_until__lte=(now := timezone.now()))
-        # Someone waits for a replay, and nobody for the daily advice.
+        now = timezone.now()
+        free = ReplayJob.objects.filter(claimed_until__lte=now)
+        # `replay` comes before `advice`: someone waits for a replay, and nobody for the daily advice.
         job = free.order_by("-kind", "id").first()
-        claim = {"state": "running", "claimed_until": now + _CLAIM, "attempts": F("attempts") + 1}
-        return job if job and free.filter(id=job.id).update(**claim) else None
+        if job is None:
+            return None
+        still_free = free.filter(id=job.id)
+        if still_free.update(state="running", claimed_until=now + _CLAIM_LASTS, attempts=F("attempts") + 1):
+            return job
+        return None
 
 
 def _take_turn(job: ReplayJob, steps: Steps[Any], deadline: float) -> bool:
-    """False once it has ended, or has been deleted."""
+    """Run the job's steps until the deadline. Returns False once it has ended, or has been deleted."""
     row = ReplayJob.objects.filter(id=job.id)
     try:
         if job.attempts >= _MOST_ATTEMPTS:
             raise RuntimeError("It has outlived its workers too often.")
         while time.monotonic() < deadline:
             next(steps)
-        return bool(row.update(claimed_until=timezone.now() + _CLAIM))
+        renewed_rows = row.update(claimed_until=timezone.now() + _CLAIM_LASTS)
+        return renewed_rows > 0
     except StopIteration as end:
         row.update(state="done", claimed_until=None, result=msgspec.to_builtins(end.value))
     except DATABASE_AWAY:

@@ -1,3 +1,5 @@
+"""The stored state of a replay job."""
+
 import uuid
 
 from django.db import models
@@ -9,13 +11,15 @@ class ReplayJob(TenantOwned):
     """A long job over the raw events: a replay, or a refresh of the advice."""
 
     uid = models.UUIDField(default=uuid.uuid4, unique=True)
+    # `replay` or `advice`.
     kind = models.CharField(max_length=16)
+    # None for a job over all of the tenant's workspaces.
     workspace = models.ForeignKey(Workspace, null=True, on_delete=models.CASCADE, related_name="+")
     request = models.JSONField()
     state = models.CharField(max_length=16, default="queued")
     result = models.JSONField(null=True)
     created_at = models.DateTimeField()
-    # A worker that dies stops renewing this, and another starts the study again.
+    # A worker that dies stops renewing this, and another starts the job again. None once the job has ended.
     claimed_until = models.DateTimeField(db_index=True, null=True)
     attempts = models.SmallIntegerField(default=0)
 

@@ -1,13 +1,18 @@
+"""The What-if page, and the sentences that describe a replay's result."""
+
 from dataclasses import replace
 from decimal import Decimal
-from typing import Any
+from typing import Any, NamedTuple
+
+from django.template.defaultfilters import pluralize
 
 from diagnostics.replay.api import ReplaySettings
-from diagnostics.replay.comparison import Comparison, finished, replay
-from diagnostics.replay.engine import latest
+from diagnostics.replay.comparison import Comparison, replay, run_to_end
+from diagnostics.replay.engine import latest_calls
 from diagnostics.replay.prediction import MOST_CALLS_FOR_A_PAGE, predict
 from diagnostics.reports.pages.filters import FilteredPage
 from diagnostics.storage.calls import from_micros
+from diagnostics.storage.selection import Selection
 from holacache_client.rules.documents import Document
 from holacache_client.rules.reasons import BYPASSES
 from holacache_client.rules.settings import SHARING
@@ -17,66 +22,109 @@ from tenants.web.tables import Table, count, money, share
 from tenants.workspaces.models import Workspace
 
 
-def outcome_words(result: Comparison, period: str) -> str:
-    if result.saving_usd is None:
-        return f"There are no priced calls {period} to judge it by."
-    saving = Decimal(result.saving_usd)
-    effect = f"{'saved' if saving > 0 else 'cost'} {formats.dollars(abs(saving))} more" if saving else "cost the same"
-    return f"It would have {effect} on {result.calls:,} call{'s' * (result.calls != 1)} {period}."
-
-
-def caveats(result: Comparison) -> list[str]:
-    hashes, counts = result.evidence["hashes"], result.evidence["counts"]
-    judged = f"Evidence: segment hashes for {hashes:,} calls, and only counts and times for {counts:,}."
-    notes = [f"{judged} {result.unjudged_calls:,} could not be judged, and stay as they were."] if result.calls else []
-    return notes + [
-        f"{BYPASSES[name].label}: {calls:,} calls would go uncached." for name, calls in result.bypassed.items()
-    ]
-
-
 def prediction_words(workspace: Workspace | None, document: Document) -> list[str]:
+    """Sentences that say what saving this policy document would have done to the recent calls."""
     result, selection = predict(workspace, document)
-    since = f"since {formats.moment(from_micros(selection.start))}"
+    period = _since(selection)
     if not result.calls:
-        return [f"It changes no TTL, mode, minimum or sharing for any call {since}."]
-    return [outcome_words(result, since), *caveats(result)]
+        return [f"It changes no TTL, mode, minimum or sharing for any call {period}."]
+    return [_outcome_sentence(result, period), *_caveats(result)]
+
+
+class _Select(NamedTuple):
+    """A drop-down list of the What-if form."""
+
+    name: str
+    label: str
+    # The value and the text of each.
+    options: list[tuple[str, str]]
+    chosen: str | None
 
 
 class WhatIf(FilteredPage):
-    section, title, template = "advice", "What if?", "diagnostics/replay/what_if.html"
+    section = "advice"
+    title = "What if?"
+    template = "diagnostics/replay/what_if.html"
 
     def context(self) -> dict[str, Any]:
-        ttls = sorted({ttl for row in tenant_catalog().rows for ttl in row.ttl_seconds})
-        choices = {
-            ("mode", "Mode"): [(name, name.capitalize()) for name in ("automatic", "off", "disabled")],
-            ("ttl_seconds", "TTL"): [(str(ttl), formats.duration(ttl)) for ttl in ttls],
-            ("sharing", "Sharing"): [(name, f"One {name}") for name in SHARING],
-            ("share_instructions", "Share instructions"): [("true", "Yes"), ("false", "No")],
-        }
         given = self.request.GET
-        context: dict[str, Any] = {
-            "selects": [(name, label, given.get(name), options) for (name, label), options in choices.items()],
-            "kept": [(name, given[name]) for name in ("workspace", "period", *self.filters) if name in given],
-        }
-        if not (settings := self.query(ReplaySettings)):
-            return context
-        selection = latest(replace(self.selection, findings={}), MOST_CALLS_FOR_A_PAGE)
-        result = finished(replay(selection, settings, bool(given.get("assume_consent"))))
-        is_cut = selection.start > self.selection.start
-        period = f"since {formats.moment(from_micros(selection.start))}" if is_cut else self.period_words
-        notes = caveats(result) + ["This page replays only the latest calls. POST /replays takes any number."] * is_cut
-        return context | {"status": outcome_words(result, period), "notes": notes, "sides": _sides(result)}
+        kept_filters = [(name, given[name]) for name in ("workspace", "period", *self.filters) if name in given]
+        context: dict[str, Any] = {"selects": self._selects(), "kept_filters": kept_filters}
+        if settings := self.query(ReplaySettings):
+            context |= self._result_context(settings)
+        return context
+
+    def _selects(self) -> list[_Select]:
+        ttls: set[int] = set()
+        for row in tenant_catalog().rows:
+            ttls.update(row.ttl_seconds)
+
+        def select(name: str, label: str, options: list[tuple[str, str]]) -> _Select:
+            return _Select(name, label, options, self.request.GET.get(name))
+
+        return [
+            select("mode", "Mode", [(mode, mode.capitalize()) for mode in ("automatic", "off", "disabled")]),
+            select("ttl_seconds", "TTL", [(str(ttl), formats.duration(ttl)) for ttl in sorted(ttls)]),
+            select("sharing", "Sharing", [(sharing, f"One {sharing}") for sharing in SHARING]),
+            select("share_instructions", "Share instructions", [("true", "Yes"), ("false", "No")]),
+        ]
+
+    def _result_context(self, settings: dict[str, Any]) -> dict[str, Any]:
+        """Replay the latest of the selected calls now, and describe the result."""
+        selection = latest_calls(replace(self.selection, findings={}), MOST_CALLS_FOR_A_PAGE)
+        assume_consent = bool(self.request.GET.get("assume_consent"))
+        result = run_to_end(replay(selection, settings, assume_consent))
+        notes = _caveats(result)
+        was_cut_short = selection.start > self.selection.start
+        if was_cut_short:
+            period = _since(selection)
+            notes.append("This page replays only the latest calls. POST /replays takes any number.")
+        else:
+            period = self.period_words
+        return {"status": _outcome_sentence(result, period), "notes": notes, "sides": _comparison_table(result)}
 
 
-def _sides(result: Comparison) -> Table:
-    table, sides = Table("Actual beside replayed", ["Figure", "Actual", "Replayed"]), (result.actual, result.replayed)
-    table.add("Input cost", *(money(side.input_cost_usd) for side in sides))
-    table.add("Net savings", *(money(side.savings_usd) for side in sides))
-    table.add("Cached share", *(share(side.cached_token_share) for side in sides))
-    for name, label in (
-        ("cache_read", "Tokens read"),
-        ("cache_write", "Tokens written"),
-        ("uncached", "Tokens uncached"),
-    ):
-        table.add(label, *(count(getattr(side.tokens, name)) for side in sides))
+def _since(selection: Selection) -> str:
+    return f"since {formats.moment(from_micros(selection.start))}"
+
+
+def _outcome_sentence(result: Comparison, period: str) -> str:
+    if result.saving_usd is None:
+        return f"There are no priced calls {period} to judge it by."
+    saving = Decimal(result.saving_usd)
+    amount = formats.dollars(abs(saving))
+    if saving > 0:
+        effect = f"saved {amount} more"
+    elif saving < 0:
+        effect = f"cost {amount} more"
+    else:
+        effect = "cost the same"
+    return f"It would have {effect} on {result.calls:,} call{pluralize(result.calls)} {period}."
+
+
+def _caveats(result: Comparison) -> list[str]:
+    """Sentences on the evidence behind a result, and on the calls that would go uncached."""
+    notes = []
+    if result.calls:
+        hashes = result.evidence["hashes"]
+        counts = result.evidence["counts"]
+        notes.append(
+            f"Evidence: segment hashes for {hashes:,} calls, and only counts and times for {counts:,}."
+            f" {result.unjudged_calls:,} could not be judged, and stay as they were."
+        )
+    for reason, calls in result.bypassed.items():
+        notes.append(f"{BYPASSES[reason].label}: {calls:,} calls would go uncached.")
+    return notes
+
+
+def _comparison_table(result: Comparison) -> Table:
+    actual = result.actual
+    replayed = result.replayed
+    table = Table("Actual beside replayed", ["Figure", "Actual", "Replayed"])
+    table.add("Input cost", money(actual.input_cost_usd), money(replayed.input_cost_usd))
+    table.add("Net savings", money(actual.savings_usd), money(replayed.savings_usd))
+    table.add("Cached share", share(actual.cached_token_share), share(replayed.cached_token_share))
+    table.add("Tokens read", count(actual.tokens.cache_read), count(replayed.tokens.cache_read))
+    table.add("Tokens written", count(actual.tokens.cache_write), count(replayed.tokens.cache_write))
+    table.add("Tokens uncached", count(actual.tokens.uncached), count(replayed.tokens.uncached))
     return table

@@ -7,67 +7,91 @@ from typing import Any
 import msgspec
 from django.utils import timezone
 
-from diagnostics.replay.comparison import Comparison, compare, finished
-from diagnostics.replay.engine import SeatReplay, latest, run, seats_in
+from diagnostics.replay.comparison import Comparison, compare, run_to_end
+from diagnostics.replay.engine import SeatReplay, latest_calls, run, seats_in
 from diagnostics.replay.simulator import Scenario
 from diagnostics.storage.calls import to_micros
 from diagnostics.storage.selection import Selection
+from holacache_client.rules.bundle import Bundle
 from holacache_client.rules.decision import Decision
 from holacache_client.rules.documents import Document
 from holacache_client.rules.layers import CAPABILITY_SOURCE, DEFAULT_SOURCE
 from holacache_client.rules.settings import replayed_settings
 from tenants.workspaces.models import Workspace
 
+# A choice: the calls that count as recent, for predictions and for advice.
 LOOK_BACK = timedelta(days=30)
-# Someone is waiting for the page.
+# A choice: few enough to replay while someone waits for the page.
 MOST_CALLS_FOR_A_PAGE = 50_000
 
 
-def effect_of(decision: Decision) -> dict[str, Any]:
-    """The settings that a replay knows. A gate that asks for no caching counts as `disabled`."""
-    is_gated = (decision.ambient and decision.paid_write) or decision.bypass_reason == "reuse"
+def effective_settings(decision: Decision) -> dict[str, Any]:
+    """The decision, as the settings that a replay takes."""
     settings = {name: decision[name] for name in replayed_settings()}
-    return settings | {"mode": "disabled" if is_gated else "automatic" if decision.mode == "expert" else decision.mode}
+    # A replay does not know these two gates. Like the mode `disabled`, they ask for no caching.
+    is_gated = (decision.ambient and decision.paid_write) or decision.bypass_reason == "reuse"
+    if is_gated:
+        settings["mode"] = "disabled"
+    elif decision.mode == "expert":
+        settings["mode"] = "automatic"
+    return settings
 
 
-def chosen_in(decision: Decision) -> dict[str, Any]:
-    """What a layer has set. Sharing counts only where it is wide: the calls themselves show how narrow it was."""
-    effect = effect_of(decision)
-    chosen = {
-        name: value
-        for name, value in effect.items()
-        if decision.sources[name] not in (DEFAULT_SOURCE, CAPABILITY_SOURCE)
-    }
-    chosen |= {"mode": "disabled"} if effect["mode"] == "disabled" else {}
-    return {
-        name: value for name, value in chosen.items() if value not in ("session", "principal") and value is not False
-    }
+def explicit_settings(decision: Decision) -> dict[str, Any]:
+    """Those of the effective settings that a layer of the policy has set."""
+    effective = effective_settings(decision)
+    explicit = {}
+    for name, value in effective.items():
+        is_default = decision.sources[name] in (DEFAULT_SOURCE, CAPABILITY_SOURCE)
+        # Narrow sharing is left out, because the calls themselves show how narrow it was.
+        is_narrow_sharing = value in ("session", "principal") or value is False
+        if not is_default and not is_narrow_sharing:
+            explicit[name] = value
+    if effective["mode"] == "disabled":
+        explicit["mode"] = "disabled"
+    return explicit
 
 
 def predict(workspace: Workspace | None, document: Document) -> tuple[Comparison, Selection]:
-    """The policy as it stands, beside the same with this document. Only the seats that it changes count."""
-    recent = replace(
-        Selection.of({"workspace": workspace} if workspace else {}), start=to_micros(timezone.now() - LOOK_BACK)
-    )
-    selection, seats = latest(recent, MOST_CALLS_FOR_A_PAGE), list[SeatReplay]()
-    for each in selection.workspaces:
-        edit = {"workspace_policy" if workspace else "tenant_policy": document}
-        own = [
-            seat
-            for seat in seats_in(each, {})
-            if seat.latest.last_policy_revision is not None and _compares(seat, edit)
-        ]
-        finished(run(replace(selection, workspaces=[each]), own))
-        seats += own
-    return compare(seats, "before", "after"), selection
+    """Compare the policy as it stands with the same after saving this document, and say on which calls.
+
+    The document is the workspace's or, with none given, the tenant's. Only the seats that it changes count.
+    """
+    if workspace:
+        every_call = Selection.of({"workspace": workspace})
+        edit = {"workspace_policy": document}
+    else:
+        every_call = Selection.of({})
+        edit = {"tenant_policy": document}
+    recent = replace(every_call, start=to_micros(timezone.now() - LOOK_BACK))
+    selection = latest_calls(recent, MOST_CALLS_FOR_A_PAGE)
+
+    all_changed_seats: list[SeatReplay] = []
+    for selected_workspace in selection.workspaces:
+        seats = seats_in(selected_workspace, {})
+        for seat in seats:
+            if seat.follows_policy:
+                _add_trials_if_changed(seat, msgspec.structs.replace(seat.bundle, **edit))
+        changed_seats = [seat for seat in seats if seat.trials]
+        run_to_end(run(replace(selection, workspaces=[selected_workspace]), changed_seats))
+        all_changed_seats += changed_seats
+    return compare(all_changed_seats, "before", "after"), selection
 
 
-def _compares(seat: SeatReplay, edit: dict[str, Any]) -> bool:
-    decisions = [seat.decision(each) for each in (seat.bundle, msgspec.structs.replace(seat.bundle, **edit))]
-    before, after = map(effect_of, decisions)
+def _add_trials_if_changed(seat: SeatReplay, edited_bundle: Bundle) -> None:
+    """Give the seat the trials `before` and `after`, if the edit changes a setting that a replay takes."""
+    decisions = {"before": seat.decision(), "after": seat.decision(edited_bundle)}
+    before = effective_settings(decisions["before"])
+    after = effective_settings(decisions["after"])
     changed = {name for name in before if before[name] != after[name]}
-    for name, decision in zip(("before", "after"), decisions, strict=True) if changed else ():
-        settings = chosen_in(decision) | {field: effect_of(decision)[field] for field in changed}
-        lifts = frozenset(["ambient", "reuse"] if "mode" in changed else [])
-        seat.try_out(name, Scenario(**settings, consent_limits=seat.consent_limits(), lifts=lifts))
-    return bool(changed)
+    if not changed:
+        return
+    lifted_bypasses: frozenset[str] = frozenset()
+    if "mode" in changed:
+        # The effective mode stands for these two gates.
+        lifted_bypasses = frozenset(["ambient", "reuse"])
+    for trial, decision in decisions.items():
+        effective = effective_settings(decision)
+        settings = explicit_settings(decision) | {name: effective[name] for name in changed}
+        scenario = Scenario(**settings, consent_limits=seat.consent_limits(), lifted_bypasses=lifted_bypasses)
+        seat.add_trial(trial, scenario)

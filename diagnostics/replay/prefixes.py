@@ -1,52 +1,69 @@
-"""When each prefix was last used. A use renews an entry, so that alone says whether a TTL would have kept it."""
+"""When each prefix was last used. A use renews a cache entry, so that alone says whether a TTL would have kept it."""
 
 from collections.abc import Hashable, Iterable, Iterator
 from typing import Any
 
-# A number of tokens, and the seconds since they were last used.
-Warm = tuple[int, float]
+# A prefix that an earlier call used: its tokens, and the seconds for which it has been idle since.
+# It is a plain tuple for speed, because a replay makes several for each call.
+Candidate = tuple[int, float]
 
+# A choice, to bound the memory of a replay.
 _MOST_ENTRIES = 100_000
 
 
-class Recent:
-    """A mapping that forgets what has not been set for between one and two horizons, or once it is full."""
+class RecentEntries:
+    """A mapping that forgets a key between one and two horizons after it was last set, or sooner if it fills up.
+
+    It holds two generations, and drops the older one whole. To set a key, call `advance` and write to `young`.
+    """
 
     def __init__(self, horizon: float) -> None:
-        self._horizon, self._turns_at = horizon, float("-inf")
+        self._horizon = horizon
+        self._next_generation_at = float("-inf")
         self.young: dict[Hashable, Any] = {}
         self._old: dict[Hashable, Any] = {}
 
     def advance(self, time: float) -> None:
-        if time > self._turns_at or len(self.young) > _MOST_ENTRIES:
-            self.young, self._old, self._turns_at = {}, self.young, time + self._horizon
+        """Start a new generation, if one is due."""
+        if time > self._next_generation_at or len(self.young) > _MOST_ENTRIES:
+            self._old = self.young
+            self.young = {}
+            self._next_generation_at = time + self._horizon
 
     def get(self, key: Hashable) -> Any:
         found = self.young.get(key)
-        return self._old.get(key) if found is None else found
+        if found is None:
+            return self._old.get(key)
+        return found
 
 
-class Prefixes(Recent):
-    def find(self, scope: Hashable, boundaries: Iterable[tuple[Hashable, int]], time: float) -> Iterator[Warm]:
-        """`boundaries` are hashes with their tokens, the longest first. Gives each that is the freshest so far."""
-        freshest = float("-inf")
-        for name, tokens in boundaries:
-            used = self.get((scope, name))
-            if used is not None and used > freshest:
-                freshest = used
-                yield tokens, time - used
+class Prefixes(RecentEntries):
+    """The time at which each prefix was last used, by its hash. Only calls in one scope see each other's prefixes."""
+
+    def find(self, scope: Hashable, boundaries: Iterable[tuple[Hashable, int]], time: float) -> Iterator[Candidate]:
+        """The prefixes of a prompt that earlier calls used, the longest first.
+
+        `boundaries` has the hash and the tokens of each prefix, the longest first. A shorter prefix is given only if
+        it was used later than every longer one, since otherwise no TTL would make it the best choice.
+        """
+        latest_use = float("-inf")
+        for prefix_hash, tokens in boundaries:
+            used_at = self.get((scope, prefix_hash))
+            if used_at is not None and used_at > latest_use:
+                latest_use = used_at
+                yield tokens, time - used_at
 
     def use(self, scope: Hashable, hashes: Iterable[Hashable], time: float) -> None:
-        """The clock starts with the request."""
+        """Record a use of these prefixes. A TTL counts from the start of the request, so `time` is that start."""
         self.advance(time)
         young = self.young
-        for name in hashes:
-            young[scope, name] = time
+        for prefix_hash in hashes:
+            young[scope, prefix_hash] = time
 
 
-def readable(candidates: Iterable[Warm], ttl: int) -> int:
-    """The longest that is still alive. `candidates` come with the longest first."""
-    for tokens, idle in candidates:
-        if idle <= ttl:
+def readable(candidates: Iterable[Candidate], ttl: int) -> int:
+    """The tokens of the longest candidate that this TTL would have kept. `candidates` come with the longest first."""
+    for tokens, idle_seconds in candidates:
+        if idle_seconds <= ttl:
             return tokens
     return 0

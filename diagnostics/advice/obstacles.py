@@ -1,0 +1,44 @@
+"""Why a change that advice suggests cannot be made by editing the workspace's policy."""
+
+import msgspec
+
+from diagnostics.advice.entries import edited, listed_seats, place_of
+from diagnostics.advice.items import Change
+from diagnostics.advice.review import Review
+from diagnostics.replay.engine import SeatReplay
+from diagnostics.replay.prediction import effective_settings
+
+# The request field with which a tool asks each provider for caching.
+_CACHE_FIELD_BY_PROVIDER = {
+    "anthropic": "cache_control",
+    "vertex": "cache_control",
+    "bedrock": "cache_control or cachePoint",
+}
+
+
+def obstacle_to(change: Change, review: Review, workspace_seats: list[SeatReplay]) -> str | None:
+    """A sentence that says what stands in the way, or None if an edit of the policy can make the change."""
+    seat = review.seat
+    if not review.is_governed:
+        tool = seat.target.agent or "that tool"
+        field = _CACHE_FIELD_BY_PROVIDER.get(seat.target.provider, "cache options")
+        return f"No policy decides for these calls, so change it in {tool}: its {field}."
+
+    place = place_of(seat.target)
+    if place.agent is None or (place.seat is None and _agent_has_seats(seat, workspace_seats)):
+        return "These calls name no agent or no seat, so an entry for them would reach others too."
+
+    document = edited(seat.bundle.workspace_policy, place, change.settings)
+    decision = seat.decision(msgspec.structs.replace(seat.bundle, workspace_policy=document))
+    effective = effective_settings(decision)
+    if any(effective[name] != value for name, value in change.settings.items()):
+        return f"The policy stands in the way: {decision.explanation}"
+    return None
+
+
+def _agent_has_seats(seat: SeatReplay, workspace_seats: list[SeatReplay]) -> bool:
+    """Whether a policy or a call names any seat of the same agent."""
+    agent = seat.target.agent
+    if listed_seats(seat.bundle.tenant_policy, agent) or listed_seats(seat.bundle.workspace_policy, agent):
+        return True
+    return any(other.target.agent == agent and other.target.seat for other in workspace_seats)

@@ -1,0 +1,219 @@
+"""Turns the costs of a seat's trials into advice: what to change, and the words and bars that explain why."""
+
+from collections.abc import Iterator
+from decimal import Decimal
+from typing import NamedTuple
+
+from diagnostics.advice.items import Bar, Change, Kind
+from diagnostics.advice.review import BASELINE, STABILITY_FIXES, Review, TrialCosts, ttl_trial
+from holacache_client.rules.durations import spell_duration
+
+_PAUSES_CAPTION = "Calls by the pause before them"
+
+
+class Proposal(NamedTuple):
+    """A piece of advice that is not stored yet."""
+
+    kind: Kind
+    saving: Decimal
+    change: Change
+    # The evidence: a sentence, and a bar chart with its caption.
+    summary: str
+    caption: str
+    bars: list[Bar]
+
+
+def proposals_for(review: Review, costs: TrialCosts) -> list[Proposal]:
+    """Every change that would clearly have saved money. They are alternatives, so their savings do not add up."""
+    return [
+        *_ttl_proposals(review, costs),
+        *_turn_off_proposals(review, costs),
+        *_sharing_proposals(review, costs),
+        *_code_proposals(review, costs),
+    ]
+
+
+def _ttl_proposals(review: Review, costs: TrialCosts) -> Iterator[Proposal]:
+    """Caching with the best TTL that is allowed now, and a consent if a better TTL needs one."""
+    is_locked_off = review.is_off and "mode" in review.locked_settings
+    if is_locked_off or not review.behaviour.takes_markers:
+        return
+    ttls = {review.ttl}
+    if review.behaviour.ttls and "ttl_seconds" not in review.locked_settings:
+        ttls = set(review.behaviour.ttls)
+    allowed_ttls = {ttl for ttl in ttls if _is_allowed(review, ttl)}
+
+    best_allowed = _best_ttl(review, costs, allowed_ttls)
+    if best_allowed and _changes_settings(review, best_allowed):
+        yield _use_ttl(review, costs, best_allowed)
+    best = _best_ttl(review, costs, ttls)
+    if best and best not in allowed_ttls:
+        yield _give_consent(review, costs, best)
+
+
+def _is_allowed(review: Review, ttl: int) -> bool:
+    """Whether the seat may use this TTL with no new consent."""
+    if ttl in review.consented_ttls:
+        return True
+    # A tool that caches outside the policy needs no consent to keep prompts for no longer than it already does.
+    caches_outside_policy = not review.is_governed and not review.is_off
+    return caches_outside_policy and ttl <= review.ttl
+
+
+def _changes_settings(review: Review, ttl: int) -> bool:
+    """Whether caching with this TTL differs from the seat's present settings."""
+    return review.is_off or ttl != review.ttl
+
+
+def _best_ttl(review: Review, costs: TrialCosts, ttls: set[int]) -> int | None:
+    """Of the TTLs that beat the baseline: the present one, or else the shortest, unless another is clearly cheaper."""
+    present_then_shortest = sorted(ttls, key=lambda ttl: (ttl != review.ttl, ttl))
+    best = None
+    for ttl in present_then_shortest:
+        if not costs.saving(ttl_trial(ttl)):
+            continue
+        if best is None or costs.saving(ttl_trial(ttl), over=ttl_trial(best)):
+            best = ttl
+    return best
+
+
+def _use_ttl(review: Review, costs: TrialCosts, ttl: int) -> Proposal:
+    saving = costs.saving(ttl_trial(ttl))
+    assert saving is not None  # `_best_ttl` gives only a TTL with a saving.
+    baseline = review.seat.trials[BASELINE].bill.tokens()
+    caches_nothing = not baseline.read and not baseline.written
+    if review.is_off or caches_nothing or ttl == review.ttl:
+        return _turn_on(review, ttl, saving)
+    return _change_ttl(review, ttl, saving)
+
+
+def _turn_on(review: Review, ttl: int, saving: Decimal) -> Proposal:
+    duration = spell_duration(ttl)
+    change = Change(f"Turn caching on, with a TTL of {duration}.", mode="automatic")
+    if review.behaviour.ttls:
+        change.ttl_seconds = ttl
+    calls = review.habits.pauses_between(0, ttl)
+    summary = f"{calls:,} of {review.seat.evidence.total():,} calls came within {duration} of the one before."
+    return Proposal("turn_on", saving, change, summary, _PAUSES_CAPTION, review.habits.pause_bars(0, ttl))
+
+
+def _change_ttl(review: Review, ttl: int, saving: Decimal) -> Proposal:
+    change = Change(f"Use a TTL of {spell_duration(ttl)}, in place of {spell_duration(review.ttl)}.", ttl_seconds=ttl)
+    shorter, longer = sorted((ttl, review.ttl))
+    calls_in_between = (
+        f"{review.habits.pauses_between(shorter, longer):,} of {review.seat.evidence.total():,} calls"
+        f" came after a pause of {spell_duration(shorter)} to {spell_duration(longer)}"
+    )
+    bars = review.habits.pause_bars(shorter, longer)
+    if ttl > review.ttl:
+        summary = f"{calls_in_between}, and found the cache expired."
+        return Proposal("longer_ttl", saving, change, summary, _PAUSES_CAPTION, bars)
+    summary = f"Only {calls_in_between}, yet every write paid for the longer TTL."
+    return Proposal("shorter_ttl", saving, change, summary, _PAUSES_CAPTION, bars)
+
+
+def _give_consent(review: Review, costs: TrialCosts, ttl: int) -> Proposal:
+    """The proposal to use a TTL, reworded to ask first for the consent that it needs."""
+    proposal = _use_ttl(review, costs, ttl)
+    change = proposal.change
+    seat = review.seat
+    if seat.capability:
+        change.max_retention_seconds = seat.capability.retention(ttl)
+    period = "any time"
+    if change.max_retention_seconds:
+        period = spell_duration(change.max_retention_seconds)
+    instruction = f"If your organisation agrees, let {seat.target.provider} keep prompts for {period}."
+    if _changes_settings(review, ttl):
+        instruction += f" Then {change.summary[0].lower()}{change.summary[1:]}"
+    change.summary = instruction
+    return proposal._replace(kind="missing_consent", summary=f"{proposal.summary} No live consent covers that.")
+
+
+def _turn_off_proposals(review: Review, costs: TrialCosts) -> Iterator[Proposal]:
+    saving = costs.saving("turn_off")
+    if not saving or "mode" in review.locked_settings:
+        return
+    tokens = review.seat.trials[BASELINE].bill.tokens()
+    yield Proposal(
+        kind="turn_off",
+        saving=saving,
+        change=Change("Disable caching.", mode="disabled"),
+        summary=f"It wrote {tokens.written:,} tokens at a premium, and read {tokens.read:,}.",
+        caption="Cached tokens",
+        bars=[Bar("Written", tokens.written, is_the_cause=True), Bar("Read", tokens.read, is_the_cause=False)],
+    )
+
+
+def _sharing_proposals(review: Review, costs: TrialCosts) -> Iterator[Proposal]:
+    saving = costs.saving("share_instructions")
+    if not saving:
+        return
+    calls = review.habits.calls_that_could_share
+    other_calls = review.seat.evidence.total() - calls
+    yield Proposal(
+        kind="share_instructions",
+        saving=saving,
+        change=Change("Let the workspace share tools and instructions.", share_instructions=True),
+        summary=f"{calls:,} calls wrote tools and instructions that another session had just cached.",
+        caption="Calls",
+        bars=[Bar("Wrote them again", calls, is_the_cause=True), Bar("Other calls", other_calls, is_the_cause=False)],
+    )
+
+
+def _code_proposals(review: Review, costs: TrialCosts) -> Iterator[Proposal]:
+    """Changes to the agent's code. There are none for a seat that could not cache anyway, for want of a consent."""
+    needs_consent = review.is_governed and review.behaviour.takes_markers
+    if needs_consent and review.ttl not in review.consented_ttls:
+        return
+    yield from _stability_proposals(review, costs)
+    yield from _padding_proposals(review, costs)
+
+
+def _stability_proposals(review: Review, costs: TrialCosts) -> Iterator[Proposal]:
+    habits = review.habits
+    for kind, fix in STABILITY_FIXES.items():
+        saving = _saving_of_code_change(review, costs, kind)
+        if not saving:
+            continue
+        changes = habits.changes_by_reason[fix.reason]
+        yield Proposal(
+            kind=kind,
+            saving=saving,
+            change=_code_change(review, fix.instruction),
+            summary=f"Its {fix.reason} changed before {changes:,} of {habits.follow_up_calls:,} follow-up calls.",
+            caption="What changed first",
+            bars=habits.segment_bars(fix.bar_prefixes),
+        )
+
+
+def _padding_proposals(review: Review, costs: TrialCosts) -> Iterator[Proposal]:
+    calls = review.habits.short_calls
+    saving = _saving_of_code_change(review, costs, "below_minimum")
+    if not calls or not saving:
+        return
+    average = review.habits.short_prefix_tokens // calls
+    minimum = review.behaviour.min_prefix_tokens
+    instruction = f"In the agent's code, add {minimum - average:,} tokens of stable content to the prefix."
+    yield Proposal(
+        kind="below_minimum",
+        saving=saving,
+        change=_code_change(review, instruction),
+        summary=f"{calls:,} calls had a prefix of about {average:,} tokens, and the minimum is {minimum:,}.",
+        caption="Tokens",
+        bars=[Bar("Its prefix", average, is_the_cause=True), Bar("The minimum", minimum, is_the_cause=False)],
+    )
+
+
+def _saving_of_code_change(review: Review, costs: TrialCosts, trial: str) -> Decimal | None:
+    """What the change itself saves. Its trial also turns caching on, and what that alone saves is left out."""
+    over_baseline = costs.saving(trial)
+    over_caching_alone = costs.saving(trial, over=ttl_trial(review.ttl))
+    if over_baseline is None or over_caching_alone is None:
+        return None
+    return min(over_baseline, over_caching_alone)
+
+
+def _code_change(review: Review, instruction: str) -> Change:
+    if review.is_off and review.behaviour.takes_markers:
+        return Change(f"{instruction} Then turn caching on.")
+    return Change(instruction)

@@ -1,0 +1,34 @@
+"""How a model caches, in the terms that a replay needs."""
+
+from functools import cache
+
+from holacache_client.rules.capabilities import Capability
+from holacache_client.rules.events import BypassReason
+from holacache_client.rules.gates import GateInputs, closed_gates
+
+# For a model whose catalog row gives no TTL. It is Anthropic's default.
+_USUAL_TTL = 300
+
+
+class CacheBehaviour:
+    """What follows from the catalog row of a model that can cache."""
+
+    def __init__(self, capability: Capability) -> None:
+        self._capability = capability
+        # Gemini's explicit cache is a separate resource that holacache does not use.
+        has_optional_markers = capability.caching == "both" and capability.marker != "gemini"
+        # Whether markers in the request decide what is cached.
+        self.takes_markers = capability.caching == "explicit" or has_optional_markers
+        # Whether the provider also caches a request that has no marker.
+        self.caches_unasked = capability.caching != "explicit"
+        # The TTLs that a request can choose from.
+        self.ttls = capability.ttl_seconds if self.takes_markers else []
+        self.default_ttl = capability.default_ttl_seconds or _USUAL_TTL
+        self.shortest_ttl = min([*self.ttls, self.default_ttl])
+        self.longest_ttl = max([*self.ttls, self.default_ttl])
+        self.min_prefix_tokens = capability.min_prefix_tokens
+        # Cached, because a replay asks for each call, and there are few different questions.
+        self.closed_gates = cache(self._closed_gates)
+
+    def _closed_gates(self, mode: str, ttl: int, consent_limits: tuple[int | None, ...] | None) -> list[BypassReason]:
+        return closed_gates(GateInputs(self._capability, mode, ttl, consent_limits))
