@@ -1,9 +1,19 @@
+"""The routes for alerts, their channels and their deliveries."""
+
 from datetime import datetime
 from typing import Any, Literal
 
 from msgspec import Struct
 
-from diagnostics.alerts.channels import KINDS, ChannelInfo, NewChannelInfo, add_channel, find_channel, remove_channel
+from diagnostics.alerts.channels import (
+    KINDS,
+    LONGEST_ADDRESS,
+    ChannelInfo,
+    NewChannelInfo,
+    add_channel,
+    find_channel,
+    remove_channel,
+)
 from diagnostics.alerts.deliveries import queue_test
 from diagnostics.alerts.models import Channel, Delivery
 from diagnostics.alerts.services import AlertInfo, alerts_for
@@ -19,7 +29,7 @@ class AlertQuery(PageQuery):
 
 class NewChannel(Input):
     kind = Choice(KINDS)
-    address = Text(max_length=2000, help_text="An email address, or a URL.")
+    address = Text(max_length=LONGEST_ADDRESS, help_text="An email address, or a URL.")
 
 
 class DeliveryInfo(Struct):
@@ -42,8 +52,11 @@ class Alerts(TenantView):
     @endpoint(READERS, query=AlertQuery)
     def get(self) -> Page[AlertInfo]:
         """List alerts, oldest first."""
-        alerts, state = alerts_for(self.caller.role), self.query.get("state")
-        return paginate(self, alerts.filter(resolved_at__isnull=state == "firing") if state else alerts, AlertInfo.of)
+        alerts = alerts_for(self.caller.role)
+        if state := self.query.get("state"):
+            wants_firing = state == "firing"
+            alerts = alerts.filter(resolved_at__isnull=wants_firing)
+        return paginate(self, alerts, AlertInfo.of)
 
 
 class Channels(TenantView):

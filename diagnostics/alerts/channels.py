@@ -1,3 +1,5 @@
+"""Adding and removing the destinations of a tenant's alerts."""
+
 import base64
 from contextlib import suppress
 from datetime import datetime
@@ -18,7 +20,11 @@ from tenants.errors import Conflict, Missing, Refused
 from tenants.ledger.changes import Actor, audited_change
 
 KINDS = ("email", "webhook", "slack")
+# Choices: the most channels of one tenant, and the most characters in an address.
 MOST_CHANNELS = 20
+LONGEST_ADDRESS = 2000
+# A TCP port has 16 bits.
+_HIGHEST_PORT = 65535
 
 
 class ChannelInfo(Struct):
@@ -32,7 +38,11 @@ class ChannelInfo(Struct):
     @classmethod
     def of(cls, row: Channel) -> "ChannelInfo":
         kind: Any = row.kind
-        return cls(str(row.uid), kind, row.address if kind == "email" else httpx2.URL(row.address).host, row.created_at)
+        destination = row.address
+        if kind != "email":
+            # The rest of a URL may be a secret.
+            destination = httpx2.URL(row.address).host
+        return cls(str(row.uid), kind, destination, row.created_at)
 
 
 class NewChannelInfo(ChannelInfo):
@@ -43,22 +53,28 @@ class NewChannelInfo(ChannelInfo):
 
 def add_channel(actor: Actor, kind: str, address: str) -> NewChannelInfo:
     try:
-        _check_email(address) if kind == "email" else _check_url(address)
+        if kind == "email":
+            _check_email(address)
+        else:
+            _check_url(address)
     except FieldError as field_error:
         raise Refused(field_error) from None
     with audited_change(actor) as change:
         if Channel.objects.count() >= MOST_CHANNELS:
             raise Conflict(FieldError("address", f"would pass the limit of {MOST_CHANNELS} destinations for a tenant"))
-        info = ChannelInfo.of(
-            Channel.objects.create(tenant=change.tenant, kind=kind, address=address, created_at=change.time)
-        )
+        channel = Channel.objects.create(tenant=change.tenant, kind=kind, address=address, created_at=change.time)
+        info = ChannelInfo.of(channel)
         change.record("alert_channel.added", f"alert_channel:{info.id}", after=info)
-    secret = f"whsec_{base64.b64encode(webhooks.secret_of(info.id)).decode()}"
-    return NewChannelInfo(**asdict(info), secret=None if kind == "email" else secret)
+    secret = None
+    if kind != "email":
+        # The form in which Standard Webhooks libraries take a secret.
+        secret = f"whsec_{base64.b64encode(webhooks.secret_of(info.id)).decode()}"
+    return NewChannelInfo(**asdict(info), secret=secret)
 
 
 def find_channel(uid: UUID) -> Channel:
-    if (channel := Channel.objects.filter(uid=uid).first()) is None:
+    channel = Channel.objects.filter(uid=uid).first()
+    if channel is None:
         raise Missing("id")
     return channel
 
@@ -82,11 +98,11 @@ def _check_email(address: str) -> None:
 def _check_url(address: str) -> None:
     try:
         url = httpx2.URL(address)
-        is_valid = url.scheme in ("http", "https") and url.host and (url.port or 0) < 2**16
+        is_valid = url.scheme in ("http", "https") and url.host and (url.port or 0) <= _HIGHEST_PORT
     except (httpx2.InvalidURL, UnicodeError):
         is_valid = False
     if not is_valid:
         raise FieldError("address", "must be an http or https URL")
-    # A name may come to resolve later. Each delivery checks it again.
+    # This refuses a private address. A name that does not resolve yet is accepted, since each delivery checks again.
     with suppress(OSError, UnicodeError):
         webhooks.addresses_of(url)

@@ -1,16 +1,57 @@
-"""Whether caching goes on after a consent lapses."""
+"""The rule `consent_lapsing`: a consent expires soon, and no other takes its place."""
 
-from datetime import datetime
+from collections.abc import Iterator
+from datetime import datetime, timedelta
 from itertools import product
+from typing import Any
 
+from django.utils import timezone
+
+from diagnostics.alerts.conditions import Condition
+from diagnostics.reports.summary import summarise
+from diagnostics.storage.selection import Selection
 from holacache_client.rules.bundle import LiveConsent
 from holacache_client.rules.capabilities import Capabilities
 from holacache_client.rules.consents import CacheUse, covers
 from tenants.capabilities.services import tenant_catalog
+from tenants.consent.models import Consent
+from tenants.consent.services import has_lapsed, live_terms, terms_of, unrevoked_consents
+from tenants.web.formats import dollars
 from tenants.workspaces.models import Workspace
 
+# A choice, which docs/alerts.md states: how long before a consent expires its alert fires.
+_NOTICE = timedelta(days=14)
 
-def is_replaced(lapsing: LiveConsent, live: list[LiveConsent], now: datetime) -> bool:
+
+def lapsing_consents() -> Iterator[Condition]:
+    now = timezone.now()
+    for consent in unrevoked_consents(None):
+        expires_soon = consent.expires_at is not None and consent.expires_at <= now + _NOTICE
+        if has_lapsed(consent, now) or not expires_soon:
+            continue
+        if _is_replaced(terms_of(consent), live_terms(None, now), now):
+            continue
+        savings = _savings_in_the_last_week(consent, now)
+        summary = f"The consent for {consent.provider} lapses on {consent.expires_at:%d %b %Y, %H:%M} UTC."
+        cause = "No other consent takes its place, so that caching will stop."
+        if savings:
+            cause += f" It saved {dollars(savings)} in the last week."
+        labels: dict[str, str | None] = {"provider": consent.provider, "consent": str(consent.uid)}
+        yield Condition("consent_lapsing", consent.workspace, labels, summary, cause, cost_usd=savings)
+
+
+def _savings_in_the_last_week(consent: Consent, now: datetime) -> str | None:
+    """What caching saved on the calls that the consent is about."""
+    start_of_hour = now.replace(minute=0, second=0, microsecond=0)
+    filters: dict[str, Any] = {"provider": consent.provider, "from": start_of_hour - timedelta(weeks=1)}
+    if consent.workspace:
+        filters["workspace"] = consent.workspace
+    if consent.model:
+        filters["model"] = consent.model
+    return summarise(Selection.of(filters)).savings_usd
+
+
+def _is_replaced(lapsing: LiveConsent, live: list[LiveConsent], now: datetime) -> bool:
     """Whether, at the moment it lapses, other consents cover every call that it covers now."""
     assert lapsing.expires_at is not None
     catalog = tenant_catalog()

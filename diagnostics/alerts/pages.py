@@ -1,9 +1,11 @@
+"""Settings: the Alerts tab, and the pages that add, test and remove a destination."""
+
 from typing import Any
 
 from django import forms
 from django.http import HttpResponse
 
-from diagnostics.alerts.channels import ChannelInfo, add_channel, find_channel, remove_channel
+from diagnostics.alerts.channels import LONGEST_ADDRESS, ChannelInfo, add_channel, find_channel, remove_channel
 from diagnostics.alerts.deliveries import queue_test
 from diagnostics.alerts.models import Channel, Delivery
 from diagnostics.alerts.services import AlertInfo, alerts_for
@@ -12,47 +14,73 @@ from tenants.web.forms import Form
 from tenants.web.settings import InSettings, Tab
 from tenants.web.tables import Cell, Table, count, when
 
+# Choices: the latest rows that a table holds, and how many of them show before "Show all".
 _MOST_ROWS = 200
-_TONES = {"delivered": "good", "waiting": "warn", "failed": "bad"}
+_ROWS_SHOWN = 10
+_ALERT_TONES = {"firing": "bad", "resolved": "good"}
+_DELIVERY_TONES = {"delivered": "good", "waiting": "warn", "failed": "bad"}
 
 
 class Alerts(Tab):
-    roles, title, adds = AUDITORS, "Alerts", ("Add a destination", "new-channel")
+    roles = AUDITORS
+    title = "Alerts"
+    adds = ("Add a destination", "new-channel")
     intro = "The rules run every minute. An alert goes to each destination when it fires, and when it is resolved."
 
     def tables(self) -> dict[str, Table]:
-        channels = Table(
-            "Destinations", ["Destination", "Kind", "Added"], "Alerts show only on the overview.", minor=(2,)
-        )
-        for each in map(ChannelInfo.of, Channel.objects.order_by("id")):
-            actions = self.actions(
-                test=self.action("test-channel", each.id), remove=self.action("remove-channel", each.id)
+        return {"channels": self._channels(), "alerts": self._alerts(), "deliveries": self._deliveries()}
+
+    def _channels(self) -> Table:
+        headings = ["Destination", "Kind", "Added"]
+        table = Table("Destinations", headings, "Alerts show only on the overview.", minor=(2,))
+        for row in Channel.objects.order_by("id"):
+            channel = ChannelInfo.of(row)
+            test_url = self.action("test-channel", channel.id)
+            remove_url = self.action("remove-channel", channel.id)
+            actions = self.actions(test=test_url, remove=remove_url)
+            table.add(channel.destination, channel.kind, when(channel.created_at), actions=actions)
+        return table
+
+    def _alerts(self) -> Table:
+        headings = ["State", "Alert", "Fired", "Resolved"]
+        table = Table("Alerts", headings, "None has fired.", minor=(2, 3), shown=_ROWS_SHOWN)
+        for row in alerts_for(self.role).order_by("-id")[:_MOST_ROWS]:
+            alert = AlertInfo.of(row)
+            table.add(
+                Cell(alert.state, alert.state.capitalize(), tone=_ALERT_TONES[alert.state]),
+                Cell(alert.summary, note=alert.words),
+                when(alert.fired_at),
+                when(alert.resolved_at),
             )
-            channels.add(each.destination, each.kind, when(each.created_at), actions=actions)
-        alerts = Table("Alerts", ["State", "Alert", "Fired", "Resolved"], "None has fired.", minor=(2, 3), shown=10)
-        for alert in map(AlertInfo.of, alerts_for(self.role).order_by("-id")[:_MOST_ROWS]):
-            state = Cell(alert.state, alert.state.capitalize(), tone="good" if alert.resolved_at else "bad")
-            alerts.add(state, Cell(alert.summary, note=alert.words), when(alert.fired_at), when(alert.resolved_at))
-        log = Table("Deliveries", ["State", "To", "Message", "Attempts", "Queued"], "None yet.", minor=(2, 4), shown=10)
-        for row in Delivery.objects.select_related("channel").order_by("-id")[:_MOST_ROWS]:
-            result = row.attempts[-1]["result"] if row.attempts else ""
-            log.add(
-                Cell(row.state, row.state.capitalize(), note=result, tone=_TONES[row.state]),
-                ChannelInfo.of(row.channel).destination,
-                row.payload["text"].splitlines()[0],
-                count(len(row.attempts)),
-                when(row.created_at),
+        return table
+
+    def _deliveries(self) -> Table:
+        headings = ["State", "To", "Message", "Attempts", "Queued"]
+        table = Table("Deliveries", headings, "None yet.", minor=(2, 4), shown=_ROWS_SHOWN)
+        for delivery in Delivery.objects.select_related("channel").order_by("-id")[:_MOST_ROWS]:
+            last_result = ""
+            if delivery.attempts:
+                last_result = delivery.attempts[-1]["result"]
+            first_line = delivery.payload["text"].splitlines()[0]
+            tone = _DELIVERY_TONES[delivery.state]
+            table.add(
+                Cell(delivery.state, delivery.state.capitalize(), note=last_result, tone=tone),
+                ChannelInfo.of(delivery.channel).destination,
+                first_line,
+                count(len(delivery.attempts)),
+                when(delivery.created_at),
             )
-        return {"channels": channels, "alerts": alerts, "deliveries": log}
+        return table
 
 
 class NewChannel(InSettings):
-    title, submit = "Add a destination", "Add"
+    title = "Add a destination"
+    submit = "Add"
 
     class form_class(Form):
         kind = forms.ChoiceField(choices=[("slack", "Slack"), ("webhook", "Signed webhook"), ("email", "Email")])
         address = forms.CharField(
-            max_length=2000, help_text="An incoming webhook's URL, your own URL, or an email address."
+            max_length=LONGEST_ADDRESS, help_text="An incoming webhook's URL, your own URL, or an email address."
         )
 
     def act(self, data: dict[str, Any]) -> HttpResponse:
@@ -64,13 +92,17 @@ class NewChannel(InSettings):
 
 
 class _OneChannel(InSettings):
+    """A page about one channel. Its destination fills the `{}` in `intro`."""
+
     def prepare(self) -> None:
         self.channel = find_channel(self.kwargs["id"])
         self.intro = self.intro.format(ChannelInfo.of(self.channel).destination)
 
 
 class TestChannel(_OneChannel):
-    title, submit, intro = "Send a test", "Send", "A test message goes to {}."
+    title = "Send a test"
+    submit = "Send"
+    intro = "A test message goes to {}."
 
     def act(self, data: dict[str, Any]) -> HttpResponse:
         queue_test(self.channel)
@@ -78,7 +110,10 @@ class TestChannel(_OneChannel):
 
 
 class RemoveChannel(_OneChannel):
-    title, submit, is_dangerous, intro = "Remove a destination", "Remove", True, "No more alerts go to {}."
+    title = "Remove a destination"
+    submit = "Remove"
+    is_dangerous = True
+    intro = "No more alerts go to {}."
 
     def act(self, data: dict[str, Any]) -> HttpResponse:
         remove_channel(self.actor, self.channel.uid)

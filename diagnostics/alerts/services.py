@@ -1,3 +1,5 @@
+"""Fires and resolves alerts as the rules' conditions begin and end, and announces each change."""
+
 from datetime import datetime, timedelta
 from typing import Any, Literal
 
@@ -6,14 +8,16 @@ from django.db.models import QuerySet
 from django.utils import timezone
 from msgspec import Struct
 
+from diagnostics.alerts.conditions import Condition, FiringAlerts, Kind
 from diagnostics.alerts.deliveries import queue_deliveries
 from diagnostics.alerts.models import Alert, Channel, Delivery
-from diagnostics.alerts.rules import Kind, conditions
+from diagnostics.alerts.rules import current_conditions
 from tenants.keys.roles import AUDITORS
 from tenants.ledger.changes import Actor, audited_change
 from tenants.web.formats import dollars
 from tenants.workspaces.models import Tenant, Workspace
 
+# A choice: how long resolved alerts and deliveries are kept.
 _KEPT_FOR = timedelta(days=90)
 
 
@@ -33,50 +37,97 @@ class AlertInfo(Struct):
 
     @classmethod
     def of(cls, row: Alert) -> "AlertInfo":
-        given: dict[str, Any] = {"id": str(row.uid), "state": "resolved" if row.resolved_at else "firing"}
-        given["workspace"] = row.workspace.slug if row.workspace else None
-        return cls(**{name: given[name] if name in given else getattr(row, name) for name in cls.__struct_fields__})
+        kind: Any = row.kind
+        workspace = row.workspace.slug if row.workspace else None
+        state: Literal["firing", "resolved"] = "firing"
+        if row.resolved_at:
+            state = "resolved"
+        return cls(
+            id=str(row.uid),
+            kind=kind,
+            state=state,
+            workspace=workspace,
+            labels=row.labels,
+            summary=row.summary,
+            cause=row.cause,
+            cost_usd=row.cost_usd,
+            fired_at=row.fired_at,
+            resolved_at=row.resolved_at,
+        )
 
     @property
     def words(self) -> str:
-        has_cost = self.kind == "share_drop" and self.cost_usd is not None
-        return f"{self.cause} It has cost about {dollars(self.cost_usd)}." if has_cost else self.cause
+        """What follows the summary: the cause, and the cost of a drop. Other kinds have their cost in their text."""
+        if self.kind == "share_drop" and self.cost_usd is not None:
+            return f"{self.cause} It has cost about {dollars(self.cost_usd)}."
+        return self.cause
 
 
 def alerts_for(role: str) -> QuerySet[Alert]:
-    """Violations are for those who may read compliance."""
+    """The alerts that a role may see. Violations are only for those who may read compliance."""
     alerts = Alert.objects.select_related("workspace")
-    return alerts if role in AUDITORS else alerts.exclude(kind="consent_violation")
+    if role in AUDITORS:
+        return alerts
+    return alerts.exclude(kind="consent_violation")
 
 
 def check_alerts(tenant_id: int) -> None:
-    """Fire what has begun and resolve what has ended, each once."""
-    firing = Alert.objects.filter(resolved_at=None).select_related("workspace")
-    known = {(each.kind, each.subject): each for each in firing}
-    holding = {(str(each.kind), each.subject): each for each in conditions(known)}
-    old = timezone.now() - _KEPT_FOR
-    expired = [Alert.objects.filter(resolved_at__lt=old), Delivery.objects.filter(created_at__lt=old)]
-    if holding.keys() == known.keys() and not any(rows.exists() for rows in expired):
+    """Fire what has begun and resolve what has ended, each once. Also delete old alerts and deliveries."""
+    fired_before = _firing_alerts()
+    conditions: dict[tuple[str, str], Condition] = {
+        (condition.kind, condition.subject): condition for condition in current_conditions(fired_before)
+    }
+    cut_off = timezone.now() - _KEPT_FOR
+    expired = [Alert.objects.filter(resolved_at__lt=cut_off), Delivery.objects.filter(created_at__lt=cut_off)]
+    nothing_changed = conditions.keys() == fired_before.keys()
+    if nothing_changed and not any(rows.exists() for rows in expired):
         return
+
     with audited_change(Actor(tenant_id, "job:alerts")) as change:
-        for alert in firing.all():
-            if holding.pop((alert.kind, alert.subject), None) is None and (alert.kind, alert.subject) in known:
-                alert.resolved_at = change.time
-                alert.save()
-                _announce(change.tenant, alert)
-        workspaces = [None, *Workspace.objects.all()]
-        # Another worker may have resolved it since.
-        for condition in (each for key, each in holding.items() if key not in known and each.workspace in workspaces):
-            fields = condition._asdict() | {"subject": condition.subject, "fired_at": change.time}
-            _announce(change.tenant, Alert.objects.create(tenant=change.tenant, **fields))
+        # Another worker may have fired or resolved an alert while the rules ran. Its decision stands.
+        firing_now = _firing_alerts()
+        for key, alert in firing_now.items():
+            if key in fired_before and key not in conditions:
+                _resolve(change.tenant, alert, change.time)
+        workspaces = list(Workspace.objects.all())
+        for key, condition in conditions.items():
+            is_new = key not in fired_before and key not in firing_now
+            workspace_is_gone = condition.workspace is not None and condition.workspace not in workspaces
+            if is_new and not workspace_is_gone:
+                _fire(change.tenant, condition, change.time)
         for rows in expired:
             rows.delete()
 
 
+def _firing_alerts() -> FiringAlerts:
+    alerts = Alert.objects.filter(resolved_at=None).select_related("workspace")
+    return {(alert.kind, alert.subject): alert for alert in alerts}
+
+
+def _fire(tenant: Tenant, condition: Condition, now: datetime) -> None:
+    alert = Alert.objects.create(tenant=tenant, subject=condition.subject, fired_at=now, **condition._asdict())
+    _announce(tenant, alert)
+
+
+def _resolve(tenant: Tenant, alert: Alert, now: datetime) -> None:
+    alert.resolved_at = now
+    alert.save()
+    _announce(tenant, alert)
+
+
 def _announce(tenant: Tenant, alert: Alert) -> None:
+    """Queue a message to every channel, to say that the alert has fired or is resolved."""
     info = AlertInfo.of(alert)
-    place = f"In {' / '.join(filter(None, (tenant.slug, info.workspace)))}."
-    lines = [f"Resolved: {info.summary}", place] if alert.resolved_at else [info.summary, info.words, place]
-    lines += [f"{settings.PUBLIC_URL}/t/{tenant.slug}/"] if settings.PUBLIC_URL else []
-    kind = "alert.resolved" if alert.resolved_at else "alert.fired"
-    queue_deliveries(Channel.objects.all(), kind, "\n".join(lines), info, alert)
+    if alert.resolved_at:
+        message_type = "alert.resolved"
+        lines = [f"Resolved: {info.summary}"]
+    else:
+        message_type = "alert.fired"
+        lines = [info.summary, info.words]
+    if info.workspace:
+        lines.append(f"In {tenant.slug} / {info.workspace}.")
+    else:
+        lines.append(f"In {tenant.slug}.")
+    if settings.PUBLIC_URL:
+        lines.append(f"{settings.PUBLIC_URL}/t/{tenant.slug}/")
+    queue_deliveries(Channel.objects.all(), message_type, "\n".join(lines), info, alert)

@@ -1,3 +1,5 @@
+"""The routes that export a tenant, and that delete a tenant or a workspace."""
+
 from diagnostics.retention.deletion import delete_tenant, delete_workspace
 from diagnostics.retention.export import export_tenant
 from tenants.api.downloads import Archive

@@ -17,13 +17,14 @@ from tenants.workspaces.closing import close_tenant, close_workspace, erase_tena
 from tenants.workspaces.models import Tenant, Workspace
 from tenants.workspaces.services import find_workspace
 
+# A choice: few enough rows that one deletion does not hold up ingest.
 _BATCH_SIZE = 5000
-# What is left after this, the purge job takes.
+# A choice: how long a request goes on deleting. The purge job deletes what is left.
 _SECONDS_IN_A_REQUEST = 5
 
 
 def delete_workspace(actor: Actor, slug: str) -> None:
-    """Its consents, findings and ledger entries stay, so that a deletion hides nothing from an auditor."""
+    """Delete a workspace. Its consents, findings and ledger entries stay, so that auditors lose nothing."""
     with audited_change(actor) as change:
         workspace = find_workspace(slug)
         EventStore(workspace).lock()
@@ -42,22 +43,31 @@ def delete_tenant(actor: Actor) -> None:
 
 
 def finish_deletions() -> Iterator[None]:
-    """For the tenant in scope. Yields after each batch."""
+    """Delete the rows of what the tenant in scope has deleted. It yields after each batch."""
     is_whole_tenant = Tenant.objects.exclude(deleted_at=None).exists()
-    deleted = Workspace.ever.exclude(deleted_at=None)
-    # The stream goes last, so it marks a workspace that is not finished.
-    for workspace in deleted if is_whole_tenant else deleted.filter(id__in=WorkspaceCursor.objects.values("workspace")):
-        store = EventStore(workspace)
-        # A call is classed before it goes.
-        while not is_whole_tenant and process_batch(store):
-            yield
-        tables: list[type[WorkspaceOwned]] = [ReprocessRequest, SetAside, EventRow, Receipt, Rollup, Series]
-        for model in tables + ([Finding] if is_whole_tenant else []):
-            while store.delete_some(model, _BATCH_SIZE) == _BATCH_SIZE:
-                yield
-        WorkspaceCursor.objects.filter(workspace=workspace).delete()
+    workspaces = Workspace.ever.exclude(deleted_at=None)
+    if not is_whole_tenant:
+        # A workspace's cursor is deleted last, so one that still has it is not finished.
+        workspaces = workspaces.filter(id__in=WorkspaceCursor.objects.values("workspace"))
+    for workspace in workspaces:
+        yield from _delete_rows(workspace, keeps_findings=not is_whole_tenant)
     if is_whole_tenant:
         erase_tenant()
+
+
+def _delete_rows(workspace: Workspace, keeps_findings: bool) -> Iterator[None]:
+    store = EventStore(workspace)
+    models: list[type[WorkspaceOwned]] = [ReprocessRequest, SetAside, EventRow, Receipt, Rollup, Series]
+    if keeps_findings:
+        # Every call is checked against the consents before it is deleted, so that the findings are complete.
+        while process_batch(store):
+            yield
+    else:
+        models.append(Finding)
+    for model in models:
+        while store.delete_some(model, _BATCH_SIZE) == _BATCH_SIZE:
+            yield
+    WorkspaceCursor.objects.filter(workspace=workspace).delete()
 
 
 def _finish_for_a_while() -> None:

@@ -16,10 +16,12 @@ from tenants.ledger.changes import Actor
 from tenants.ledger.exports import export_ledger
 from tenants.workspaces.models import Workspace
 
+# A choice: the rows that an export holds in memory at a time.
 _BATCH_SIZE = 2000
 
 
 def export_tenant(actor: Actor, slug: str) -> Archive:
+    """The tenant's archive. Its tables and events are read only as it is downloaded."""
     files: dict[str, Iterable[bytes]] = {"ledger.jsonl": export_ledger(actor, "tenant.exported")}
     for table in EXPORTED_TABLES:
         files[f"tables/{table.name}.jsonl"] = _rows(table)
@@ -40,8 +42,15 @@ def _rows(table: ExportedTable) -> Iterator[bytes]:
 
 
 def _events(workspace: Workspace) -> Iterator[bytes]:
-    """As they were sent, so that they can be sent again."""
-    store, events, reached = EventStore(workspace), EventRow.objects.filter(workspace=workspace).order_by("seq"), 0
-    while calls := first_calls(events.filter(seq__gt=reached), _BATCH_SIZE):
-        labels, reached = store.dimensions(calls), calls[-1].seq
-        yield b"".join(msgspec.json.encode(call.as_sent(labels[call.series_id]).event) + b"\n" for call in calls)
+    """The workspace's events as they were sent, so that they can be sent again."""
+    store = EventStore(workspace)
+    events = EventRow.objects.filter(workspace=workspace).order_by("seq")
+    last_seq = 0
+    while calls := first_calls(events.filter(seq__gt=last_seq), _BATCH_SIZE):
+        dimensions_by_series = store.dimensions(calls)
+        lines = []
+        for call in calls:
+            event = call.as_sent(dimensions_by_series[call.series_id]).event
+            lines.append(msgspec.json.encode(event) + b"\n")
+        yield b"".join(lines)
+        last_seq = calls[-1].seq

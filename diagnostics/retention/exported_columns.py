@@ -22,10 +22,12 @@ from tenants.workspaces.models import Tenant, Workspace
 
 
 class ExportedTable(NamedTuple):
+    """A table whose rows are exported as they are stored."""
+
     model: type[Model]
     # Its file is tables/NAME.jsonl.
     name: str
-    # Names with spaces between, as are the next two.
+    # Column names, separated by spaces. The next two fields have the same form.
     columns: str
     # Those of `columns` that are stored as JSON text, and exported as JSON.
     json_columns: str = ""
@@ -106,7 +108,7 @@ EXPORTED_TABLES = (
 
 
 class OtherTable(NamedTuple):
-    """One whose rows are not exported as they are stored."""
+    """A table whose rows are not exported as they are stored."""
 
     model: type[Model]
     why: str

@@ -25,10 +25,12 @@ class RetentionForm(Form):
 
 
 class EditRetention(InSettings):
-    title, intro = "Retention", "What is past a shorter period is purged within minutes, for good."
+    title = "Retention"
+    intro = "What is past a shorter period is purged within minutes, for good."
 
     def form(self, data: Any) -> forms.Form:
-        return RetentionForm(data, initial={name: getattr(self.tenant, name) for name in RetentionForm.base_fields})
+        current = {name: getattr(self.tenant, name) for name in RetentionForm.base_fields}
+        return RetentionForm(data, initial=current)
 
     def act(self, data: dict[str, Any]) -> HttpResponse:
         set_retention(self.actor, **validated(NewRetention, data))
@@ -36,7 +38,9 @@ class EditRetention(InSettings):
 
 
 class ExportTenant(InSettings):
-    roles, title, submit = OWNERS, "Export all data", "Download"
+    roles = OWNERS
+    title = "Export all data"
+    submit = "Download"
     intro = "One zip file with the events, rollups, findings, policies, consents, members and the signed ledger."
 
     def act(self, data: dict[str, Any]) -> Any:
@@ -44,7 +48,11 @@ class ExportTenant(InSettings):
 
 
 class _Deletion(InSettings):
-    roles, submit, is_dangerous = OWNERS, "Delete for good", True
+    """A page that deletes something once an owner has typed its name."""
+
+    roles = OWNERS
+    submit = "Delete for good"
+    is_dangerous = True
 
     class form_class(Form):
         name = forms.CharField(label="Type its name to confirm")
@@ -80,14 +88,17 @@ class DeleteTenant(_Deletion):
 
 
 class Data(Tab):
-    title, adds = "Data", ("Change the retention", "edit-retention")
+    title = "Data"
+    adds = ("Change the retention", "edit-retention")
     intro = "holacache stores counts, ids and labels, and never a prompt or a reply."
 
     def tables(self) -> dict[str, Table]:
         table = Table("How long it is kept", ["What", "For"])
         table.add("Raw events", f"{self.tenant.raw_event_days:,} days from arrival")
         table.add("Rollups", f"{self.tenant.rollup_months} months")
-        whole = {"Export": self.action("export-tenant"), "Delete": self.action("delete-tenant")}
         table.add("Consents, findings and the ledger", "As long as the tenant")
-        table.add("The tenant", "Until an owner deletes it", actions=whole if self.role in OWNERS else {})
+        tenant_actions = {}
+        if self.role in OWNERS:
+            tenant_actions = {"Export": self.action("export-tenant"), "Delete": self.action("delete-tenant")}
+        table.add("The tenant", "Until an owner deletes it", actions=tenant_actions)
         return {"retention": table}

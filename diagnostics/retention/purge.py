@@ -3,7 +3,6 @@
 import time
 from collections.abc import Iterator
 from datetime import datetime, timedelta
-from itertools import takewhile
 
 from django.db import transaction
 from django.db.models import F, Min
@@ -19,11 +18,13 @@ from diagnostics.storage.store import EventStore
 from tenants.ledger.changes import Actor, audited_change
 from tenants.workspaces.models import Tenant, Workspace
 
+# A choice: few enough events that one deletion does not hold up ingest.
 _BATCH_SIZE = 5000
+_MONTHS_IN_A_YEAR = 12
 
 
 def purge_tenant(seconds: float = float("inf")) -> bool:
-    """For the tenant in scope. True if the time ran out first."""
+    """Purge the tenant in scope, for about this many seconds at most. Returns True if the time ran out first."""
     deadline = time.monotonic() + seconds
     for _ in _batches():
         if time.monotonic() > deadline:
@@ -33,83 +34,122 @@ def purge_tenant(seconds: float = float("inf")) -> bool:
 
 
 def _batches() -> Iterator[None]:
+    """Do the whole purge, and yield after each batch."""
     yield from finish_deletions()
     # Whole days, so that there is one purge a day, and one ledger entry for it.
     today = timezone.now().replace(hour=0, minute=0, second=0, microsecond=0)
     for workspace in Workspace.objects.select_related("tenant"):
-        store, tenant = EventStore(workspace), workspace.tenant
+        store = EventStore(workspace)
+        tenant = workspace.tenant
+        # Raw events expire by when they arrived, and rollups by when their calls were made.
         arrived_before = today - timedelta(days=tenant.raw_event_days)
-        year, month = divmod(today.year * 12 + today.month - 1 - tenant.rollup_months, 12)
-        dated_before = today.replace(year=year, month=month + 1, day=1)
+        dated_before = _first_of_month(today, months_ago=tenant.rollup_months)
         while _purge_events(store, arrived_before) or _purge_rollups(store, dated_before):
             yield
-        if (old := SetAside.objects.filter(workspace=workspace, created_at__lt=arrived_before)).exists():
-            with transaction.atomic():
-                store.lock()
-                WorkspaceCursor.objects.filter(workspace=workspace).update(
-                    purged_events=F("purged_events") + old.delete()[0]
-                )
-        _record(workspace, tenant, arrived_before, dated_before)
+        _purge_set_aside(store, arrived_before)
+        _record_in_ledger(workspace, tenant, arrived_before, dated_before)
 
 
-def _purge_events(store: EventStore, before: datetime) -> bool:
-    events, cutoff = EventRow.objects.filter(workspace=store.workspace), before.timestamp()
-    # `seq` is the order of arrival.
-    oldest = events.order_by("seq").values_list("seq", "received", "todo")
+def _first_of_month(today: datetime, months_ago: int) -> datetime:
+    months_since_year_zero = today.year * _MONTHS_IN_A_YEAR + today.month - 1
+    year, months_into_year = divmod(months_since_year_zero - months_ago, _MONTHS_IN_A_YEAR)
+    return today.replace(year=year, month=months_into_year + 1, day=1)
 
-    def due(limit: int) -> list[int]:
-        if ReprocessRequest.objects.filter(workspace=store.workspace).exists():
-            return []
-        with in_index_order():
-            return [row[0] for row in takewhile(lambda row: row[1] < cutoff and row[2] is None, oldest[:limit])]
 
-    if not due(1):
+def _purge_events(store: EventStore, arrived_before: datetime) -> bool:
+    """Delete one batch of expired events. Returns False if there was none."""
+    workspace = store.workspace
+    # A first look without the lock, which ingest needs too.
+    if not _expired_seqs(workspace, arrived_before, limit=1):
         return False
     with transaction.atomic():
         store.lock()
-        if seqs := due(_BATCH_SIZE):
-            latest = max(events.filter(seq__lte=seqs[-1]).values_list("time", flat=True))
-            store.delete(EventRow, "seq <= %s", seqs[-1])
-            WorkspaceCursor.objects.filter(workspace=store.workspace).update(
-                purged_events=F("purged_events") + len(seqs), purged_until=Greatest(Coalesce("purged_until", 0), latest)
+        if seqs := _expired_seqs(workspace, arrived_before, limit=_BATCH_SIZE):
+            last_seq = seqs[-1]
+            batch = EventRow.objects.filter(workspace=workspace, seq__lte=last_seq)
+            latest_time = max(batch.values_list("time", flat=True))
+            store.delete(EventRow, "seq <= %s", last_seq)
+            WorkspaceCursor.objects.filter(workspace=workspace).update(
+                purged_events=F("purged_events") + len(seqs),
+                purged_until=Greatest(Coalesce("purged_until", 0), latest_time),
             )
     return True
 
 
-def _purge_rollups(store: EventStore, before: datetime) -> bool:
-    """One week of them. A week stays while it has raw events, as after an import, since those can still change it."""
-    own = {"workspace": store.workspace}
+def _expired_seqs(workspace: Workspace, arrived_before: datetime, limit: int) -> list[int]:
+    """The `seq` of the oldest events, up to the first that is too recent or that the job still has to process."""
+    if ReprocessRequest.objects.filter(workspace=workspace).exists():
+        # The job is about to go over the events again.
+        return []
+    cut_off = arrived_before.timestamp()
+    # `seq` is the order of arrival.
+    oldest_first = EventRow.objects.filter(workspace=workspace).order_by("seq").values_list("seq", "received", "todo")
+    seqs = []
+    with in_index_order():
+        for seq, received, todo in oldest_first[:limit]:
+            if received >= cut_off or todo is not None:
+                break
+            seqs.append(seq)
+    return seqs
 
-    def end_of_due_week() -> int | None:
-        first = Rollup.objects.filter(span=-WEEK, **own).aggregate(first=Min("time"))["first"]
-        if first is None or (end := int(first) + WEEK * SECOND) > to_micros(before):
-            return None
-        return None if EventRow.objects.filter(time__lt=end, **own).exists() else end
 
-    if end_of_due_week() is None:
+def _purge_rollups(store: EventStore, dated_before: datetime) -> bool:
+    """Delete one expired week of rollups, and the series that ended with it. Returns False if there was none."""
+    workspace = store.workspace
+    # A first look without the lock, which ingest needs too.
+    if _end_of_expired_week(workspace, dated_before) is None:
         return False
     with transaction.atomic():
         store.lock()
-        if end := end_of_due_week():
-            deleted = sum(store.delete(Rollup, "span = %s AND time < %s", span, end) for span in EVERY_SPAN)
-            waiting = EventRow.objects.filter(todo__isnull=False, **own).values("series")
-            Series.objects.filter(last_time__lt=end, **own).exclude(id__in=waiting).delete()
-            WorkspaceCursor.objects.filter(**own).update(purged_rollups=F("purged_rollups") + deleted)
+        if end := _end_of_expired_week(workspace, dated_before):
+            deleted = 0
+            for span in EVERY_SPAN:
+                deleted += store.delete(Rollup, "span = %s AND time < %s", span, end)
+            series_with_work = EventRow.objects.filter(workspace=workspace, todo__isnull=False).values("series")
+            Series.objects.filter(workspace=workspace, last_time__lt=end).exclude(id__in=series_with_work).delete()
+            WorkspaceCursor.objects.filter(workspace=workspace).update(purged_rollups=F("purged_rollups") + deleted)
     return True
 
 
-def _record(workspace: Workspace, tenant: Tenant, arrived_before: datetime, dated_before: datetime) -> None:
+def _end_of_expired_week(workspace: Workspace, dated_before: datetime) -> int | None:
+    """The end of the oldest week of rollups, if that week can be deleted."""
+    weeks = Rollup.objects.filter(workspace=workspace, span=-WEEK)
+    start = weeks.aggregate(first=Min("time"))["first"]
+    if start is None:
+        return None
+    end = int(start) + WEEK * SECOND
+    if end > to_micros(dated_before):
+        return None
+    # A week stays while it has raw events, as after an import, since those can still change it.
+    if EventRow.objects.filter(workspace=workspace, time__lt=end).exists():
+        return None
+    return end
+
+
+def _purge_set_aside(store: EventStore, arrived_before: datetime) -> None:
+    """Delete the expired events among those that the job could not process."""
+    expired = SetAside.objects.filter(workspace=store.workspace, created_at__lt=arrived_before)
+    if not expired.exists():
+        return
+    with transaction.atomic():
+        store.lock()
+        deleted, _ = expired.delete()
+        WorkspaceCursor.objects.filter(workspace=store.workspace).update(purged_events=F("purged_events") + deleted)
+
+
+def _record_in_ledger(workspace: Workspace, tenant: Tenant, arrived_before: datetime, dated_before: datetime) -> None:
+    """Write one ledger entry for all that the batches deleted. The cursor has counted that since the last entry."""
     unrecorded = WorkspaceCursor.objects.filter(workspace=workspace).exclude(purged_events=0, purged_rollups=0)
     if not unrecorded.exists():
         return
     with audited_change(Actor(tenant.id, "job:purge")) as change:
         EventStore(workspace).lock()
         for events, rollups in unrecorded.values_list("purged_events", "purged_rollups"):
-            gone = {
+            purged = {
                 "events": events,
                 "arrived_before": arrived_before,
                 "rollups": rollups,
                 "dated_before": dated_before,
             }
-            change.record("data.purged", f"workspace:{workspace.slug}", before=gone)
+            change.record("data.purged", f"workspace:{workspace.slug}", before=purged)
         unrecorded.update(purged_events=0, purged_rollups=0)

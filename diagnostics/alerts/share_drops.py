@@ -1,0 +1,113 @@
+"""The rule `share_drop`: a seat's cached share has fallen far below its usual level."""
+
+from collections.abc import Iterator
+from decimal import Decimal
+from typing import NamedTuple
+
+from diagnostics.alerts.activity import HOURS_IN_A_DAY, AgentSeat, RecentActivity
+from diagnostics.alerts.causes import main_cause
+from diagnostics.alerts.conditions import Condition, FiringAlerts, subject_of
+from diagnostics.alerts.models import Alert
+from diagnostics.reports.figures import Figures
+from diagnostics.storage.models.rollups import HOUR
+from holacache.catalog.prices import plain_decimal
+
+# These thresholds are choices, and docs/alerts.md states them.
+# The share of a period with fewer calls is not trusted.
+_FEWEST_CALLS = 50
+# How far below the usual share an alert fires, and how near to it the alert resolves.
+# The gap between the two keeps an alert from coming and going.
+_FIRES_BELOW = 0.25
+_RESOLVES_WITHIN = 0.10
+# The usual share is measured from this long ago: the last day, and the week before it.
+_USUAL_HOURS = 8 * HOURS_IN_A_DAY
+
+# A choice: an estimate is rounded to a millionth of a dollar.
+_DECIMAL_PLACES = 6
+
+
+class _Period(NamedTuple):
+    """A seat's figures for the time since `hours_ago`."""
+
+    hours_ago: int
+    figures: Figures
+
+
+def share_drops(activity: RecentActivity, firing: FiringAlerts) -> Iterator[Condition]:
+    """The drops that have fired and not recovered, and then the new ones."""
+    workspace = activity.workspace
+    for alert in firing.values():
+        if alert.kind != "share_drop" or alert.workspace_id != workspace.id:
+            continue
+        seat = AgentSeat(alert.labels["agent"], alert.labels["seat"])
+        if _is_still_low(activity, seat, alert):
+            # It needs no words, since an alert keeps those that it fired with.
+            yield Condition("share_drop", workspace, seat.labels, summary="", cause="")
+
+    for seat in activity.figures_by_seat(HOURS_IN_A_DAY):
+        if ("share_drop", subject_of(workspace, seat.labels)) in firing:
+            continue
+        if drop := _new_drop(activity, seat):
+            yield drop
+
+
+def _is_still_low(activity: RecentActivity, seat: AgentSeat, alert: Alert) -> bool:
+    # Only calls since it fired can show that it has recovered.
+    hours_since_fired = activity.current_hour - int(alert.fired_at.timestamp()) // HOUR
+    recent = _recent_period(activity, seat, min(hours_since_fired, HOURS_IN_A_DAY))
+    if recent is None:
+        # With too few calls to tell, it goes on firing for as long as the seat is in use.
+        return seat in activity.figures_by_seat(_USUAL_HOURS)
+    share = recent.figures.cached_token_share or 0
+    return share < (alert.baseline or 0) - _RESOLVES_WITHIN
+
+
+def _new_drop(activity: RecentActivity, seat: AgentSeat) -> Condition | None:
+    recent = _recent_period(activity, seat, HOURS_IN_A_DAY)
+    if recent is None or recent.figures.cached_token_share is None:
+        return None
+    share = recent.figures.cached_token_share
+    usual = activity.figures_by_seat(_USUAL_HOURS, recent.hours_ago).get(seat)
+    if usual is None or usual.calls < _FEWEST_CALLS or not usual.cached_token_share:
+        return None
+    usual_share = usual.cached_token_share
+
+    threshold = usual_share - _FIRES_BELOW
+    if share >= threshold:
+        return None
+    # A day's share can be low from a drop that is over. The last hour shows that, however few calls it has.
+    last_hour = activity.figures_by_seat(1).get(seat)
+    if last_hour and (last_hour.cached_token_share or 0) >= threshold:
+        return None
+
+    return Condition(
+        "share_drop",
+        activity.workspace,
+        seat.labels,
+        summary=f"The cached share of {seat.name} fell from {usual_share:.0%} to {share:.0%}.",
+        cause=main_cause(recent.figures),
+        cost_usd=_lost_savings(usual, recent.figures),
+        baseline=usual_share,
+    )
+
+
+def _recent_period(activity: RecentActivity, seat: AgentSeat, most_hours: int) -> _Period | None:
+    """The last hour if it has enough calls, so that a busy seat's change shows soon. Or else the last `most_hours`."""
+    for hours_ago in (min(most_hours, 1), most_hours):
+        figures = activity.figures_by_seat(hours_ago).get(seat)
+        if figures and figures.calls >= _FEWEST_CALLS:
+            return _Period(hours_ago, figures)
+    return None
+
+
+def _lost_savings(usual: Figures, recent: Figures) -> str | None:
+    """What the recent calls would have saved at the usual rate, beyond what they did."""
+    usual_savings = Decimal(usual.savings_usd or 0)
+    usual_uncached_cost = usual_savings + Decimal(usual.input_cost_usd or 0)
+    recent_savings = Decimal(recent.savings_usd or 0)
+    recent_cost = Decimal(recent.input_cost_usd or 0)
+    if not usual_uncached_cost or not recent_cost:
+        return None
+    usual_rate = usual_savings / usual_uncached_cost
+    expected_savings = usual_rate * (recent_savings + recent_cost)
+    return plain_decimal(round(expected_savings - recent_savings, _DECIMAL_PLACES))
