@@ -1,3 +1,5 @@
+"""The routes that agents read: the bundle, decisions, capabilities and consents."""
+
 from typing import Any
 
 from django.http import HttpRequest, HttpResponseBase, HttpResponseNotModified
@@ -22,14 +24,15 @@ from tenants.keys.roles import AGENTS, READERS
 class Poll(AgentView):
     def dispatch(self, request: HttpRequest, *args: Any, **kwargs: Any) -> HttpResponseBase:
         # Nearly every poll finds nothing new. Answered here, it takes a third of the time that DRF would.
-        known = request.META.get("HTTP_IF_NONE_MATCH")
-        if known and request.method in ("GET", "HEAD"):
+        if_none_match = request.META.get("HTTP_IF_NONE_MATCH")
+        if if_none_match and request.method in ("GET", "HEAD"):
             try:
                 caller = identify(request.META.get("HTTP_AUTHORIZATION", ""))
             except (Refused, *DATABASE_AWAY) as error:
                 return problem_for(error)
             tag = bundle_tag(caller.workspace_id, caller.epoch, caller.revision, caller.lapsed_consents)
-            if caller.role in AGENTS and (known.strip() == "*" or tag in entity_tags(known)):
+            is_up_to_date = if_none_match.strip() == "*" or tag in entity_tags(if_none_match)
+            if caller.role in AGENTS and is_up_to_date:
                 return HttpResponseNotModified(headers={"ETag": f'"{tag}"', "Cache-Control": "no-store"})
         return super().dispatch(request, *args, **kwargs)
 
@@ -40,9 +43,9 @@ class Poll(AgentView):
         It holds all that an agent needs to decide. A 304 renews the lease.
         """
         caller = self.caller
-        for known in entity_tags(self.request.headers.get("If-None-Match", "")):
-            if is_from_the_future(known, caller.workspace_id, caller.epoch, caller.revision):
-                start_epoch(caller.actor, caller.epoch)
+        for held_tag in entity_tags(self.request.headers.get("If-None-Match", "")):
+            if is_from_the_future(held_tag, caller.workspace_id, caller.epoch, caller.revision):
+                start_epoch(caller.actor, ending=caller.epoch)
         bundle, tag = build_bundle(caller.workspace_id)
         self.headers["ETag"] = f'"{tag}"'
         return with_optional_settings_apart(bundle)
@@ -63,14 +66,16 @@ class Decisions(AgentView):
         question: dict[str, Any] = {"agent": self.caller.agent} | self.query
         if self.caller.agent not in (None, question["agent"]):
             raise Forbidden(FieldError("agent", "is not the agent that this key is bound to"))
-        return resolve(build_bundle(self.caller.workspace_id).bundle, now=timezone.now(), **question)
+        bundle = build_bundle(self.caller.workspace_id).bundle
+        return resolve(bundle, now=timezone.now(), **question)
 
 
 class WorkspaceDecisions(TenantView):
     @endpoint(READERS, query=DecisionQuery)
     def get(self) -> Decision:
         """Decide as an agent in this workspace would."""
-        return resolve(build_bundle(self.named_workspace().id).bundle, now=timezone.now(), **self.query)
+        bundle = build_bundle(self.named_workspace().id).bundle
+        return resolve(bundle, now=timezone.now(), **self.query)
 
 
 class CapabilityQuery(Input):
@@ -82,10 +87,18 @@ class CapabilityList(AgentView):
     @endpoint(AGENTS, query=CapabilityQuery)
     def get(self) -> Page[Capability]:
         """List the capability rows in force."""
-        catalog, model = tenant_catalog(), self.query.get("model")
-        names = dict.fromkeys((row.provider, model or row.model) for row in catalog.rows)
-        rows = [catalog.find(*name) for name in names if self.query.get("provider") in (None, name[0])]
-        return Page([row for row in rows if row])
+        catalog = tenant_catalog()
+        wanted_provider = self.query.get("provider")
+        wanted_model = self.query.get("model")
+        # Each provider and model once, in the catalog's order. A wanted model is looked up at every provider.
+        names = dict.fromkeys((row.provider, wanted_model or row.model) for row in catalog.rows)
+        rows = []
+        for provider, model in names:
+            if wanted_provider not in (None, provider):
+                continue
+            if row := catalog.find(provider, model):
+                rows.append(row)
+        return Page(rows)
 
 
 class LiveConsents(AgentView):

@@ -1,3 +1,9 @@
+"""Builds a workspace's bundle, and the tag by which an agent asks whether it has changed.
+
+A tag is `REVISION.SEAL.DIGEST`. The seal proves that this server gave out that revision, in that epoch. The digest
+covers what can change a bundle without a new revision.
+"""
+
 import hashlib
 from typing import NamedTuple
 from uuid import UUID, uuid4
@@ -16,6 +22,12 @@ from tenants.ledger.changes import Actor, audited_change
 from tenants.policy.services import current_policy
 from tenants.workspaces.models import Tenant, Workspace
 
+# Choices: the sizes of a tag's two hashes.
+_SEAL_BYTES = 12
+_DIGEST_BYTES = 6
+# Any number of this many digits fits the 64-bit column of a revision.
+_MOST_REVISION_DIGITS = 18
+
 
 class TaggedBundle(NamedTuple):
     bundle: Bundle
@@ -23,8 +35,11 @@ class TaggedBundle(NamedTuple):
 
 
 def bundle_tag(workspace_id: int, epoch: UUID | str, revision: int, lapsed_consents: int) -> str:
-    """Changes with anything in the bundle. A lapse changes no row, so it is counted, and needs no job."""
-    rest = (
+    """The bundle's ETag, which changes with anything in the bundle.
+
+    A consent that lapses changes no row. So the tag counts the lapsed ones, and needs no job to notice a lapse.
+    """
+    other_inputs = (
         lapsed_consents,
         BUNDLE_FORMAT,
         EVENT_VERSION,
@@ -32,37 +47,52 @@ def bundle_tag(workspace_id: int, epoch: UUID | str, revision: int, lapsed_conse
         settings.LEASE_SECONDS,
         settings.POLL_SECONDS,
     )
-    return f"{_sealed(workspace_id, epoch, revision)}.{hashlib.blake2b(repr(rest).encode(), digest_size=6).hexdigest()}"
+    digest = hashlib.blake2b(repr(other_inputs).encode(), digest_size=_DIGEST_BYTES).hexdigest()
+    return f"{_sealed_revision(workspace_id, epoch, revision)}.{digest}"
 
 
 def is_from_the_future(tag: str, workspace_id: int, epoch: UUID | str, revision: int) -> bool:
-    """Whether this server gave out a later revision of this epoch, so that the database must have been put back."""
-    claimed = tag.partition(".")[0]
-    if not (claimed.isascii() and claimed.isdecimal() and len(claimed) < 19) or int(claimed) <= revision:
+    """Whether this server gave out the tag for a later revision of this epoch. If so, the database was restored."""
+    digits, _, _ = tag.partition(".")
+    if not (digits.isascii() and digits.isdecimal() and len(digits) <= _MOST_REVISION_DIGITS):
         return False
-    return constant_time_compare(tag.rpartition(".")[0], _sealed(workspace_id, epoch, int(claimed)))
+    claimed_revision = int(digits)
+    if claimed_revision <= revision:
+        return False
+    without_digest, _, _ = tag.rpartition(".")
+    return constant_time_compare(without_digest, _sealed_revision(workspace_id, epoch, claimed_revision))
 
 
-def _sealed(workspace_id: int, epoch: UUID | str, revision: int) -> str:
+def _sealed_revision(workspace_id: int, epoch: UUID | str, revision: int) -> str:
+    """The `REVISION.SEAL` of a tag."""
     # SQLite returns a UUID as bare hex.
-    state = f"{settings.SECRET_KEY} {workspace_id} {str(epoch).replace('-', '')} {revision}"
-    return f"{revision}.{hashlib.blake2b(state.encode(), digest_size=12).hexdigest()}"
+    epoch_hex = str(epoch).replace("-", "")
+    state = f"{settings.SECRET_KEY} {workspace_id} {epoch_hex} {revision}"
+    seal = hashlib.blake2b(state.encode(), digest_size=_SEAL_BYTES).hexdigest()
+    return f"{revision}.{seal}"
 
 
 def start_epoch(actor: Actor, ending: UUID | str | None = None) -> None:
-    """Has agents take the policy as it stands, even an older one than theirs. With `ending`, only ends that epoch."""
+    """Start a new epoch, so that agents take the policy as it stands, even if its revision is lower than theirs.
+
+    With `ending`, it does so only if that is still the current epoch.
+    """
     with audited_change(actor) as change:
-        if ending is None or UUID(str(ending)) == change.tenant.epoch:
-            Tenant.objects.update(epoch=(epoch := uuid4()))
-            change.record(
-                "tenant.restored", f"tenant:{change.tenant.slug}", {"epoch": change.tenant.epoch}, {"epoch": epoch}
-            )
+        old_epoch = change.tenant.epoch
+        if ending is not None and UUID(str(ending)) != old_epoch:
+            return
+        new_epoch = uuid4()
+        Tenant.objects.update(epoch=new_epoch)
+        change.record("tenant.restored", f"tenant:{change.tenant.slug}", {"epoch": old_epoch}, {"epoch": new_epoch})
 
 
 def build_bundle(workspace_id: int) -> TaggedBundle:
+    """All that the workspace's agents need to decide, read from one snapshot of the database."""
     with snapshot():
         workspace = Workspace.objects.select_related("tenant").get(id=workspace_id)
-        tenant, consents, now = workspace.tenant, list(unrevoked_consents(workspace)), timezone.now()
+        tenant = workspace.tenant
+        consents = list(unrevoked_consents(workspace))
+        now = timezone.now()
         bundle = Bundle(
             format=BUNDLE_FORMAT,
             event_version=EVENT_VERSION,
@@ -79,5 +109,5 @@ def build_bundle(workspace_id: int) -> TaggedBundle:
             capabilities=tenant_catalog().rows,
             hashing_key=workspace.hashing_key,
         )
-    lapsed = len(consents) - len(bundle.consents)
-    return TaggedBundle(bundle, bundle_tag(workspace.id, tenant.epoch, workspace.revision, lapsed))
+    lapsed_consents = len(consents) - len(bundle.consents)
+    return TaggedBundle(bundle, bundle_tag(workspace.id, tenant.epoch, workspace.revision, lapsed_consents))

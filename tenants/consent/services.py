@@ -1,3 +1,5 @@
+"""Granting, revoking and reading a tenant's consents."""
+
 from datetime import datetime
 from typing import Any, Literal
 from uuid import UUID
@@ -37,12 +39,17 @@ def has_lapsed(consent: Consent, now: datetime) -> bool:
 
 
 def end_of(consent: Consent) -> datetime | None:
-    return min(filter(None, (consent.revoked_at, consent.expires_at)), default=None)
+    """When the consent was revoked or expires, whichever comes first. None if it has no end."""
+    ends = [time for time in (consent.revoked_at, consent.expires_at) if time]
+    return min(ends, default=None)
 
 
 def was_in_force(consent: Consent, start: datetime, last: datetime) -> bool:
-    """At any instant from `start` to `last`, both included."""
-    return consent.recorded_at <= last and ((end := end_of(consent)) is None or start < end)
+    """Whether the consent was in force at any instant from `start` to `last`, both included."""
+    if consent.recorded_at > last:
+        return False
+    end = end_of(consent)
+    return end is None or start < end
 
 
 def terms_of(consent: Consent) -> LiveConsent:
@@ -51,19 +58,31 @@ def terms_of(consent: Consent) -> LiveConsent:
 
 
 def record_of(consent: Consent) -> ConsentRecord:
-    state = "revoked" if consent.revoked_at else "lapsed" if has_lapsed(consent, timezone.now()) else "live"
+    if consent.revoked_at:
+        state = "revoked"
+    elif has_lapsed(consent, timezone.now()):
+        state = "lapsed"
+    else:
+        state = "live"
     return ConsentRecord(**_fields(consent, ConsentRecord, state=state))
 
 
-def _fields(consent: Consent, shape: type[LiveConsent], **given: Any) -> dict[str, Any]:
-    given |= {"id": str(consent.uid), "workspace": consent.workspace.slug if consent.workspace else None}
-    return {name: given[name] if name in given else getattr(consent, name) for name in shape.__struct_fields__}
+def _fields(consent: Consent, struct_type: type[LiveConsent], **given: Any) -> dict[str, Any]:
+    """The values for a struct's fields: those that are given, and the rest from the consent's row."""
+    workspace = consent.workspace.slug if consent.workspace else None
+    fields = given | {"id": str(consent.uid), "workspace": workspace}
+    for name in struct_type.__struct_fields__:
+        if name not in fields:
+            fields[name] = getattr(consent, name)
+    return fields
 
 
 def unrevoked_consents(workspace: Workspace | None) -> QuerySet[Consent]:
-    """Those that reach a workspace or, with none given, all of the tenant's."""
+    """The unrevoked consents that reach a workspace or, with none given, all of the tenant's."""
     consents = Consent.objects.filter(revoked_at=None).select_related("workspace").order_by("id")
-    return consents.filter(Q(workspace=None) | Q(workspace=workspace)) if workspace else consents
+    if workspace is None:
+        return consents
+    return consents.filter(Q(workspace=None) | Q(workspace=workspace))
 
 
 def live_terms(workspace: Workspace | None, now: datetime) -> list[LiveConsent]:
@@ -92,12 +111,13 @@ def grant_consent(actor: Actor, **terms: Any) -> ConsentRecord:
 
 
 def revoke_consent(actor: Actor, uid: UUID) -> ConsentRecord:
-    """A second revocation changes nothing, so the first one's time stands."""
+    """Revoke a consent. A second revocation changes nothing, so the first one's time stands."""
     with audited_change(actor) as change:
         consent = find_consent(uid)
         if consent.revoked_at is None:
             before = record_of(consent)
-            consent.revoked_by, consent.revoked_at = actor.name, change.time
+            consent.revoked_by = actor.name
+            consent.revoked_at = change.time
             consent.save(update_fields=["revoked_by", "revoked_at"])
             change.publish(consent.workspace)
             consent_changed.send(Consent, provider=consent.provider, time=change.time)

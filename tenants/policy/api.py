@@ -1,3 +1,5 @@
+"""The routes that read and replace a policy document, and list its revisions."""
+
 import json
 from datetime import datetime
 
@@ -54,17 +56,23 @@ class PolicyDocument(TenantView):
         An invalid one is refused, with every bad path named. `warnings` says where a valid one will not do what it
         seems to.
         """
-        workspace, expected = self.optional_workspace(), self.request.headers.get("If-Match", "*").strip()
-        policy = put_policy(self.caller.actor, workspace, self.body, None if expected == "*" else entity_tags(expected))
+        workspace = self.optional_workspace()
+        if_match = self.request.headers.get("If-Match", "*").strip()
+        based_on = None
+        if if_match != "*":
+            based_on = entity_tags(if_match)
+        policy = put_policy(self.caller.actor, workspace, self.body, based_on)
         self.headers["ETag"] = f'"{policy.revision}"'
-        return PolicySaved(policy.revision, list(map(Complaint.of, policy_warnings(workspace, policy.document))))
+        warnings = [Complaint.of(warning) for warning in policy_warnings(workspace, policy.document)]
+        return PolicySaved(policy.revision, warnings)
 
 
 class PolicyRevisions(TenantView):
     @endpoint(READERS, query=PageQuery)
     def get(self) -> Page[PolicyVersion]:
         """List every version of the policy document, oldest first."""
-        return paginate(self, PolicyRevision.objects.filter(workspace=self.optional_workspace()), PolicyVersion.of)
+        revisions = PolicyRevision.objects.filter(workspace=self.optional_workspace())
+        return paginate(self, revisions, PolicyVersion.of)
 
 
 class FileSchema(ApiView):

@@ -6,8 +6,13 @@ from typing import Any, NamedTuple
 from holacache_client.rules.documents import Document
 from holacache_client.rules.settings import SETTINGS
 
+# The index of the seat's name in the keys `agents`, AGENT, `seats`, SEAT.
+_DEPTH_OF_A_SEAT = 3
+
 
 class Place(NamedTuple):
+    """Where a document holds a block of settings. With nothing given, it is the document's own defaults."""
+
     agent: str | None = None
     seat: str | None = None
     # `provider/*` or `provider/model`.
@@ -15,12 +20,22 @@ class Place(NamedTuple):
 
     @property
     def keys(self) -> list[str]:
-        keys = ["agents", self.agent] if self.agent else []
-        keys += ["seats", self.seat] if self.seat else []
-        return keys + (["models", self.target] if self.target else [] if self.seat else ["defaults"])
+        """The keys that lead from the top of a document to the block."""
+        keys = []
+        if self.agent:
+            keys += ["agents", self.agent]
+        if self.seat:
+            keys += ["seats", self.seat]
+        if self.target:
+            keys += ["models", self.target]
+        elif not self.seat:
+            # A seat holds its settings directly, while a document and an agent hold them under `defaults`.
+            keys.append("defaults")
+        return keys
 
 
 def settings_at(document: Document, place: Place) -> dict[str, Any]:
+    """The settings that are written at this very place, without those that it inherits."""
     node = document
     for key in place.keys:
         node = node.get(key, {})
@@ -28,15 +43,25 @@ def settings_at(document: Document, place: Place) -> dict[str, Any]:
 
 
 def with_settings(document: Document, place: Place, settings: dict[str, Any]) -> Document:
-    """A setting of None is taken out, so that it is inherited."""
-    nodes = [deepcopy(document)]
+    """A copy of the document with these settings at the place. One that is None is removed, so that it is inherited."""
+    edited = deepcopy(document)
+    parents = []
+    block = edited
     for key in place.keys:
-        nodes.append(nodes[-1].setdefault(key, {}))
-    nodes[-1].update(settings)
-    for name in [name for name, value in settings.items() if value is None]:
-        del nodes[-1][name]
-    # An empty seat stays, because being listed matters under unlisted_seats.
-    for depth, key in reversed(list(enumerate(place.keys))):
-        if not nodes[depth + 1] and not (place.seat and depth == 3):
-            del nodes[depth][key]
-    return nodes[0]
+        parents.append(block)
+        block = block.setdefault(key, {})
+
+    for name, value in settings.items():
+        if value is None:
+            block.pop(name, None)
+        else:
+            block[name] = value
+
+    # Remove what is now empty, from the inside out. An empty seat stays, since `unlisted_seats` goes by what is listed.
+    for depth in reversed(range(len(parents))):
+        parent = parents[depth]
+        key = place.keys[depth]
+        is_seat = place.seat and depth == _DEPTH_OF_A_SEAT
+        if not parent[key] and not is_seat:
+            del parent[key]
+    return edited

@@ -1,3 +1,5 @@
+"""The stored revisions of policy documents."""
+
 from django.db import models
 
 from tenants.workspaces.models import TenantOwned, Workspace

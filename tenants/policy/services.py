@@ -1,3 +1,5 @@
+"""Reading a policy document, and saving a new revision of it."""
+
 import json
 from collections.abc import Container
 from typing import NamedTuple
@@ -18,7 +20,9 @@ class Policy(NamedTuple):
 def current_policy(workspace: Workspace | None) -> Policy:
     """A workspace's document or, with none given, the tenant's. One that was never written is empty, at revision 0."""
     latest = PolicyRevision.objects.filter(workspace=workspace).order_by("revision").last()
-    return Policy(latest.revision, json.loads(latest.document)) if latest else Policy(0, {})
+    if latest is None:
+        return Policy(revision=0, document={})
+    return Policy(latest.revision, json.loads(latest.document))
 
 
 def put_policy(
@@ -28,7 +32,10 @@ def put_policy(
     based_on: Container[str] | None = None,
     reason: str | None = None,
 ) -> Policy:
-    """Store a new revision. With `based_on`, only if the current revision is among those."""
+    """Store a new revision. With `based_on`, only if the current revision is among those.
+
+    `reason` goes into the ledger entry.
+    """
     cleaned, field_errors = check_document(document, may_lock=workspace is None)
     if field_errors:
         raise Refused(*field_errors)
@@ -36,7 +43,7 @@ def put_policy(
         before = current_policy(workspace)
         if based_on is not None and str(before.revision) not in based_on:
             raise Stale(FieldError("If-Match", f"is stale: the document is now at revision {before.revision}"))
-        after = Policy(change.publish(workspace), cleaned)
+        after = Policy(revision=change.publish(workspace), document=cleaned)
         PolicyRevision.objects.create(
             tenant=change.tenant,
             workspace=workspace,
@@ -45,8 +52,11 @@ def put_policy(
             actor=actor.name,
             created_at=change.time,
         )
-        subject = f"policy:workspace:{workspace.slug}" if workspace else "policy:tenant"
-        change.record(
-            "policy.changed", subject, before._asdict(), after._asdict() | ({"reason": reason} if reason else {})
-        )
+        subject = "policy:tenant"
+        if workspace:
+            subject = f"policy:workspace:{workspace.slug}"
+        recorded_after = after._asdict()
+        if reason:
+            recorded_after["reason"] = reason
+        change.record("policy.changed", subject, before._asdict(), recorded_after)
     return after

@@ -18,7 +18,7 @@ from tenants.workspaces.models import Workspace
 
 
 def policy_warnings(workspace: Workspace | None, document: Document) -> list[FieldError]:
-    """For a workspace's document or, with none given, the tenant's."""
+    """The warnings for a workspace's document or, with none given, the tenant's."""
     if workspace:
         tenant_document = current_policy(None).document
         warnings = list(_overridden_locks(tenant_document, document))
@@ -34,6 +34,7 @@ def policy_warnings(workspace: Workspace | None, document: Document) -> list[Fie
 
 
 def _overridden_locks(tenant_document: Document, document: Document) -> Iterator[FieldError]:
+    """The settings of a workspace's document that the tenant's document locks."""
     locked = tenant_document.get("locked", [])
     for block in blocks(document):
         for name in block.settings:
@@ -46,6 +47,7 @@ def _overridden_locks(tenant_document: Document, document: Document) -> Iterator
 
 
 def _locks_over_workspaces(document: Document) -> Iterator[FieldError]:
+    """The settings of any workspace that this document, the tenant's, would lock."""
     if not document.get("locked"):
         return
     for workspace in Workspace.objects.order_by("slug"):
@@ -54,19 +56,21 @@ def _locks_over_workspaces(document: Document) -> Iterator[FieldError]:
 
 
 class _BlockChecker:
-    """Holds each block of settings against the catalog and the live consents."""
+    """Checks each block of settings against the catalog and the live consents."""
 
     def __init__(self, workspace: Workspace | None, names_breakpoints: bool) -> None:
         self._now = timezone.now()
         self._catalog = tenant_catalog()
         self._consents = live_terms(workspace, self._now)
         self._names_breakpoints = names_breakpoints
-        # Workspaces with no consent of their own all fare alike, so None stands for them.
+        # The workspaces that the document reaches. None stands for all those with no consent of their own.
         self._workspaces: set[str | None] = {consent.workspace for consent in self._consents}
         if workspace:
             self._workspaces = {workspace.slug}
-        elif not Workspace.objects.exclude(slug__in=self._workspaces - {None}).exists():
-            self._workspaces.discard(None)
+        else:
+            without_own_consent = Workspace.objects.exclude(slug__in=self._workspaces - {None})
+            if not without_own_consent.exists():
+                self._workspaces.discard(None)
         self._consented_rows = self._rows_with_a_consent()
 
     def warnings(self, block: Block) -> Iterator[FieldError]:
@@ -84,11 +88,17 @@ class _BlockChecker:
             yield FieldError(f"{block.path}.mode", "caches nothing until a consent is granted")
         if mode == "expert" and not self._names_breakpoints:
             yield FieldError(f"{block.path}.mode", "is expert, but no layer names any breakpoints")
-        for row_provider in dict.fromkeys(row.provider for row in rows):
-            yield from self._beyond_capabilities(block, [row for row in rows if row.provider == row_provider])
+        rows_by_provider: dict[str, list[Capability]] = {}
+        for row in rows:
+            rows_by_provider.setdefault(row.provider, []).append(row)
+        for provider_rows in rows_by_provider.values():
+            yield from self._beyond_capabilities(block, provider_rows)
 
     def _rows_with_a_consent(self) -> list[Capability]:
-        """A block that names no model is checked against these, or it would warn of providers that nobody uses."""
+        """The catalog rows of the models that can cache and have a consent.
+
+        A block that names no model is checked against only these, or it would warn of providers that nobody uses.
+        """
         whole_providers = {consent.provider for consent in self._consents if consent.model is None}
         names = [(row.provider, row.model) for row in self._catalog.rows if row.provider in whole_providers]
         names += [(consent.provider, consent.model) for consent in self._consents if consent.model]
@@ -110,8 +120,9 @@ class _BlockChecker:
         return bool(rows and self._workspaces)
 
     def _beyond_capabilities(self, block: Block, rows: list[Capability]) -> Iterator[FieldError]:
-        """`rows` are of one provider."""
-        if (ttl := block.settings.get("ttl_seconds")) is not None:
+        """The block's settings that these models, all of one provider, cannot follow."""
+        ttl = block.settings.get("ttl_seconds")
+        if ttl is not None:
             for cause in self._ttl_problems(ttl, rows):
                 yield FieldError(f"{block.path}.ttl_seconds", cause)
         breakpoints = block.settings.get("breakpoints", ())
@@ -132,9 +143,13 @@ class _BlockChecker:
             yield f"needs a longer retention than any consent gives {_named(uncovered)}, so those calls are bypassed"
 
     def _outlasts_consent(self, row: Capability, ttl: int) -> bool:
-        """In any workspace that has a consent for the provider. One that has none gets the warning on `mode`."""
+        """Whether the TTL needs a longer retention than the consents give, in any workspace.
+
+        A workspace with no consent for the provider does not count, since it gets the warning on `mode`.
+        """
         consented = {consent.workspace for consent in self._consents if consent.provider == row.provider}
-        workspaces = [workspace for workspace in self._workspaces if consented & {None, workspace}]
+        # A consent with no workspace reaches them all.
+        workspaces = [workspace for workspace in self._workspaces if None in consented or workspace in consented]
         return any("retention" in self._closed_gates(row, ttl, workspace) for workspace in workspaces)
 
     def _closed_gates(self, row: Capability, ttl: int | None, workspace: str | None) -> list[BypassReason]:
@@ -145,6 +160,7 @@ class _BlockChecker:
 
 
 def _named(rows: list[Capability]) -> str:
+    """The models in a few words: the first, and how many more."""
     first = f"{rows[0].provider}/{rows[0].model}"
     if len(rows) == 1:
         return first

@@ -1,4 +1,4 @@
-"""A policy document as YAML that people type, with each fault at its line."""
+"""A policy document as YAML that people type, with each error at its line."""
 
 from difflib import unified_diff
 from typing import Any, NamedTuple
@@ -9,8 +9,15 @@ from holacache_client.rules.documents import Document, check_document
 from holacache_client.rules.durations import parse_duration
 from holacache_client.rules.errors import join_path
 
+# Choices that bound the work of reading a text: its length, and how deeply it nests.
 MAX_CHARACTERS = 256 * 1024
 _DEEPEST = 12
+# No 64-bit integer has more digits. A longer number stays text, which the check of the document refuses.
+_MOST_DIGITS = 19
+# A choice: the unchanged lines that a diff shows around each change.
+_CONTEXT_LINES = 4
+# A unified diff starts with two lines of file names, and the heading of its first hunk.
+_DIFF_HEADER_LINES = 3
 
 
 class LineError(NamedTuple):
@@ -19,83 +26,148 @@ class LineError(NamedTuple):
 
 
 def to_yaml(document: Document) -> str:
-    return yaml.safe_dump(document, sort_keys=False, allow_unicode=True) if document else ""
+    if not document:
+        return ""
+    return yaml.safe_dump(document, sort_keys=False, allow_unicode=True)
 
 
 def difference(before: Document, after: Document) -> list[str]:
-    lines = unified_diff(to_yaml(before).splitlines(), to_yaml(after).splitlines(), lineterm="", n=4)
-    return ["…" if line.startswith("@@") else line for line in list(lines)[3:]]
+    """The lines of a diff of the two documents' YAML, with an ellipsis between its hunks."""
+    old_lines = to_yaml(before).splitlines()
+    new_lines = to_yaml(after).splitlines()
+    diff = list(unified_diff(old_lines, new_lines, lineterm="", n=_CONTEXT_LINES))
+    lines = []
+    for line in diff[_DIFF_HEADER_LINES:]:
+        if line.startswith("@@"):
+            lines.append("…")
+        else:
+            lines.append(line)
+    return lines
 
 
 def from_yaml(text: str, *, may_lock: bool) -> tuple[Document, list[LineError]]:
+    """Read and check a document. Its errors come in the order of their lines."""
     if len(text) > MAX_CHARACTERS:
         return {}, [LineError(1, f"The document is longer than {MAX_CHARACTERS:,} characters.")]
     reader = _Reader(text)
     try:
-        given = reader.read()
+        unchecked = reader.read()
     except yaml.YAMLError as error:
-        mark = getattr(error, "problem_mark", None)
-        line = mark.line if mark else text.count("\n", 0, getattr(error, "position", 0))
-        cause = ", ".join(filter(None, (getattr(error, part, None) for part in ("context", "problem", "reason"))))
-        return {}, [LineError(line + 1, f"This is not valid YAML: {cause}.")]
+        return {}, [_syntax_error(text, error)]
     except (ValueError, OverflowError):
-        line = text.count("\n", 0, text.find("\\U"))
-        return {}, [LineError(line + 1, "This is not valid YAML: an escape names no character.")]
-    document, field_errors = check_document(given, may_lock=may_lock)
-    located = [
-        LineError(reader.line_of(field_error.field), f"{field_error.field or 'The document'} {field_error.detail}.")
-        for field_error in field_errors
-    ]
-    return document, sorted(reader.field_errors + located)
+        # PyYAML raises these, with no position, for a \U escape beyond Unicode.
+        line = _line_at(text, text.find("\\U"))
+        return {}, [LineError(line, "This is not valid YAML: an escape names no character.")]
+
+    document, field_errors = check_document(unchecked, may_lock=may_lock)
+    errors = list(reader.repeated_keys)
+    for field_error in field_errors:
+        subject = field_error.field or "The document"
+        errors.append(LineError(reader.line_of(field_error.field), f"{subject} {field_error.detail}."))
+    return document, sorted(errors)
+
+
+def _syntax_error(text: str, error: yaml.YAMLError) -> LineError:
+    # Most of PyYAML's errors have a mark, a context and a problem. One for a bad character has a position and a reason.
+    if mark := getattr(error, "problem_mark", None):
+        line = mark.line + 1
+    else:
+        line = _line_at(text, getattr(error, "position", 0))
+    phrases = [getattr(error, name, None) for name in ("context", "problem", "reason")]
+    cause = ", ".join(phrase for phrase in phrases if phrase)
+    return LineError(line, f"This is not valid YAML: {cause}.")
+
+
+def _line_at(text: str, position: int) -> int:
+    return text.count("\n", 0, position) + 1
 
 
 class _Reader:
+    """Turns YAML into plain values, and remembers the line of each path."""
+
     def __init__(self, text: str) -> None:
         self._text = text
-        self._lines = {"": 1}
-        self.field_errors: list[LineError] = []
+        self._line_by_path = {"": 1}
+        self.repeated_keys: list[LineError] = []
 
     def read(self) -> Any:
-        depth = 0
-        # Before any tree is built, since aliases and nesting can make a small text a huge one.
-        for event in yaml.parse(self._text, yaml.SafeLoader):
-            depth += isinstance(event, yaml.CollectionStartEvent) - isinstance(event, yaml.CollectionEndEvent)
-            if isinstance(event, yaml.AliasEvent) or depth > _DEEPEST:
-                problem = (
-                    "it is nested too deeply"
-                    if depth > _DEEPEST
-                    else "a policy takes no aliases, so write the value out"
-                )
-                raise yaml.MarkedYAMLError(problem=problem, problem_mark=event.start_mark)  # type: ignore[arg-type]
+        self._refuse_aliases_and_deep_nesting()
         root = yaml.compose(self._text, yaml.SafeLoader)
-        value = self._value(root, "") if root else None
-        return {} if value is None else value
+        if root is None:
+            return {}
+        value = self._value(root, "")
+        if value is None:
+            return {}
+        return value
 
     def line_of(self, path: str) -> int:
-        return self._lines[max((known for known in self._lines if path.startswith(known)), key=len)]
+        """The line of the path or, if the text does not have it, of the longest start of it that the text has."""
+        known_starts = [known for known in self._line_by_path if path.startswith(known)]
+        return self._line_by_path[max(known_starts, key=len)]
+
+    def _refuse_aliases_and_deep_nesting(self) -> None:
+        """Either can make a small text a huge tree, so this runs before any tree is built."""
+        depth = 0
+        for event in yaml.parse(self._text, yaml.SafeLoader):
+            if isinstance(event, yaml.CollectionStartEvent):
+                depth += 1
+            elif isinstance(event, yaml.CollectionEndEvent):
+                depth -= 1
+            if depth > _DEEPEST:
+                problem = "it is nested too deeply"
+            elif isinstance(event, yaml.AliasEvent):
+                problem = "a policy takes no aliases, so write the value out"
+            else:
+                continue
+            raise yaml.MarkedYAMLError(problem=problem, problem_mark=event.start_mark)  # type: ignore[arg-type]
 
     def _value(self, node: yaml.Node, path: str) -> Any:
         if isinstance(node, yaml.SequenceNode):
-            self._lines |= {f"{path}[{index}]": item.start_mark.line + 1 for index, item in enumerate(node.value)}
-            return [self._value(item, f"{path}[{index}]") for index, item in enumerate(node.value)]
+            return self._sequence(node, path)
         if isinstance(node, yaml.MappingNode):
-            fields: dict[str, Any] = {}
-            for number, (key, value) in enumerate(node.value, 1):
-                # As typed, so that an agent may be called `on` or `1`.
-                name, line = key.value if isinstance(key, yaml.ScalarNode) else "?", key.start_mark.line + 1
-                if name in fields:
-                    self.field_errors.append(LineError(line, f"{join_path(path, name)} is given twice."))
-                self._lines[join_path(path, name)] = self._lines[f"{path}.(name {number})"] = line
-                fields[name] = self._value(value, join_path(path, name))
-            return fields
-        field, kind, text = path.rpartition(".")[2], node.tag.rpartition(":")[2], node.value
-        if kind == "null":
-            return None
-        if field in ("mode", "unlisted_seats"):
-            # YAML would read an unquoted off as false.
-            return text
-        if field == "ttl_seconds" and (seconds := parse_duration(text)):
+            return self._mapping(node, path)
+        return _scalar(node, path)
+
+    def _sequence(self, node: yaml.SequenceNode, path: str) -> list[Any]:
+        items = []
+        for index, item in enumerate(node.value):
+            item_path = f"{path}[{index}]"
+            self._line_by_path[item_path] = item.start_mark.line + 1
+            items.append(self._value(item, item_path))
+        return items
+
+    def _mapping(self, node: yaml.MappingNode, path: str) -> dict[str, Any]:
+        fields: dict[str, Any] = {}
+        for number, (key, value) in enumerate(node.value, 1):
+            # A key is taken as it was typed, so that an agent may be called `on` or `1`.
+            name = key.value if isinstance(key, yaml.ScalarNode) else "?"
+            field_path = join_path(path, name)
+            line = key.start_mark.line + 1
+            if name in fields:
+                self.repeated_keys.append(LineError(line, f"{field_path} is given twice."))
+            self._line_by_path[field_path] = line
+            # The check of the document reports a bad name by its number.
+            self._line_by_path[f"{path}.(name {number})"] = line
+            fields[name] = self._value(value, field_path)
+        return fields
+
+
+def _scalar(node: yaml.Node, path: str) -> Any:
+    """A null, a duration, a whole number or a boolean. Anything else stays text."""
+    _, _, field = path.rpartition(".")
+    _, _, yaml_type = node.tag.rpartition(":")
+    text = node.value
+    if yaml_type == "null":
+        return None
+    if field in ("mode", "unlisted_seats"):
+        # YAML would read an unquoted off as false.
+        return text
+    if field == "ttl_seconds":
+        seconds = parse_duration(text)
+        if seconds:
             return seconds
-        if kind == "int" and text.isdecimal() and len(text) < 20:
-            return int(text)
-        return yaml.SafeLoader.bool_values.get(text.lower(), text) if kind == "bool" else text
+    if yaml_type == "int" and text.isdecimal() and len(text) <= _MOST_DIGITS:
+        return int(text)
+    if yaml_type == "bool":
+        return yaml.SafeLoader.bool_values.get(text.lower(), text)
+    return text
