@@ -1,3 +1,6 @@
+"""The OTLP/HTTP routes for traces and logs. Each answers in the encoding that it was sent."""
+
+from collections import Counter
 from collections.abc import Callable, Iterable
 from http import HTTPStatus
 from typing import Any
@@ -23,37 +26,43 @@ from tenants.api.views import AgentView, Handler
 from tenants.errors import Unsupported
 from tenants.keys.roles import SENDERS
 
-PROTOBUF, JSON = "application/x-protobuf", "application/json"
+PROTOBUF = "application/x-protobuf"
+JSON = "application/json"
 _SCHEMAS = {PROTOBUF: {"type": "string", "format": "binary"}, JSON: {"type": "object"}}
+_STATUSES = (200, 400, 401, 403, 404, 413, 415, 429, 503)
+
+# Decodes the body of an export.
+_Reader = Callable[[bytes], Iterable[Record]]
 
 
 def _documented(summary: str) -> Callable[[Handler], Handler]:
+    """Describes a route in the OpenAPI schema."""
+    responses = {}
+    for status in _STATUSES:
+        for media_type, schema in _SCHEMAS.items():
+            responses[status, media_type] = OpenApiResponse(schema, HTTPStatus(status).phrase)
     return extend_schema(
         summary=summary,
         description="OTLP/HTTP, optionally gzipped. An error is a google.rpc.Status.\n\nRoles: agent, reporter.",
         tags=["otlp"],
         auth=[{"key": []}],  # type: ignore[list-item]
         request=_SCHEMAS,
-        responses={
-            (status, media_type): OpenApiResponse(schema, HTTPStatus(status).phrase)
-            for status in (200, 400, 401, 403, 404, 413, 415, 429, 503)
-            for media_type, schema in _SCHEMAS.items()
-        },
+        responses=responses,
     )
 
 
 class _Receiver(AgentView):
-    def take(
-        self, readers: dict[str, Callable[[bytes], Iterable[Record]]], call_in: Callable[[Record], Event | None]
-    ) -> tuple[int, str]:
-        """How many model calls were rejected, and why."""
+    """What the two routes share."""
+
+    def receive_export(self, readers: dict[str, _Reader], call_in: Callable[[Record], Event | None]) -> Counter[str]:
+        """Store the request's model calls. Returns how many were rejected for each cause."""
         self.admit(SENDERS)
         body = read_body(self.request._request, MAX_EXPORT_BYTES)
-        if self._media_type() not in readers:
+        read_records = readers.get(self._media_type())
+        if read_records is None:
             raise Unsupported(FieldError("Content-Type", f"must be {PROTOBUF} or {JSON}"))
         with scope(tenant=self.caller.tenant_id):
-            causes = receive(self.own_workspace(), readers[self._media_type()](body), call_in, self.caller.agent)
-        return causes.total(), "; ".join(f"{cause} ({count})" for cause, count in causes.items())
+            return receive(self.own_workspace(), read_records(body), call_in, self.caller.agent)
 
     def answer(self, message: Message, status: int = 200) -> HttpResponse:
         if self._media_type() == PROTOBUF:
@@ -61,10 +70,12 @@ class _Receiver(AgentView):
         return HttpResponse(MessageToJson(message, indent=None), JSON, status)
 
     def handle_exception(self, exc: Exception) -> Any:
-        # Its status and headers stand.
+        """Turn the API's usual error into the `Status` message that OTLP asks for. Its code and headers stay."""
         response: HttpResponse = super().handle_exception(exc)
-        status = self.answer(Status(message=decode_json(response.content)["detail"]))
-        response.content, response["Content-Type"] = status.content, status["Content-Type"]
+        detail = decode_json(response.content)["detail"]
+        encoded = self.answer(Status(message=detail))
+        response.content = encoded.content
+        response["Content-Type"] = encoded["Content-Type"]
         return response
 
     def _media_type(self) -> str:
@@ -74,14 +85,24 @@ class _Receiver(AgentView):
 class Traces(_Receiver):
     @_documented("Report the model calls among OpenTelemetry spans")
     def post(self, request: Request) -> HttpResponse:
-        rejected, causes = self.take({PROTOBUF: protobuf.read_spans, JSON: json.read_spans}, call_in_span)
-        partial: Any = {"rejected_spans": rejected, "error_message": causes} if rejected else None
-        return self.answer(ExportTraceServiceResponse(partial_success=partial))
+        rejections = self.receive_export({PROTOBUF: protobuf.read_spans, JSON: json.read_spans}, call_in_span)
+        response = ExportTraceServiceResponse()
+        if rejections:
+            response.partial_success.rejected_spans = rejections.total()
+            response.partial_success.error_message = _error_message(rejections)
+        return self.answer(response)
 
 
 class Logs(_Receiver):
     @_documented("Report the model calls among OpenTelemetry log records")
     def post(self, request: Request) -> HttpResponse:
-        rejected, causes = self.take({PROTOBUF: protobuf.read_logs, JSON: json.read_logs}, call_in_log)
-        partial: Any = {"rejected_log_records": rejected, "error_message": causes} if rejected else None
-        return self.answer(ExportLogsServiceResponse(partial_success=partial))
+        rejections = self.receive_export({PROTOBUF: protobuf.read_logs, JSON: json.read_logs}, call_in_log)
+        response = ExportLogsServiceResponse()
+        if rejections:
+            response.partial_success.rejected_log_records = rejections.total()
+            response.partial_success.error_message = _error_message(rejections)
+        return self.answer(response)
+
+
+def _error_message(rejections: Counter[str]) -> str:
+    return "; ".join(f"{cause} ({count})" for cause, count in rejections.items())

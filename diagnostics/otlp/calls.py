@@ -1,187 +1,207 @@
-"""From a record to the event of its model call, if it is one."""
+"""From a record to the event of its model call, if it is one.
+
+This runs for every record, so the long functions are divided by comments and not into further function calls.
+"""
 
 import hashlib
 import re
-from functools import lru_cache
-from typing import Any
 
 from diagnostics.otlp.conventions import FRAMEWORKS, MODEL_OPERATIONS
-from diagnostics.otlp.records import Attributes, Record
+from diagnostics.otlp.records import NANOSECONDS_PER_MICROSECOND, NANOSECONDS_PER_MILLISECOND, Record
+from diagnostics.otlp.values import as_id, as_model, as_name, as_nanoseconds, as_provider, as_session_id, token_count
 from diagnostics.storage.calls import from_micros
 from holacache.catalog.capabilities import SHIPPED_CATALOG
 from holacache_client.rules.dimensions import REPORT_ONLY_DIMENSIONS
 from holacache_client.rules.errors import FieldError
 from holacache_client.rules.events import Event
-from holacache_client.rules.labels import ID_LENGTH, MODEL_LENGTH, NAME_LENGTH, as_label, name_as_label
-from holacache_client.rules.providers import provider_id
+from holacache_client.rules.labels import ID_LENGTH, as_label
 from holacache_client.rules.usage import COUNT_LIMIT, Usage, from_exclusive, from_inclusive
 
 _NO_USAGE = Usage()
-_CLAUDE_CODE_SPAN = "claude_code.llm_request"
-_CLAUDE_CODE_EVENTS = {"api_request": False, "api_error": True}
+# OTLP's times are unsigned 64-bit numbers.
+_TIME_LIMIT = 2**64
+# A trace's id is 16 bytes.
+_TRACE_ID_DIGITS = 32
+# A choice: as long as a trace's id.
+_HASHED_ID_DIGITS = 32
+# The TTLs, in seconds, by which Anthropic splits a write.
+_FIVE_MINUTES = 300
+_ONE_HOUR = 3600
+
 _INFERENCE_EVENT = "gen_ai.client.inference.operation.details"
+_CLAUDE_CODE_SPAN = "claude_code.llm_request"
+_CLAUDE_CODE_ERROR_EVENT = "api_error"
+_CLAUDE_CODE_EVENTS = ("api_request", _CLAUDE_CODE_ERROR_EVENT)
+# How Claude Code's `query_source` begins for the main conversation.
 _MAIN_THREADS = ("repl_main_thread", "sdk", "main")
+
 # Ollama numbers its replies from a small range, and instrumentations take it for OpenAI.
 _is_reused_id = re.compile(r"chatcmpl-[0-9]{1,3}").fullmatch
-_is_made_id = re.compile(r"[0-9a-f]{32}-[0-9a-f]{16}").fullmatch
+# What `_made_up_id` gives for a span.
+_is_made_up_id = re.compile(r"[0-9a-f]{32}-[0-9a-f]{16}").fullmatch
 
 
 def call_in_span(span: Record) -> Event | None:
     if span.name == _CLAUDE_CODE_SPAN:
-        return _claude_code_call(span, span.has_failed or span.attributes.get("claude.success") in (False, "false"))
-    return _call(span)
+        has_failed = span.has_failed or span.attributes.get("claude.success") in (False, "false")
+        return _claude_code_call(span, has_failed)
+    return _conventional_call(span)
 
 
 def call_in_log(log: Record) -> Event | None:
     name = str(log.attributes.get("event") or log.name)
-    has_failed = _CLAUDE_CODE_EVENTS.get(name.removeprefix("claude_code."))
-    if has_failed is not None and "claude.model" in log.attributes:
-        # It is written when the reply has ended.
-        duration = _duration(log.attributes.get("claude.duration_ms"))
-        log.start, log.end = log.start and log.start - duration, log.start
-        return _claude_code_call(log, has_failed)
-    return _call(log) if name == _INFERENCE_EVENT else None
+    short_name = name.removeprefix("claude_code.")
+    if short_name in _CLAUDE_CODE_EVENTS and "claude.model" in log.attributes:
+        # Claude Code writes the record when the reply has ended. A missing time stays missing.
+        log.end = log.start
+        if log.start:
+            log.start -= as_nanoseconds(log.attributes.get("claude.duration_ms"))
+        return _claude_code_call(log, has_failed=short_name == _CLAUDE_CODE_ERROR_EVENT)
+    if name == _INFERENCE_EVENT:
+        return _conventional_call(log)
+    return None
 
 
-def _call(record: Record) -> Event | None:
-    fields = record.attributes
-    get = fields.get
-    if (operation := get("operation")) is None:
+def has_real_id(event: Event) -> bool:
+    """False if the event is named after its span, for want of an id of the call's own."""
+    return not _is_made_up_id(event.id)
+
+
+def _conventional_call(record: Record) -> Event | None:
+    """The call in a record that follows one of the conventions in `conventions.py`."""
+    attributes = record.attributes
+
+    # Is it a model call at all?
+    operation = attributes.get("operation")
+    if operation is None:
         # The oldest conventions name no operation.
-        if "input" not in fields or "model" not in fields or "agent_name" in fields:
+        looks_like_call = "input" in attributes and "model" in attributes and "agent_name" not in attributes
+        if not looks_like_call:
             return None
     elif str(operation).lower() not in MODEL_OPERATIONS:
         return None
-    if get("provider") in FRAMEWORKS:
+    host = attributes.get("provider")
+    if host in FRAMEWORKS:
         return None
-    provider, model, reply_id = _provider(get("provider"), get("vendor")), _model(get("model")), _id(get("id"))
+
+    # Which call is it?
+    provider = as_provider(host, attributes.get("vendor"))
+    model = as_model(attributes.get("model"))
+    request_id = as_id(attributes.get("request_id"))
+    reply_id = as_id(attributes.get("id"))
     if reply_id and _is_reused_id(reply_id) and not SHIPPED_CATALOG.find(provider, model):
         reply_id = None
-    total, read, write = _count(fields, "input"), _count(fields, "read"), _count(fields, "write")
+
+    # What did it use?
+    input_tokens = token_count(attributes, "input")
+    read = token_count(attributes, "read")
+    write = token_count(attributes, "write")
+    output = token_count(attributes, "output")
     split = None
-    if "write_5m" in fields or "write_1h" in fields:
-        split = {300: _count(fields, "write_5m"), 3600: _count(fields, "write_1h")}
-    # The conventions include both in the input. An emitter that passes Claude's own count on gives itself away.
-    is_exclusive = total is not None and (read or 0) + ((write or 0) if "claude" in model else 0) > total
-    usage = (from_exclusive if is_exclusive else from_inclusive)(total, read, write, _count(fields, "output"), split)
-    event = _event(record, reply_id, _id(get("request_id")), provider, model, usage)
-    if record.has_failed or "error" in fields:
+    if "write_5m" in attributes or "write_1h" in attributes:
+        split = {_FIVE_MINUTES: token_count(attributes, "write_5m"), _ONE_HOUR: token_count(attributes, "write_1h")}
+    # By the conventions, the input includes the read and the write. Some emitters pass on Claude's own count, which
+    # leaves them out. That shows where they exceed the input.
+    cached = read or 0
+    if "claude" in model:
+        cached += write or 0
+    if input_tokens is not None and cached > input_tokens:
+        usage = from_exclusive(input_tokens, read, write, output, split)
+    else:
+        usage = from_inclusive(input_tokens, read, write, output, split)
+
+    event = _event(record, reply_id, request_id, provider, model, usage)
+    if record.has_failed or "error" in attributes:
         event.status = "failed"
-    if len(usage.cache_write_by_ttl or ()) == 1:
-        # Another report's usage may win the merge, and have no split.
-        event.ttl_seconds = min(usage.cache_write_by_ttl or {})
-    if "service_tier" in fields:
-        event.service_tier = as_label(str(fields["service_tier"]))
+    if usage.cache_write_by_ttl and len(usage.cache_write_by_ttl) == 1:
+        # The only TTL is stated on the event too: another report's usage may win the merge, and have no split.
+        (event.ttl_seconds,) = usage.cache_write_by_ttl
+    if "service_tier" in attributes:
+        event.service_tier = as_label(str(attributes["service_tier"]))
     return event
 
 
 def _claude_code_call(record: Record, has_failed: bool) -> Event:
-    fields = record.attributes
-    model = _model(fields.get("claude.model") or fields.get("model"))
-    provider = "bedrock" if "anthropic." in model or model.startswith("arn:") else "vertex" if "@" in model else None
-    counts = (_count(fields, f"claude.{name}_tokens") for name in ("input", "cache_read", "cache_creation", "output"))
-    request_id = _id(fields.get("claude.request_id"))
-    # A retry has the same id from the client as the attempt that failed.
-    own_id = request_id or (None if has_failed else _id(fields.get("claude.client_request_id")))
-    # Many of its logs share one span.
-    record.span_id = record.span_id if record.name == _CLAUDE_CODE_SPAN else ""
-    event = _event(record, own_id, request_id, provider or "anthropic", model, Usage(*counts))  # type: ignore[arg-type]
+    """The call in one of Claude Code's spans or log records, which have attributes of their own."""
+    attributes = record.attributes
+
+    # The form of the model's id shows who served it.
+    model = as_model(attributes.get("claude.model") or attributes.get("model"))
+    if "anthropic." in model or model.startswith("arn:"):
+        provider = "bedrock"
+    elif "@" in model:
+        provider = "vertex"
+    else:
+        provider = "anthropic"
+
+    request_id = as_id(attributes.get("claude.request_id"))
+    call_id = request_id
+    # A failed attempt cannot go by the client's id, because its retry has the same one.
+    if not call_id and not has_failed:
+        call_id = as_id(attributes.get("claude.client_request_id"))
+    if record.name != _CLAUDE_CODE_SPAN:
+        # Many of its log records share one span, so the span's id cannot name the call.
+        record.span_id = ""
+
+    uncached = token_count(attributes, "claude.input_tokens")
+    read = token_count(attributes, "claude.cache_read_tokens")
+    write = token_count(attributes, "claude.cache_creation_tokens")
+    output = token_count(attributes, "claude.output_tokens")
+
+    event = _event(record, call_id, request_id, provider, model, Usage(uncached, read, write, output))
     event.agent = event.agent or "claude-code"
-    event.status = "failed" if has_failed else "ok"
-    event.service_tier = "fast" if fields.get("claude.speed") == "fast" else None
-    source = str(fields.get("claude.query_source", "main"))
-    if event.session and not source.startswith(_MAIN_THREADS):
+    if has_failed:
+        event.status = "failed"
+    if attributes.get("claude.speed") == "fast":
+        event.service_tier = "fast"
+    query_source = str(attributes.get("claude.query_source", "main"))
+    if event.session and not query_source.startswith(_MAIN_THREADS):
         # A sub-agent or a side query has a prefix of its own.
-        event.session = _id(f"{event.session}:{source}")
+        event.session = as_id(f"{event.session}:{query_source}")
     return event
 
 
 def _event(
-    record: Record, reply_id: str | None, request_id: str | None, provider: str, model: str, usage: Usage
+    record: Record, call_id: str | None, request_id: str | None, provider: str, model: str, usage: Usage
 ) -> Event:
-    get = (record.resource | record.attributes).get
-    if not 0 < record.start < 2**64:
+    """A successful call's event, with the times and labels that every kind of record gives alike."""
+    if not 0 < record.start < _TIME_LIMIT:
         raise FieldError("time", "is missing, or out of range")
-    session, run = _session(get("session")), get("run")
-    event = Event(
-        reply_id or request_id or _made_id(record),
-        from_micros(record.start // 1000),
-        provider,
-        model,
-        _name(get("agent") or get("agent_name") or get("service")),
-        _name(get("seat")),
-        (_name(run, ID_LENGTH) if run else session or (record.trace_id[:32] if record.trace_id.strip("0") else None)),
-        session,
-        "ok",
-        "otlp",
-        request_id,
-        latency_ms=min((record.end - record.start) // 10**6, COUNT_LIMIT - 1) if record.end >= record.start else None,
-        usage=None if usage == _NO_USAGE else usage,
-    )
+    time = from_micros(record.start // NANOSECONDS_PER_MICROSECOND)
+    event_id = call_id or request_id or _made_up_id(record)
+
+    attributes = record.resource | record.attributes
+    agent = as_name(attributes.get("agent") or attributes.get("agent_name") or attributes.get("service"))
+    seat = as_name(attributes.get("seat"))
+    session = as_session_id(attributes.get("session"))
+    if stated_run := attributes.get("run"):
+        run = as_name(stated_run, ID_LENGTH)
+    elif session:
+        run = session
+    # An id of all zeros is OpenTelemetry's way to say that there is none.
+    elif record.trace_id.strip("0"):
+        run = record.trace_id[:_TRACE_ID_DIGITS]
+    else:
+        run = None
+
+    # By position, which is quicker than by name. "ok" is the status, and "otlp" the source.
+    event = Event(event_id, time, provider, model, agent, seat, run, session, "ok", "otlp", request_id)
+    if record.end >= record.start:
+        latency_ms = (record.end - record.start) // NANOSECONDS_PER_MILLISECOND
+        event.latency_ms = min(latency_ms, COUNT_LIMIT - 1)
+    if usage != _NO_USAGE:
+        event.usage = usage
     for dimension in REPORT_ONLY_DIMENSIONS:
-        setattr(event, dimension.name, _name(get(dimension.name), dimension.length))
+        setattr(event, dimension.name, as_name(attributes.get(dimension.name), dimension.length))
     return event
 
 
-def has_real_id(event: Event) -> bool:
-    return not _is_made_id(event.id)
-
-
-def _made_id(record: Record) -> str:
-    """The same when the export is sent again, in either encoding."""
+def _made_up_id(record: Record) -> str:
+    """An id for a call that has none. It is the same when the export is sent again, in either encoding."""
     if record.span_id.strip("0"):
         return f"{record.trace_id}-{record.span_id}"[:ID_LENGTH]
-    facts = (record.start, sorted((name, str(value)) for name, value in (record.resource | record.attributes).items()))
-    return hashlib.sha256(ascii(facts).encode()).hexdigest()[:32]
-
-
-@lru_cache(maxsize=256)
-def _provider(host: Any, vendor: Any) -> str:
-    provider, maker = provider_id(str(host or vendor or "unknown")), provider_id(str(vendor or ""))
-    # OpenInference calls both of Google's APIs google.
-    return "vertex" if provider == "google" and maker in ("vertex", "anthropic") else as_label(provider) or "unknown"
-
-
-def _model(value: Any) -> str:
-    if value is None:
-        raise FieldError("model", "is missing")
-    return as_label(str(value), MODEL_LENGTH) or ""
-
-
-def _id(value: Any) -> str | None:
-    # Nearly every id is new, so the cache would only slow this down.
-    return as_label.__wrapped__(str(value), ID_LENGTH) if value else None
-
-
-_session = lru_cache(maxsize=4096)(_id)
-
-
-@lru_cache(maxsize=1024)
-def _name(value: Any, limit: int = NAME_LENGTH) -> str | None:
-    if not value:
-        return None
-    text = str(value).strip()
-    return text if as_label(text, limit) == text else name_as_label(text)
-
-
-def _count(fields: Attributes, name: str) -> int | None:
-    value = fields.get(name)
-    if value is None or (type(value) is int and 0 <= value < COUNT_LIMIT):
-        return value
-    number = _number(value)
-    if not (0 <= number < COUNT_LIMIT and number.is_integer()):
-        raise FieldError("usage", "has a count that is not a whole number from 0 to 2^31")
-    return int(number)
-
-
-def _duration(milliseconds: Any) -> int:
-    number = _number(milliseconds)
-    return int(number * 10**6) if 0 <= number < COUNT_LIMIT else 0
-
-
-def _number(value: Any) -> float:
-    """JSON has 64-bit numbers as text, and so do some of Claude Code's attributes."""
-    try:
-        return float(str(value))
-    except ValueError:
-        return -1.0
+    attributes = record.resource | record.attributes
+    # As text, because JSON may give as text what protobuf gives as a number.
+    attribute_texts = sorted((name, str(value)) for name, value in attributes.items())
+    content = ascii((record.start, attribute_texts))
+    return hashlib.sha256(content.encode()).hexdigest()[:_HASHED_ID_DIGITS]

@@ -6,20 +6,24 @@ from typing import Annotated, Any
 import msgspec
 from msgspec import Meta, Struct
 
-from diagnostics.otlp.conventions import FIELDS, allowed_among
+from diagnostics.otlp.conventions import FIELDS, in_reading_order
 from diagnostics.otlp.records import MAX_RECORDS, STATUS_ERROR, Attributes, Record, too_many_records
 from holacache_client.rules.errors import FieldError, field_error_from
 from tenants.api.bodies import decode_json, without_lone_surrogates
 from tenants.errors import Refused
 
-# Each object that is decoded takes about 100 bytes, although it can be sent in 3.
+# Objects are counted before decoding: each then takes about 100 bytes, although it can be sent in 3.
+# 20 for each record is a choice.
 _MOST_OBJECTS = 20 * MAX_RECORDS
+# A 64-bit number may be sent as text, of up to 20 digits.
 _Nanoseconds = Annotated[int, Meta(ge=0)] | Annotated[str, Meta(pattern="^[0-9]{1,20}$")] | None
 _Id = Annotated[str, Meta(pattern="^[0-9a-fA-F]{0,32}$")] | None
+# What an error says that a bad id must be.
+_EXPECTED = {"traceId": "hex digits", "spanId": "hex digits", "parentSpanId": "hex digits"}
 
 
 class _Message(Struct, rename="camel", gc=False):
-    pass
+    """The classes below are OTLP's messages, with only the fields that are read."""
 
 
 class _Value(_Message):
@@ -34,7 +38,7 @@ class _Attribute(_Message):
     value: _Value | None = None
 
 
-class _Described(_Message):
+class _HasAttributes(_Message):
     attributes: list[_Attribute] | None = None
 
 
@@ -43,7 +47,7 @@ class _Status(_Message):
     code: int | str | None = None
 
 
-class _Span(_Described):
+class _Span(_HasAttributes):
     trace_id: _Id = None
     span_id: _Id = None
     parent_span_id: _Id = None
@@ -53,7 +57,7 @@ class _Span(_Described):
     status: _Status | None = None
 
 
-class _Log(_Described):
+class _Log(_HasAttributes):
     trace_id: _Id = None
     span_id: _Id = None
     event_name: str | None = None
@@ -67,64 +71,79 @@ class _Scope(_Message):
     log_records: list[_Log] | None = None
 
 
-class _Group(_Message):
-    resource: _Described | None = None
+class _ResourceGroup(_Message):
+    resource: _HasAttributes | None = None
     scope_spans: list[_Scope] | None = None
     scope_logs: list[_Scope] | None = None
 
 
 class _Export(_Message):
-    resource_spans: list[_Group] | None = None
-    resource_logs: list[_Group] | None = None
+    resource_spans: list[_ResourceGroup] | None = None
+    resource_logs: list[_ResourceGroup] | None = None
 
 
 def read_spans(body: bytes) -> Iterator[Record]:
     for resource, span in _records(body, "resource_spans", "scope_spans", "spans"):
-        yield Record(
-            resource,
-            _allowed(span),
-            span.name or "",
-            (span.trace_id or "").lower(),
-            (span.span_id or "").lower(),
-            int(span.start_time_unix_nano or 0),
-            int(span.end_time_unix_nano or 0),
-            (span.parent_span_id or "").lower(),
-            span.status is not None and span.status.code in (STATUS_ERROR, "STATUS_CODE_ERROR"),
-        )
+        attributes = _allowed_attributes(span)
+        name = span.name or ""
+        trace_id = (span.trace_id or "").lower()
+        span_id = (span.span_id or "").lower()
+        parent_id = (span.parent_span_id or "").lower()
+        start = int(span.start_time_unix_nano or 0)
+        end = int(span.end_time_unix_nano or 0)
+        has_failed = span.status is not None and span.status.code in (STATUS_ERROR, "STATUS_CODE_ERROR")
+        yield Record(resource, attributes, name, trace_id, span_id, start, end, parent_id, has_failed)
 
 
 def read_logs(body: bytes) -> Iterator[Record]:
     for resource, log in _records(body, "resource_logs", "scope_logs", "log_records"):
-        name = log.event_name or (log.body and log.body.string_value) or ""
-        time = int(log.time_unix_nano or 0) or int(log.observed_time_unix_nano or 0)
-        yield Record(resource, _allowed(log), name, (log.trace_id or "").lower(), (log.span_id or "").lower(), time)
+        name = log.event_name
+        if not name and log.body is not None:
+            name = log.body.string_value
+        trace_id = (log.trace_id or "").lower()
+        span_id = (log.span_id or "").lower()
+        time = int(log.time_unix_nano or 0)
+        if not time:
+            time = int(log.observed_time_unix_nano or 0)
+        yield Record(resource, _allowed_attributes(log), name or "", trace_id, span_id, time)
 
 
-def _records(body: bytes, groups: str, scopes: str, records: str) -> list[tuple[Attributes, Any]]:
+def _records(body: bytes, groups_field: str, scopes_field: str, records_field: str) -> list[tuple[Attributes, Any]]:
+    """Each span or log record, with its resource's attributes. Traces and logs nest alike, under other field names."""
+    export = _decode_export(body)
+    records = []
+    for group in getattr(export, groups_field) or ():
+        resource = _allowed_attributes(group.resource or _HasAttributes())
+        for scope in getattr(group, scopes_field) or ():
+            for record in getattr(scope, records_field) or ():
+                records.append((resource, record))
+    if len(records) > MAX_RECORDS:
+        raise too_many_records()
+    return records
+
+
+def _decode_export(body: bytes) -> _Export:
     if body.count(b"{") > _MOST_OBJECTS:
         raise too_many_records()
     try:
-        export = decode_json(without_lone_surrogates(body) or b"{}", _Export)
+        # An empty body is an empty export.
+        export: _Export = decode_json(without_lone_surrogates(body) or b"{}", _Export)
     except msgspec.ValidationError as error:
-        field_error = field_error_from(error, dict.fromkeys(("traceId", "spanId", "parentSpanId"), "hex digits"))
+        field_error = field_error_from(error, _EXPECTED)
         raise Refused(FieldError(field_error.field or "body", field_error.detail)) from None
-    found = []
-    for group in getattr(export, groups) or ():
-        resource = _allowed(group.resource or _Described())
-        found += [(resource, each) for scope in getattr(group, scopes) or () for each in getattr(scope, records) or ()]
-    if len(found) > MAX_RECORDS:
-        raise too_many_records()
-    return found
+    return export
 
 
-def _allowed(holder: _Described) -> Attributes:
-    values = {
-        each.key: each.value for each in holder.attributes or () if each.key and each.key in FIELDS and each.value
-    }
-    return {
-        field: scalar
-        for name, field in allowed_among(frozenset(values))
-        for value in [values[name]]
-        for scalar in (value.string_value, value.int_value, value.double_value, value.bool_value)
-        if scalar is not None and scalar != ""
-    }
+def _allowed_attributes(message: _HasAttributes) -> Attributes:
+    """The attributes on the allow-list that have a plain value, by their fields."""
+    values = {}
+    for attribute in message.attributes or ():
+        if attribute.key and attribute.key in FIELDS and attribute.value:
+            values[attribute.key] = attribute.value
+    allowed = {}
+    for name, field in in_reading_order(frozenset(values)):
+        value = values[name]
+        for scalar in (value.string_value, value.int_value, value.double_value, value.bool_value):
+            if scalar is not None and scalar != "":
+                allowed[field] = scalar
+    return allowed

@@ -7,23 +7,30 @@ from msgspec import Struct
 from holacache_client.rules.errors import FieldError
 from tenants.errors import TooLarge
 
-# The Collector's batches hold 8,192, and the SDKs' 512.
+# Both limits are a choice, far above a usual export: the Collector's batches hold 8,192 records, and the SDKs' 512.
 MAX_RECORDS = 100_000
 MAX_EXPORT_BYTES = 64 * 1024 * 1024
+# OTLP's STATUS_CODE_ERROR.
 STATUS_ERROR = 2
+NANOSECONDS_PER_MICROSECOND = 1000
+NANOSECONDS_PER_MILLISECOND = 1_000_000
 
-# By the names in `conventions.FIELDS`.
+# By the field names in `conventions.FIELDS`.
 Attributes = dict[str, Any]
 
 
 class Record(Struct, gc=False):
+    """A span or a log record. The decoders fill it in by position, which is quicker than by name."""
+
+    # The attributes of its sender.
     resource: Attributes
     attributes: Attributes
     # Of a span, or of a log's event. It is compared, and never stored.
     name: str
+    # Ids are in lower-case hex.
     trace_id: str
     span_id: str
-    # Nanoseconds since 1970. A log record has only the first.
+    # Nanoseconds since 1970. A log record has only a start.
     start: int
     end: int = 0
     parent_id: str = ""
@@ -31,6 +38,5 @@ class Record(Struct, gc=False):
 
 
 def too_many_records() -> TooLarge:
-    return TooLarge(
-        FieldError("body", f"has too many parts; send at most {MAX_RECORDS:,} spans or log records at once")
-    )
+    detail = f"has too many parts; send at most {MAX_RECORDS:,} spans or log records at once"
+    return TooLarge(FieldError("body", detail))

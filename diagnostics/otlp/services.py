@@ -1,11 +1,14 @@
+"""Finds the model calls among an export's records, and stores each once."""
+
 from collections import Counter
 from collections.abc import Callable, Iterable
 
 from django.utils import timezone
 
 from diagnostics.ingest.services import store_events
+from diagnostics.otlp.conventions import OPENINFERENCE_MODEL_CALL
 from diagnostics.otlp.records import Record
-from diagnostics.otlp.repeats import Place, match_twins, without_wrappers
+from diagnostics.otlp.repeats import SpanKey, adopt_ids_of_duplicates, without_wrappers
 from holacache.counters import count_ingest
 from holacache_client.rules.errors import FieldError
 from holacache_client.rules.events import Event, EventReader
@@ -17,26 +20,33 @@ def receive(
 ) -> Counter[str]:
     """Commit the model calls among the records. Returns how many were rejected for each cause."""
     now = timezone.now()
-    check, field_errors = EventReader(now).check_time_and_labels, []
-    calls: list[tuple[Place, Event]] = []
-    parents: dict[Place, str] = {}
-    of_openinference = []
+    check_event = EventReader(now).check_time_and_labels
+    calls: list[tuple[SpanKey, Event]] = []
+    parent_ids: dict[SpanKey, str] = {}
+    openinference_events = []
+    field_errors = []
     for record in records:
-        place = (record.trace_id, record.span_id)
+        span_key = (record.trace_id, record.span_id)
         if record.parent_id:
-            parents[place] = record.parent_id
+            parent_ids[span_key] = record.parent_id
         try:
-            if (event := call_in(record)) is not None:
-                # A service's name is no claim to be an agent, so the key's own stands in for it.
-                event.agent = bound_agent or event.agent
-                check(event)
-                calls.append((place, event))
-                if record.attributes.get("operation") == "LLM":
-                    of_openinference.append(event)
+            event = call_in(record)
+            if event is None:
+                continue
+            # A service's name is no claim to be an agent, so the key's own agent replaces it without an error.
+            event.agent = bound_agent or event.agent
+            check_event(event)
         except FieldError as field_error:
+            # A traceback would keep the record in memory.
             field_errors.append(field_error.with_traceback(None))
-    events = without_wrappers(calls, parents)
-    match_twins(workspace, of_openinference, events)
+            continue
+        calls.append((span_key, event))
+        if record.attributes.get("operation") == OPENINFERENCE_MODEL_CALL:
+            openinference_events.append(event)
+
+    events = without_wrappers(calls, parent_ids)
+    adopt_ids_of_duplicates(workspace, openinference_events, events)
     accepted = store_events(workspace, events, bound_agent, now)
-    count_ingest("otlp", accepted, len(events) - accepted, [field_error.field for field_error in field_errors])
-    return Counter(map(str, field_errors))
+    duplicates = len(events) - accepted
+    count_ingest("otlp", accepted, duplicates, [field_error.field for field_error in field_errors])
+    return Counter(str(field_error) for field_error in field_errors)
