@@ -1,3 +1,5 @@
+"""The app's configuration. It has the job look at calls again when a consent changes."""
+
 from django.apps import AppConfig
 
 
@@ -5,6 +7,7 @@ class Diagnostics(AppConfig):
     name = "diagnostics"
 
     def ready(self) -> None:
+        # These import models, which Django has loaded only now.
         from diagnostics.pipeline.reprocessing import after_consent_change
         from tenants.consent.services import consent_changed
 

@@ -4,6 +4,7 @@ import time
 from collections.abc import Collection, Iterator, Mapping, Sequence
 from contextlib import contextmanager, suppress
 from itertools import repeat
+from operator import itemgetter
 from typing import Any
 
 import msgspec
@@ -18,11 +19,16 @@ Row = Sequence[Any]
 
 # Well within the number of parameters that SQLite takes.
 _LONGEST_LIST = 2000
+# A choice: long enough for a waiting writer to try again, and short beside the time that a batch takes.
+_WRITER_PAUSE_SECONDS = 0.02
 _POSTGRES_TYPES: dict[type, str] = {int: "bigint", str: "text", bytes: "bytea"}
 
 
 class WorkspaceSql:
-    """Raw SQL passes django-scopes by, so it can be had only for a workspace of the tenant in scope."""
+    """Runs raw SQL for one workspace.
+
+    django-scopes cannot check raw SQL, so the workspace must belong to the tenant in scope.
+    """
 
     def __init__(self, workspace: Workspace) -> None:
         if get_scope().get("tenant") != workspace.tenant_id:
@@ -36,17 +42,21 @@ class WorkspaceSql:
             return list(cursor.fetchall())
 
     def fetch_among(self, sql: str, values: Collection[object]) -> list[Any]:
-        """`sql` takes the workspace, then a list at `{}`."""
-        everything, rows = list(values), []
-        if everything and connection.vendor == "postgresql":
+        """Run a query for a list of values of any length. `sql` takes the workspace's id, then the list at `{}`."""
+        wanted = list(values)
+        if not wanted:
+            return []
+        if _is_postgres():
             # One look-up for each value. Given a list, the planner reads the whole of a workspace that its
             # statistics do not know yet. OFFSET 0 keeps it from merging the look-ups again.
-            wanted = f"unnest(%s::{_POSTGRES_TYPES[type(everything[0])]}[]) wanted"
-            each = f"LATERAL ({sql.format('wanted')} OFFSET 0) found"
-            return self.fetch(f"SELECT found.* FROM {wanted}, {each}", everything, self.workspace_id)
-        for start in range(0, len(everything), _LONGEST_LIST):
-            some = everything[start : start + _LONGEST_LIST]
-            rows += self.fetch(sql.format(placeholders(some)), self.workspace_id, *some)
+            value_type = _POSTGRES_TYPES[type(wanted[0])]
+            wanted_rows = f"unnest(%s::{value_type}[]) wanted"
+            look_up = f"LATERAL ({sql.format('wanted')} OFFSET 0) found"
+            return self.fetch(f"SELECT found.* FROM {wanted_rows}, {look_up}", wanted, self.workspace_id)
+        rows = []
+        for start in range(0, len(wanted), _LONGEST_LIST):
+            chunk = wanted[start : start + _LONGEST_LIST]
+            rows += self.fetch(sql.format(placeholders(chunk)), self.workspace_id, *chunk)
         return rows
 
     def execute(self, sql: str, *parameters: Any) -> None:
@@ -58,58 +68,69 @@ class WorkspaceSql:
             cursor.executemany(sql, rows)
 
     def upsert(self, table: str, key: Sequence[str], assignments: Mapping[str, str], rows: Sequence[Row]) -> None:
-        """Each row has the `key`, then the columns of `assignments`. Those say what an existing row `r` becomes."""
+        """Insert rows, or update those whose key exists.
+
+        Each row has the columns of `key`, then those of `assignments`. An assignment is the SQL for a column's new
+        value, in which `r` is the existing row and `excluded` the given one.
+        """
         names = [*key, *assignments]
+        columns = ", ".join(names)
         changes = ", ".join(f"{name} = {value}" for name, value in assignments.items())
-        sql = (
-            f"INSERT INTO {table} AS r ({', '.join(names)}) {{}} ON CONFLICT ({', '.join(key)}) DO UPDATE SET {changes}"
-        )
-        if connection.vendor != "postgresql":
-            self.execute_many(sql.format(f"VALUES ({placeholders(names)})"), rows)
+        insert = f"INSERT INTO {table} AS r ({columns})"
+        on_conflict = f"ON CONFLICT ({', '.join(key)}) DO UPDATE SET {changes}"
+        if not _is_postgres():
+            self.execute_many(f"{insert} VALUES ({placeholders(names)}) {on_conflict}", rows)
         elif rows:
-            self.execute(sql.format(f"SELECT {', '.join(names)} FROM {_given(table)}"), _as_json(names, rows))
+            sql = f"{insert} SELECT {columns} FROM {_rows_from_json(table)} {on_conflict}"
+            self.execute(sql, _as_json(names, rows))
 
     def update(self, table: str, key: str, names: Sequence[str], rows: Sequence[Row]) -> None:
-        """Each row has the values of `names`, then that of `key`."""
-        if connection.vendor != "postgresql":
+        """Set the columns `names` of existing rows. Each row has the values of `names`, then that of `key`."""
+        in_workspace = f"workspace_id = {self.workspace_id}"
+        if not _is_postgres():
             changes = ", ".join(f"{name} = %s" for name in names)
-            self.execute_many(
-                f"UPDATE {table} SET {changes} WHERE workspace_id = {self.workspace_id} AND {key} = %s", rows
-            )
+            self.execute_many(f"UPDATE {table} SET {changes} WHERE {in_workspace} AND {key} = %s", rows)
         elif rows:
-            # By place, so that the planner has no join to get wrong. One statement is quicker than many.
-            place = f"(SELECT ctid FROM {table} WHERE workspace_id = {self.workspace_id} AND {key} = given.{key})"
-            placed = f"(SELECT {place} AS place, {', '.join(names)} FROM {_given(table)} OFFSET 0) placed"
+            # One statement is quicker than many. It finds each row by its physical place (ctid), so that the
+            # planner has no join to get wrong.
+            place = f"(SELECT ctid FROM {table} WHERE {in_workspace} AND {key} = given.{key})"
+            placed = f"(SELECT {place} AS place, {', '.join(names)} FROM {_rows_from_json(table)} OFFSET 0) placed"
             changes = ", ".join(f"{name} = placed.{name}" for name in names)
-            self.execute(
-                f"UPDATE {table} r SET {changes} FROM {placed} WHERE r.ctid = place", _as_json([*names, key], rows)
-            )
+            sql = f"UPDATE {table} r SET {changes} FROM {placed} WHERE r.ctid = place"
+            self.execute(sql, _as_json([*names, key], rows))
 
     def delete(self, model: type[Model], condition: str, *parameters: Any) -> int:
-        """For a composite key and the tenant's scope, the ORM would have SQLite scan every tenant's rows."""
+        """Delete the workspace's rows that meet an SQL condition. Returns how many there were.
+
+        For a composite key and the tenant's scope, the ORM would have SQLite scan every tenant's rows.
+        """
         with connection.cursor() as cursor:
             sql = f"DELETE FROM {model._meta.db_table} WHERE workspace_id = %s AND {condition}"
             cursor.execute(sql, [self.workspace_id, *parameters])
             return int(cursor.rowcount)
 
     def delete_some(self, model: type[Model], limit: int) -> int:
-        table, key = model._meta.db_table, ", ".join(field.column or "" for field in model._meta.pk_fields)
-        place = "ctid" if connection.vendor == "postgresql" else f"({key})"
-        some = f"SELECT {place.strip('()')} FROM {table} WHERE workspace_id = %s LIMIT %s"
-        among = f"= ANY(ARRAY({some}))" if connection.vendor == "postgresql" else f"IN ({some})"
+        """Delete up to `limit` of the workspace's rows, whichever come first. Returns how many there were."""
+        table = model._meta.db_table
+        first_rows = f"FROM {table} WHERE workspace_id = %s LIMIT %s"
+        if _is_postgres():
+            condition = f"ctid = ANY(ARRAY(SELECT ctid {first_rows}))"
+        else:
+            key = ", ".join(field.column or "" for field in model._meta.pk_fields)
+            condition = f"({key}) IN (SELECT {key} {first_rows})"
         with connection.cursor() as cursor:
-            cursor.execute(f"DELETE FROM {table} WHERE {place} {among}", [self.workspace_id, limit])
+            cursor.execute(f"DELETE FROM {table} WHERE {condition}", [self.workspace_id, limit])
             return int(cursor.rowcount)
 
     def insert(self, table: str, columns: Mapping[str, Sequence[Any]]) -> None:
         """Add rows to the workspace, given as columns of one length."""
         # Most optional fields are absent from a whole batch, and sqlite3 is slow to bind a null.
-        filled = {name: values for name, values in columns.items() if any(values) or values.count(None) < len(values)}
+        filled = {name: values for name, values in columns.items() if _has_a_value(values)}
         if not filled:
             return
         rows = zip(repeat(self.workspace_id), *filled.values(), strict=False)
         target = f"{table} (workspace_id, {', '.join(filled)})"
-        if connection.vendor != "postgresql":
+        if not _is_postgres():
             self.execute_many(f"INSERT INTO {target} VALUES (%s, {placeholders(filled)})", list(rows))
             return
         with (
@@ -124,7 +145,8 @@ class WorkspaceSql:
 class IndexKey(Func):
     """What an index keeps of a text. On PostgreSQL it is a hash, so a query must compare the text as well."""
 
-    template, output_field = "%(expressions)s", TextField()
+    template = "%(expressions)s"
+    output_field = TextField()
 
     def as_postgresql(self, compiler: Any, connection: Any) -> Any:
         # Hash indexes are built on this function, so its values hold across versions.
@@ -133,8 +155,11 @@ class IndexKey(Func):
 
 @contextmanager
 def in_index_order() -> Iterator[None]:
-    """For the first rows of a large table. PostgreSQL takes a workspace for small, and would fetch and sort it all."""
-    if connection.vendor != "postgresql":
+    """Make queries read the first rows of a large table from its index.
+
+    PostgreSQL takes a workspace for small, and would otherwise fetch and sort all of its rows.
+    """
+    if not _is_postgres():
         yield
         return
     with transaction.atomic(savepoint=False), connection.cursor() as cursor:
@@ -144,32 +169,29 @@ def in_index_order() -> Iterator[None]:
 
 
 def sums_over(parts: Sequence[tuple[int, QuerySet[Any]]], key: Sequence[str], amounts: Sequence[str]) -> list[Any]:
-    """The rows of several queries, each with a sign, summed by a key.
+    """Sum the columns `amounts` by the columns `key`, over several queries.
 
-    The ORM cannot group a union, and an OR would lose the index.
+    Each part is a sign and a query, whose rows are added or subtracted. This is raw SQL because the ORM cannot group
+    a union, and an OR would lose the index.
     """
-    queries = []
-    # The first names the union's columns.
-    for sign, part in sorted(parts, key=lambda each: -each[0]):
+    negated_amounts = [-F(name) for name in amounts]
+    selects = []
+    parameters: list[Any] = []
+    # Added parts come first, because the first query names the union's columns and a negated column has no name.
+    for sign, rows in sorted(parts, key=itemgetter(0), reverse=True):
+        signed_amounts = amounts if sign > 0 else negated_amounts
         with suppress(EmptyResultSet):
-            signed = amounts if sign > 0 else [-F(name) for name in amounts]
-            queries.append(part.values_list(*key, *signed).query.sql_with_params())
-    if not queries:
+            select, select_parameters = rows.values_list(*key, *signed_amounts).query.sql_with_params()
+            selects.append(select)
+            parameters += select_parameters
+    if not selects:
         return []
+    key_columns = ", ".join(key)
     sums = ", ".join(f"CAST(SUM({name}) AS bigint)" for name in amounts)
-    union = " UNION ALL ".join(sql for sql, _ in queries)
+    union = " UNION ALL ".join(selects)
     with connection.cursor() as cursor:
-        sql = f"SELECT {', '.join(key)}, {sums} FROM ({union}) parts GROUP BY {', '.join(key)}"
-        cursor.execute(sql, [value for _, values in queries for value in values])
+        cursor.execute(f"SELECT {key_columns}, {sums} FROM ({union}) parts GROUP BY {key_columns}", parameters)
         return list(cursor.fetchall())
-
-
-def _given(table: str) -> str:
-    return f"json_populate_recordset(NULL::{table}, %s) given"
-
-
-def _as_json(names: Sequence[str], rows: Sequence[Row]) -> str:
-    return msgspec.json.encode([dict(zip(names, row, strict=True)) for row in rows]).decode()
 
 
 def placeholders(values: Collection[Any]) -> str:
@@ -177,6 +199,25 @@ def placeholders(values: Collection[Any]) -> str:
 
 
 def let_other_writers_in() -> None:
-    """SQLite has one writer and no queue, so a job that went straight on would starve ingest."""
+    """Pause between batches. SQLite has one writer and no queue, so a job that went straight on would starve ingest."""
     if connection.vendor == "sqlite":
-        time.sleep(0.02)
+        time.sleep(_WRITER_PAUSE_SECONDS)
+
+
+def _is_postgres() -> bool:
+    return connection.vendor == "postgresql"
+
+
+def _has_a_value(column: Sequence[Any]) -> bool:
+    # `any` is the quick answer. The count is for a column of zeros or other false values.
+    return any(column) or column.count(None) < len(column)
+
+
+def _rows_from_json(table: str) -> str:
+    """PostgreSQL's SQL for a table `given`, with the columns of `table` and the rows of one `_as_json` parameter."""
+    return f"json_populate_recordset(NULL::{table}, %s) given"
+
+
+def _as_json(names: Sequence[str], rows: Sequence[Row]) -> str:
+    objects = [dict(zip(names, row, strict=True)) for row in rows]
+    return msgspec.json.encode(objects).decode()

@@ -1,12 +1,13 @@
-"""Celery's tasks. They carry ids alone, and losing one loses nothing: the next sweep finds the work again."""
+"""Celery's tasks. They carry ids alone, and losing one loses nothing: the next sweep finds the work again.
+
+A task's name is in every queued message, so renaming one would strand the messages of an earlier release.
+"""
 
 import random
 import threading
 import time
-from collections import defaultdict
-from collections.abc import Iterator
+from collections import Counter
 from contextlib import suppress
-from itertools import count, takewhile
 
 from celery import shared_task
 from django.contrib.sessions.backends.db import SessionStore
@@ -32,66 +33,29 @@ from tenants.workspaces.services import tenant_ids
 # Sweeps come every second. A turn is no longer and a waiting task soon expires, so the queue stays short.
 _TURN_SECONDS = 0.9
 _EXPIRY_SECONDS = 2
+# Just under the minute after which `keep_house` runs again.
 _CHORE_EXPIRY_SECONDS = 55
-
-
-_STUDIES = {"replay": replay_steps, "advice": advice_steps}
+# A choice: how many alert deliveries one worker waits for at once.
 _MOST_SENDERS = 4
+_SENDER_THREAD_NAME = "sender"
+
+_STEPS_BY_JOB_KIND = {"replay": replay_steps, "advice": advice_steps}
 
 
 @shared_task
 def sweep() -> None:
-    for ids in _workspaces_with_work():
-        settle_workspace.apply_async(ids, expires=_EXPIRY_SECONDS)
+    """Each second: start whatever work is waiting."""
+    for tenant_id, workspace_id in _workspaces_with_work():
+        settle_workspace.apply_async((tenant_id, workspace_id), expires=_EXPIRY_SECONDS)
     _start_deliveries()
     with scopes_disabled():
         if ReplayJob.objects.filter(claimed_until__lte=timezone.now()).exists():
             study.apply_async(expires=_CHORE_EXPIRY_SECONDS)
 
 
-def _workspaces_with_work() -> list[tuple[int, int]]:
-    with scopes_disabled():
-        cursors = WorkspaceCursor.objects.filter(has_work=True, workspace__deleted_at=None)
-        waiting = list(cursors.values_list("workspace__tenant_id", "workspace_id"))
-    # Otherwise the same workspaces would always be the ones whose tasks expire.
-    random.shuffle(waiting)
-    # Each tenant has a turn before any has a second.
-    turns: dict[int, Iterator[int]] = defaultdict(count)
-    return sorted(waiting, key=lambda ids: next(turns[ids[0]]))
-
-
-def _start_deliveries() -> None:
-    """On threads, since each waits for another host. One more starts at each sweep while deliveries are due."""
-    senders = sum(thread.name == "sender" for thread in threading.enumerate())
-    if senders < _MOST_SENDERS and (delivery := claim_due()):
-        threading.Thread(target=_send, args=[delivery], name="sender", daemon=True).start()
-
-
-def _send(delivery: Delivery | None) -> None:
-    try:
-        while delivery:
-            deliver(delivery)
-            delivery = claim_due()
-    finally:
-        connection.close()
-
-
-@shared_task
-def study() -> None:
-    def between_turns() -> None:
-        heartbeat.beat()
-        # This may be the only worker.
-        deadline = time.monotonic() + _EXPIRY_SECONDS
-        for ids in takewhile(lambda _: time.monotonic() < deadline, _workspaces_with_work()):
-            settle_workspace(*ids)
-        _start_deliveries()
-
-    load_price_library()
-    run_jobs(_STUDIES, between_turns)
-
-
 @shared_task
 def settle_workspace(tenant_id: int, workspace_id: int) -> None:
+    """Process a workspace's pending events, for one turn."""
     # Before any lock is held, since the first time takes a second.
     load_price_library()
     with scope(tenant=tenant_id):
@@ -100,7 +64,15 @@ def settle_workspace(tenant_id: int, workspace_id: int) -> None:
 
 
 @shared_task
+def study() -> None:
+    """Run the queued replays and advice refreshes."""
+    load_price_library()
+    run_jobs(_STEPS_BY_JOB_KIND, _between_job_turns)
+
+
+@shared_task
 def keep_house() -> None:
+    """Each minute: clear expired sign-ins, and queue `purge` and `watch` for every tenant."""
     SessionStore.clear_expired()
     for tenant_id in tenant_ids():
         for task in (purge, watch):
@@ -109,6 +81,7 @@ def keep_house() -> None:
 
 @shared_task
 def watch(tenant_id: int) -> None:
+    """Check a tenant's alerts, and queue its daily refresh of advice."""
     with scope(tenant=tenant_id):
         if Tenant.objects.filter(deleted_at=None).exists():
             check_alerts(tenant_id)
@@ -118,7 +91,53 @@ def watch(tenant_id: int) -> None:
 
 @shared_task
 def purge(tenant_id: int) -> None:
+    """Delete what a tenant no longer keeps, for one turn."""
     with scope(tenant=tenant_id):
-        if purge_tenant(_TURN_SECONDS):
-            # Behind whatever else is waiting. If it expires, `keep_house` starts it again.
+        has_more = purge_tenant(_TURN_SECONDS)
+        if has_more:
+            # It goes behind whatever else is waiting. If it expires, `keep_house` starts it again.
             purge.apply_async((tenant_id,), expires=_EXPIRY_SECONDS)
+
+
+def _between_job_turns() -> None:
+    """Do a sweep's work in the middle of a long replay, since this may be the only worker."""
+    heartbeat.beat()
+    deadline = time.monotonic() + _EXPIRY_SECONDS
+    for tenant_id, workspace_id in _workspaces_with_work():
+        if time.monotonic() >= deadline:
+            break
+        settle_workspace(tenant_id, workspace_id)
+    _start_deliveries()
+
+
+def _workspaces_with_work() -> list[tuple[int, int]]:
+    """The tenant's id and the workspace's. Each tenant has a turn before any has a second."""
+    with scopes_disabled():
+        cursors = WorkspaceCursor.objects.filter(has_work=True, workspace__deleted_at=None)
+        waiting = list(cursors.values_list("workspace__tenant_id", "workspace_id"))
+    # Otherwise the same workspaces would always be the ones whose tasks expire.
+    random.shuffle(waiting)
+    turns_by_tenant: Counter[int] = Counter()
+    turn_numbers = {}
+    for tenant_id, workspace_id in waiting:
+        turns_by_tenant[tenant_id] += 1
+        turn_numbers[tenant_id, workspace_id] = turns_by_tenant[tenant_id]
+    return sorted(waiting, key=lambda ids: turn_numbers[ids])
+
+
+def _start_deliveries() -> None:
+    """Start one more thread that sends alerts, if any are due. Threads, since each waits for another host."""
+    senders = [thread for thread in threading.enumerate() if thread.name == _SENDER_THREAD_NAME]
+    if len(senders) >= _MOST_SENDERS:
+        return
+    if delivery := claim_due():
+        threading.Thread(target=_send_until_none_is_due, args=[delivery], name=_SENDER_THREAD_NAME, daemon=True).start()
+
+
+def _send_until_none_is_due(delivery: Delivery | None) -> None:
+    try:
+        while delivery:
+            deliver(delivery)
+            delivery = claim_due()
+    finally:
+        connection.close()

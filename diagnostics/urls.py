@@ -1,3 +1,5 @@
+"""The API routes of the diagnostics app."""
+
 from django.urls import include, path
 
 from diagnostics.advice import api as advice

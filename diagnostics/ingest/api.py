@@ -1,3 +1,5 @@
+"""The route that agents send their events to."""
+
 from typing import Annotated
 
 import msgspec
@@ -11,16 +13,18 @@ from tenants.api.views import AgentView, endpoint
 from tenants.errors import Refused, TooLarge
 from tenants.keys.roles import SENDERS
 
-# Counted before decoding, where millions of tiny ones would take hundreds of megabytes.
+# JSON values are counted before decoding, where millions of tiny ones would take hundreds of megabytes.
+# 500 for each event is a choice, well above what a real event has.
 _MOST_VALUES = 500 * MAX_BATCH_EVENTS
 
 
+# The body, as the OpenAPI schema describes it.
 class EventBatch(msgspec.Struct, forbid_unknown_fields=True):
     events: Annotated[list[SentEvent], msgspec.Meta(max_length=MAX_BATCH_EVENTS)]
 
 
 class _UnreadBatch(msgspec.Struct, forbid_unknown_fields=True):
-    """Each event is decoded alone, so that a bad one is rejected alone."""
+    """The body, with its events still undecoded. Each is decoded alone, so that a bad one is rejected alone."""
 
     events: list[msgspec.Raw]
 
@@ -34,6 +38,7 @@ class Events(AgentView):
         rejected alone, and a repeated one merges into the first.
         """
         body = without_lone_surrogates(read_body(self.request._request, MAX_BATCH_BYTES))
+        # Commas stand for values. A short body cannot have too many, and is spared the count.
         if len(body) > _MOST_VALUES and body.count(b",") > _MOST_VALUES:
             raise TooLarge(FieldError("events", f"holds far more values than {MAX_BATCH_EVENTS} events have"))
         try:

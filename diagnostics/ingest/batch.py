@@ -1,4 +1,8 @@
-"""Counts each call once. A call is known by any of its ids, and its reports merge into one stored event."""
+"""Counts each call once. A call is known by any of its ids, and its reports merge into one stored event.
+
+Each id leaves a receipt: its digest, and the `seq` of its call. When two stored events turn out to be one call, the
+later is merged into the earlier, and leaves a forwarding receipt.
+"""
 
 from collections.abc import Sequence
 from hashlib import blake2b
@@ -15,9 +19,12 @@ from holacache_client.rules.events import Event
 from holacache_client.rules.merging import Merged, merge
 from tenants.errors import Missing
 
-# With PostgreSQL's length byte and the workspace, a key of 16 bytes. Among ten billion ids in one workspace, the
-# chance that any two collide is below one in a million.
-_EMPTY_HASH = blake2b(digest_size=11)
+# With PostgreSQL's length byte and the workspace, 11 bytes make a key of 16. Among ten billion ids in one workspace,
+# the chance that any two collide is below one in a million.
+_DIGEST_BYTES = 11
+_EMPTY_HASH = blake2b(digest_size=_DIGEST_BYTES)
+# Gives an event's `Dimensions.values`.
+_dimension_values_of = attrgetter(*DIMENSION_NAMES)
 
 
 def _digest(name: str) -> bytes:
@@ -28,114 +35,163 @@ def _digest(name: str) -> bytes:
 
 
 def _forwarding_digest(seq: int) -> bytes:
-    """Where a receipt says which event absorbed this one. No id can hold a #."""
+    """The digest of the receipt that says which event this one was merged into. No id can hold a #."""
     return _digest(f"#{seq}")
 
 
 class Batch:
+    """Events that are stored in one transaction. They are merged in memory first, and then written together."""
+
     def __init__(self, store: EventStore, events: list[Event], bound_agent: str | None = None) -> None:
         self._store = store
         self._bound_agent = bound_agent
         self._events = events
-        self._ids = [_digest(event.id) for event in events]
-        self._request_ids = [
+        # In the order of the events. They are hashed here, before the workspace is locked.
+        self._id_digests = [_digest(event.id) for event in events]
+        self._request_digests = [
             _digest(event.provider_request_id) if event.provider_request_id else None for event in events
         ]
-        self._known: dict[bytes, int] = {}
+        # From a digest to its seq: every receipt that matters to this batch, and those that are not stored yet.
+        self._receipts: dict[bytes, int] = {}
         self._new_receipts: dict[bytes, int] = {}
-        # By seq: the rows that the batch repeats, and each call as it stands now.
+        # By seq: each stored row that the batch repeats, with the event that it was made from.
         self._stored: dict[int, tuple[Call, Merged]] = {}
+        # By seq: each call as it stands now. These are the two halves of a `Merged`, which a new call does not need.
         self._current: dict[int, Event] = {}
         self._borrowed: dict[int, dict[str, str]] = {}
 
     def commit(self, received: int) -> int:
-        """Store the batch, in the caller's transaction. Returns how many of its calls are new."""
-        first_seq = seq = self._store.lock()
+        """Store the batch, in the caller's transaction. Returns how many of its calls are new.
+
+        `received` is the time of arrival, in seconds since 1970.
+        """
+        earlier_last_seq = self._store.lock()
         if self._store.is_deleted():
-            # Since the key was checked. No foreign key would stop these events from being left behind.
+            # It was deleted since the key was checked. No foreign key would stop these events from being left behind.
             raise Missing("workspace")
-        known, new_receipts, current = self._known, self._new_receipts, self._current
-        known.update(self._store.receipts([*self._ids, *filter(None, self._request_ids)]))
-        self._load(set(known.values()))
-        for event, by_id, by_request in zip(self._events, self._ids, self._request_ids, strict=True):
-            if by_id in known or by_request in known:
-                self._repeat(event, [by_id, by_request] if by_request else [by_id])
-                continue
-            seq += 1
-            current[seq] = event
-            known[by_id] = new_receipts[by_id] = seq
-            if by_request:
-                known[by_request] = new_receipts[by_request] = seq
+        self._load_repeated_calls()
+        last_seq = self._number_or_merge_events(earlier_last_seq)
         self._write(received)
-        self._store.set_last_seq(seq)
-        return seq - first_seq
+        self._store.set_last_seq(last_seq)
+        return last_seq - earlier_last_seq
+
+    def _load_repeated_calls(self) -> None:
+        request_digests = [digest for digest in self._request_digests if digest]
+        self._receipts = self._store.receipts(self._id_digests + request_digests)
+        self._load(set(self._receipts.values()))
 
     def _load(self, seqs: set[int]) -> None:
         calls = self._store.calls(seqs)
-        if len(calls) < len(seqs) and try_again(self._store, seqs):
-            # A repeat of an event that was set aside merges into it like any other.
-            calls = self._store.calls(seqs)
-        labels = self._store.dimensions(calls)
+        if len(calls) < len(seqs):
+            # The missing ones may have been set aside. A repeat of such an event merges into it like any other.
+            restored = try_again(self._store, seqs)
+            if restored:
+                calls = self._store.calls(seqs)
+        dimensions = self._store.dimensions(calls)
         for call in calls:
-            report = call.as_sent(labels[call.series_id])
-            self._stored[call.seq] = (call, report)
-            self._current[call.seq], self._borrowed[call.seq] = report
+            as_sent = call.as_sent(dimensions[call.series_id])
+            self._stored[call.seq] = (call, as_sent)
+            self._current[call.seq] = as_sent.event
+            self._borrowed[call.seq] = as_sent.borrowed
 
-    def _repeat(self, event: Event, digests: list[bytes]) -> None:
-        """Two ids may lead to two events, which this report then shows to be one call."""
-        seqs = sorted({self._follow(self._known[digest]) for digest in digests if digest in self._known})
-        owners = {self._current[seq].agent for seq in seqs if seq in self._current}
-        if self._bound_agent and owners - {None, self._bound_agent}:
-            return  # Another agent's call, which this key may not change.
+    def _number_or_merge_events(self, last_seq: int) -> int:
+        """Give each new call the next seq, and merge each repeat into its call. Returns the last seq that is taken."""
+        # This loop runs for every event, so it uses local names and has `_add_receipt` written out.
+        receipts = self._receipts
+        new_receipts = self._new_receipts
+        current = self._current
+        for event, id_digest, request_digest in zip(self._events, self._id_digests, self._request_digests, strict=True):
+            if id_digest in receipts or request_digest in receipts:
+                self._merge_repeat(event, id_digest, request_digest)
+                continue
+            last_seq += 1
+            current[last_seq] = event
+            receipts[id_digest] = new_receipts[id_digest] = last_seq
+            if request_digest:
+                receipts[request_digest] = new_receipts[request_digest] = last_seq
+        return last_seq
+
+    def _merge_repeat(self, event: Event, id_digest: bytes, request_digest: bytes | None) -> None:
+        """Merge a report into its call. Its two ids may lead to two events, which it then shows to be one call."""
+        digests = [id_digest]
+        if request_digest:
+            digests.append(request_digest)
+        known_seqs = [self._receipts[digest] for digest in digests if digest in self._receipts]
+        seqs = sorted({self._follow_forwarding(seq) for seq in known_seqs})
+        kept_seq = seqs[0]
+
+        if self._bound_agent:
+            agents = {self._current[seq].agent for seq in seqs if seq in self._current}
+            other_agents = agents - {None, self._bound_agent}
+            if other_agents:
+                # This key may not change another agent's call.
+                return
         for digest in digests:
-            if digest not in self._known:
-                self._sign(digest, seqs[0])
-        if not all(seq in self._current for seq in seqs):
-            return  # Purged or deleted.
+            if digest not in self._receipts:
+                self._add_receipt(digest, kept_seq)
+        if any(seq not in self._current for seq in seqs):
+            # The call has been purged or deleted.
+            return
+
         merged = Merged(event, {})
         for seq in seqs:
-            merged = merge(merged, Merged(self._current.pop(seq), self._borrowed.pop(seq, {})))
-            if seq != seqs[0]:
-                self._sign(_forwarding_digest(seq), seqs[0])
-        self._current[seqs[0]], self._borrowed[seqs[0]] = merged
+            earlier = Merged(self._current.pop(seq), self._borrowed.pop(seq, {}))
+            merged = merge(merged, earlier)
+            if seq != kept_seq:
+                self._add_receipt(_forwarding_digest(seq), kept_seq)
+        self._current[kept_seq] = merged.event
+        self._borrowed[kept_seq] = merged.borrowed
 
-    def _sign(self, digest: bytes, seq: int) -> None:
-        self._known[digest] = self._new_receipts[digest] = seq
+    def _add_receipt(self, digest: bytes, seq: int) -> None:
+        self._receipts[digest] = seq
+        self._new_receipts[digest] = seq
 
-    def _follow(self, seq: int) -> int:
+    def _follow_forwarding(self, seq: int) -> int:
+        """The seq that holds this event's call now, after any merges."""
         while seq not in self._current:
             digest = _forwarding_digest(seq)
-            onward = self._known.get(digest) or self._store.receipts([digest]).get(digest)
-            if onward is None:
+            next_seq = self._receipts.get(digest) or self._store.receipts([digest]).get(digest)
+            if next_seq is None:
                 break
-            seq = onward
+            seq = next_seq
             if seq not in self._current and seq not in self._stored:
                 self._load({seq})
         return seq
 
     def _write(self, received: int) -> None:
-        current, borrowed = self._current, self._borrowed
-        # A changed event is taken out and goes in again as a new one, under its old seq and time of arrival.
-        replaced = {}
-        for seq, (call, report) in self._stored.items():
-            if (current.get(seq), borrowed.get(seq)) == report:
-                del current[seq]
+        """A changed event is taken out and goes in again as a new one, under its old seq and time of arrival."""
+        replaced = []
+        for seq, (call, as_sent) in self._stored.items():
+            is_unchanged = (self._current.get(seq), self._borrowed.get(seq)) == as_sent
+            if is_unchanged:
+                del self._current[seq]
             else:
-                replaced[seq] = call
+                replaced.append(call)
         if replaced:
-            changes = RollupChanges()
-            changes.retract(replaced.values())
-            changes.save(self._store)
-            self._store.remove(replaced.values())
-            FindingChanges(replaced.values()).save(self._store, [])
+            self._remove(replaced)
         self._store.add_receipts(self._new_receipts)
-        if not current:
-            return
-        labels = list(map(attrgetter(*DIMENSION_NAMES), current.values()))
-        series = series_ids(self._store, set(labels), self._bound_agent)
-        places: dict[str, Sequence[int]] = {
-            "seq": list(current),
-            "received": [replaced[seq].received if seq in replaced else received for seq in current],
-            "series_id": [series[key] for key in labels],
+        if self._current:
+            self._insert_current(received, replaced)
+
+    def _remove(self, calls: list[Call]) -> None:
+        """Delete stored events, along with their share of the rollups and the findings."""
+        changes = RollupChanges()
+        changes.retract(calls)
+        changes.save(self._store)
+        self._store.remove(calls)
+        FindingChanges(calls).save(self._store, now=[])
+
+    def _insert_current(self, received: int, replaced: list[Call]) -> None:
+        seqs = list(self._current)
+        events = list(self._current.values())
+        # `map` is quicker than a comprehension here, and these run for every event.
+        dimension_values = list(map(_dimension_values_of, events))
+        borrowed = map(self._borrowed.get, seqs)
+        series = series_ids(self._store, set(dimension_values), self._bound_agent)
+        first_received = {call.seq: call.received for call in replaced}
+        server_columns: dict[str, Sequence[int]] = {
+            "seq": seqs,
+            "received": [first_received.get(seq, received) for seq in seqs],
+            "series_id": [series[values] for values in dimension_values],
         }
-        self._store.add_events(places | new_columns(list(current.values()), map(borrowed.get, current)))
+        self._store.add_events(server_columns | new_columns(events, borrowed))

@@ -1,3 +1,5 @@
+"""Checks the events of a request, and stores the good ones."""
+
 from collections.abc import Sequence
 from datetime import datetime
 
@@ -12,7 +14,7 @@ from holacache_client.rules.errors import FieldError
 from holacache_client.rules.events import Event, EventReader
 from tenants.workspaces.models import Workspace
 
-# SQLite's other writers wait for it.
+# A choice, which bounds how long SQLite's other writers wait for one transaction.
 _MOST_IN_A_TRANSACTION = 10_000
 
 
@@ -31,14 +33,17 @@ class Ingested(Struct):
 def ingest(
     workspace: Workspace, texts: Sequence[Raw | bytes], bound_agent: str | None = None, now: datetime | None = None
 ) -> Ingested:
-    """Check each event's JSON and commit the good ones. A bad event never sinks its batch."""
+    """Check each event's JSON and commit the good ones. A bad event is rejected alone.
+
+    `bound_agent` is the agent that the sender's key is bound to, if it is bound to one.
+    """
     now = now or timezone.now()
-    read = EventReader(now).read
+    read_event = EventReader(now).read
     events: list[Event] = []
     rejected = []
     for index, text in enumerate(texts):
         try:
-            event = read(text)
+            event = read_event(text)
             if bound_agent is not None:
                 if event.agent not in (None, bound_agent):
                     raise FieldError("agent", "is not the agent that this key is bound to")
@@ -47,15 +52,17 @@ def ingest(
         except FieldError as field_error:
             rejected.append(Rejection(index, field_error.field, field_error.detail))
     accepted = store_events(workspace, events, bound_agent, now)
-    count_ingest("events", accepted, len(events) - accepted, [each.field for each in rejected])
-    return Ingested(accepted, len(events) - accepted, rejected)
+    duplicates = len(events) - accepted
+    count_ingest("events", accepted, duplicates, [rejection.field for rejection in rejected])
+    return Ingested(accepted, duplicates, rejected)
 
 
 def store_events(workspace: Workspace, events: list[Event], bound_agent: str | None, now: datetime) -> int:
     """Commit events that have been checked. Returns how many of their calls are new."""
     accepted = 0
     for start in range(0, len(events), _MOST_IN_A_TRANSACTION):
-        batch = Batch(EventStore(workspace), events[start : start + _MOST_IN_A_TRANSACTION], bound_agent)
+        chunk = events[start : start + _MOST_IN_A_TRANSACTION]
+        batch = Batch(EventStore(workspace), chunk, bound_agent)
         with transaction.atomic():
-            accepted += batch.commit(int(now.timestamp()))
+            accepted += batch.commit(received=int(now.timestamp()))
     return accepted

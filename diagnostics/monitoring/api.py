@@ -1,3 +1,5 @@
+"""The routes that Prometheus scrapes."""
+
 import os
 from collections.abc import Iterable
 from contextlib import suppress
@@ -20,11 +22,15 @@ from tenants.api.views import ApiView, TenantView, endpoint
 from tenants.errors import Unauthenticated
 from tenants.keys.roles import READERS
 
+_LOOPBACK_ADDRESSES = ("127.0.0.1", "::1")
 
+
+# A response in Prometheus's text format.
 class Exposition(HttpResponse):
     media_type = "text/plain"
 
     def __init__(self, metrics: Iterable[Metric]) -> None:
+        # `generate_latest` takes anything that has a `collect`.
         collector: Any = SimpleNamespace(collect=lambda: metrics)
         super().__init__(generate_latest(collector), "text/plain; version=0.0.4; charset=utf-8")
 
@@ -32,18 +38,11 @@ class Exposition(HttpResponse):
 class OperatorMetrics(ApiView):
     @extend_schema(exclude=True)
     def get(self, request: Request) -> Exposition:
-        if settings.METRICS_TOKEN:
-            is_welcome = constant_time_compare(
-                request.headers.get("Authorization", ""), f"Bearer {settings.METRICS_TOKEN}"
-            )
-        else:
-            # Behind a proxy, everyone seems to be on this machine.
-            is_welcome = not settings.PUBLIC_URL and request.META.get("REMOTE_ADDR") in ("127.0.0.1", "::1")
-        if not is_welcome:
-            raise Unauthenticated(
-                FieldError("Authorization", "must be 'Bearer' and the server's HOLACACHE_METRICS_TOKEN")
-            )
-        counters: Any = MultiProcessCollector(None) if "PROMETHEUS_MULTIPROC_DIR" in os.environ else REGISTRY  # type: ignore[no-untyped-call]
+        """Read the server's own metrics."""
+        if not _is_operator(request):
+            field_error = FieldError("Authorization", "must be 'Bearer' and the server's HOLACACHE_METRICS_TOKEN")
+            raise Unauthenticated(field_error)
+        counters = _counter_collector()
         stored: list[Metric] = []
         # The counters matter most when the database is away.
         with suppress(*DATABASE_AWAY):
@@ -57,3 +56,21 @@ class TenantMetrics(TenantView):
     def get(self) -> Exposition:
         """Read calls, tokens and savings in Prometheus's text format."""
         return Exposition(tenant_metrics())
+
+
+def _is_operator(request: Request) -> bool:
+    """With a metrics token set, whoever has it. Without, whoever is on this machine."""
+    if settings.METRICS_TOKEN:
+        authorization = request.headers.get("Authorization", "")
+        return constant_time_compare(authorization, f"Bearer {settings.METRICS_TOKEN}")
+    if settings.PUBLIC_URL:
+        # Behind a proxy, everyone seems to be on this machine.
+        return False
+    return request.META.get("REMOTE_ADDR") in _LOOPBACK_ADDRESSES
+
+
+def _counter_collector() -> Any:
+    """Collects the counters of all the server's processes if they share a folder, and otherwise this one's."""
+    if "PROMETHEUS_MULTIPROC_DIR" in os.environ:
+        return MultiProcessCollector(None)  # type: ignore[no-untyped-call]
+    return REGISTRY

@@ -24,7 +24,7 @@ class Outdated(NamedTuple):
 
 
 class CallAnalyser:
-    """Fills in the findings of one batch of calls. Call its steps in their order here."""
+    """Fills in the results of one batch of calls. Call its steps in their order here."""
 
     def __init__(self, store: EventStore, calls: list[Call], book: PriceBook) -> None:
         self._workspace = store.workspace
@@ -39,7 +39,8 @@ class CallAnalyser:
         """Set each call's price and tier."""
         for call in self._calls:
             earlier_price_id = call.price_id
-            call.price_id = call.tier = None
+            call.price_id = None
+            call.tier = None
             if not has_a_cost(call):
                 continue
             target = self._targets[call.series_id]
@@ -54,20 +55,23 @@ class CallAnalyser:
                 call.tier = tier
 
     def explain(self) -> list[Outdated]:
-        """Set what each call lost, and why. Returns the calls outside the batch whose findings this outdates."""
+        """Set what each call lost, and why. Returns the calls outside the batch whose results this outdates."""
         models = {
             series_id: CalledModel.of(self._book.catalog, target.provider, target.model)
             for series_id, target in self._targets.items()
         }
+        # It has an entry for each call of the batch, and none for their neighbours.
         earlier_ttls = {call.seq: call.last_write_ttl for call in self._calls}
         outdated = []
         for previous, call in _with_predecessors(self._calls + self._neighbours):
             if call.seq in earlier_ttls:
                 _explain(previous, call, models, self._prices_in_force.get(call.seq))
             elif previous is not None and previous.seq in earlier_ttls:
-                is_new = previous.todo == NEW
-                if is_new or previous.last_write_ttl != earlier_ttls[previous.seq]:
-                    outdated.append(Outdated(call, reaches_further=not is_new))
+                # This is a neighbour that follows a call of the batch.
+                if previous.todo == NEW:
+                    outdated.append(Outdated(call, reaches_further=False))
+                elif previous.last_write_ttl != earlier_ttls[previous.seq]:
+                    outdated.append(Outdated(call, reaches_further=True))
         return outdated
 
     def classify(self) -> None:
@@ -79,13 +83,19 @@ class CallAnalyser:
 
 def _with_predecessors(calls: list[Call]) -> Iterator[tuple[Call | None, Call]]:
     """Each call, with the one before it in its session. Only hits and misses that name a session have one."""
-    yield from ((None, call) for call in calls if call.chain is None)
-    chained = sorted((call for call in calls if call.chain is not None), key=attrgetter("chain", "time", "call_id"))
+    chained = []
+    for call in calls:
+        if call.chain is None:
+            yield None, call
+        else:
+            chained.append(call)
+    chained.sort(key=attrgetter("chain", "time", "call_id"))
     for _, session in groupby(chained, attrgetter("chain")):
         yield from pairwise([None, *session])
 
 
 def _explain(previous: Call | None, call: Call, models: dict[int, CalledModel], price: Price | None) -> None:
+    """Set a call's `reason`, `lost` and `last_write_ttl`. `models` is by series id."""
     call.reason = call.stated_reason
     call.lost = None
     if call.chain is None:
@@ -98,7 +108,9 @@ def _explain(previous: Call | None, call: Call, models: dict[int, CalledModel], 
         call.last_write_ttl = min(price.per_million.cache_write, default=None)
     if previous is None:
         return
-    if loss := find_loss(_as_session_call(previous, models[previous.series_id]), _as_session_call(call, model)):
+    previous_model = models[previous.series_id]
+    loss = find_loss(_as_session_call(previous, previous_model), _as_session_call(call, model))
+    if loss is not None:
         call.lost = loss.tokens
         call.reason = call.stated_reason or loss.reason
 

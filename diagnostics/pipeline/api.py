@@ -1,3 +1,5 @@
+"""The route that lists the events which the job has set aside."""
+
 from datetime import datetime
 
 from msgspec import Struct
@@ -18,8 +20,14 @@ class SetAsideInfo(Struct):
     set_aside_at: datetime
 
     @classmethod
-    def of(cls, row: SetAside) -> "SetAsideInfo":
-        return cls(row.call_id, row.workspace.slug, row.error, row.row is None, row.created_at)
+    def of(cls, set_aside: SetAside) -> "SetAsideInfo":
+        return cls(
+            id=set_aside.call_id,
+            workspace=set_aside.workspace.slug,
+            error=set_aside.error,
+            is_counted=set_aside.row is None,
+            set_aside_at=set_aside.created_at,
+        )
 
 
 class SetAsideEvents(TenantView):

@@ -1,6 +1,6 @@
-"""Classes a call by the consents that were in force at its own time."""
+"""Classifies a call by the consents that were in force at its own time."""
 
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 from django.conf import settings
 from django.db.models import Q
@@ -11,106 +11,156 @@ from diagnostics.storage.series import OVERFLOW
 from holacache.catalog.capabilities import SHIPPED_CATALOG
 from holacache_client.rules.capabilities import Capabilities, Capability
 from holacache_client.rules.consents import CacheUse, accepts_retention, applies_to, retention_of_marker
-from holacache_client.rules.dimensions import (
-    PolicyTarget,
-)
+from holacache_client.rules.dimensions import PolicyTarget
 from tenants.consent.models import Consent
 from tenants.consent.services import end_of, terms_of
 from tenants.workspaces.models import Workspace
 
 _VIOLATIONS = (Verdict.VIOLATION, Verdict.VIOLATION_WITHIN_LEASE)
+# A choice: how long after it was recorded a consent may still have been uncommitted, and so unseen by the job.
 _LONGEST_COMMIT_SECONDS = 1
+# Asks `retention_of_marker` for the model's default.
+_NO_TTL = 0
 
 
-class _Term(NamedTuple):
+class _ConsentPeriod(NamedTuple):
+    """When a consent was in force, in microseconds, and the longest retention that it accepts."""
+
     start: int
     end: int
-    limit: int | None
+    max_retention: int | None
     was_revoked: bool
 
     @classmethod
-    def of(cls, consent: Consent) -> "_Term":
+    def of(cls, consent: Consent) -> "_ConsentPeriod":
+        start = to_micros(consent.recorded_at)
         end = end_of(consent)
-        was_revoked = end is not None and end == consent.revoked_at
-        return cls(
-            to_micros(consent.recorded_at),
-            to_micros(end) if end else END_OF_TIME,
-            consent.max_retention_seconds,
-            was_revoked,
-        )
+        if end is None:
+            return cls(start, END_OF_TIME, consent.max_retention_seconds, was_revoked=False)
+        return cls(start, to_micros(end), consent.max_retention_seconds, was_revoked=end == consent.revoked_at)
 
 
-class _Model:
-    def __init__(self, capability: Capability | None, only_on_request: bool, terms: list[_Term]) -> None:
-        self.capability, self.only_on_request, self.terms = capability, only_on_request, terms
-        self._retentions: dict[tuple[Any, ...], int | None] = {}
+class _ModelFacts:
+    """What the catalog and the consents say of one model."""
 
-    def retention(self, call: Call, was_asked: bool) -> int | None:
-        """The longest that any of the call's TTLs lets the provider keep the prefix."""
-        facts = (call.ttl_seconds, call.write_split and (*call.writes(),), was_asked)
-        if facts not in self._retentions:
-            ttls = {*(facts[1] or ()), *([call.ttl_seconds] if was_asked and call.ttl_seconds else [])} or {0}
-            kept = [retention_of_marker(self.capability, ttl) for ttl in ttls]
-            self._retentions[facts] = None if None in kept else max(seconds or 0 for seconds in kept)
-        return self._retentions[facts]
+    def __init__(
+        self, capability: Capability | None, caches_only_on_request: bool, periods: list[_ConsentPeriod]
+    ) -> None:
+        self.capability = capability
+        self.caches_only_on_request = caches_only_on_request
+        self.periods = periods
+        # By the arguments of `_longest_retention`.
+        self._retentions: dict[tuple[tuple[int, ...], int | None], int | None] = {}
+
+    def retention(self, call: Call, was_requested: bool) -> int | None:
+        """The longest that any of the call's TTLs lets the provider keep the prefix. None if that is not known."""
+        written_ttls: tuple[int, ...] = ()
+        if call.write_split:
+            written_ttls = tuple(call.writes())
+        requested_ttl = None
+        if was_requested:
+            requested_ttl = call.ttl_seconds
+        key = (written_ttls, requested_ttl)
+        if key not in self._retentions:
+            self._retentions[key] = self._longest_retention(written_ttls, requested_ttl)
+        return self._retentions[key]
+
+    def _longest_retention(self, written_ttls: tuple[int, ...], requested_ttl: int | None) -> int | None:
+        ttls = set(written_ttls)
+        if requested_ttl:
+            ttls.add(requested_ttl)
+        if not ttls:
+            ttls.add(_NO_TTL)
+        retentions = []
+        for ttl in ttls:
+            retention = retention_of_marker(self.capability, ttl)
+            if retention is None:
+                return None
+            retentions.append(retention)
+        return max(retentions)
 
 
 class ConsentClassifier:
+    """Gives a workspace's calls their verdicts. It reads the consents once, so make a new one for each batch."""
+
     def __init__(self, workspace: Workspace, catalog: Capabilities) -> None:
-        self._catalog, self._enrolled = catalog, to_micros(workspace.created_at)
-        self._consents = list(
-            Consent.objects.filter(Q(workspace=None) | Q(workspace=workspace)).select_related("workspace")
-        )
         self._workspace = workspace
-        self._models: dict[tuple[str, str], _Model] = {}
+        self._catalog = catalog
+        self._enrolled_at = to_micros(workspace.created_at)
+        consents = Consent.objects.filter(Q(workspace=None) | Q(workspace=workspace))
+        self._consents = list(consents.select_related("workspace"))
+        # By provider and model.
+        self._models: dict[tuple[str, str], _ModelFacts] = {}
 
     def classify(self, call: Call, target: PolicyTarget) -> None:
-        model = self._models.get((target.provider, target.model)) or self._learn(target.provider, target.model)
+        """Set the call's `verdict` and `retention`. It has neither if it did not use the cache or ask to."""
+        model = self._models.get((target.provider, target.model))
+        if model is None:
+            model = self._look_up(target.provider, target.model)
+            self._models[target.provider, target.model] = model
         was_cached = bool(call.cache_read or call.cache_write)
-        was_asked = bool(call.requested) or (was_cached and model.only_on_request)
-        verdict = retention = None
-        if was_asked or was_cached:
-            retention = model.retention(call, was_asked)
-            verdict = self._verdict(call.time, model.terms, retention, was_asked).value
+        was_requested = bool(call.requested) or (was_cached and model.caches_only_on_request)
+
+        verdict = None
+        retention = None
+        if was_requested or was_cached:
+            retention = model.retention(call, was_requested)
+            verdict = self._verdict(call.time, model.periods, retention, was_requested).value
             if verdict in _VIOLATIONS and target.model == OVERFLOW and self._may_have_consent(target.provider):
                 verdict = Verdict.UNVERIFIABLE.value
-        if call.verdict in _VIOLATIONS and verdict not in _VIOLATIONS:
-            # Only a consent that the first judgement could not see lifts a violation. An edit of the catalog does not.
-            unseen = (call.received - _LONGEST_COMMIT_SECONDS) * SECOND
-            kept = None if call.retention == UNKNOWN_RETENTION else call.retention
-            late = (term for term in model.terms if unseen <= term.start <= call.time)
-            if not any(accepts_retention(term.limit, kept) for term in late):
-                return
+            if retention is None:
+                retention = UNKNOWN_RETENTION
+
+        # Only a consent that the first classification could not see lifts a violation. An edit of the catalog does not.
+        would_lift_violation = call.verdict in _VIOLATIONS and verdict not in _VIOLATIONS
+        if would_lift_violation and not _has_late_consent(call, model.periods):
+            return
         call.verdict = verdict
-        call.retention = UNKNOWN_RETENTION if verdict and retention is None else retention
+        call.retention = retention
 
     def _may_have_consent(self, provider: str) -> bool:
-        """For a call that has lost its model, or its provider too, to the cap on series."""
+        """Whether any consent could cover a call that has lost its model, or its provider too, to the cap on series."""
         return any(provider in (consent.provider, OVERFLOW) for consent in self._consents)
 
-    def _verdict(self, time: int, terms: list[_Term], retention: int | None, was_asked: bool) -> Verdict:
-        if time < self._enrolled:
+    def _verdict(self, time: int, periods: list[_ConsentPeriod], retention: int | None, was_requested: bool) -> Verdict:
+        if time < self._enrolled_at:
             return Verdict.BEFORE_ENROLMENT
         has_consent = False
-        for term in terms:
-            if term.start <= time < term.end:
-                if accepts_retention(term.limit, retention):
+        for period in periods:
+            if period.start <= time < period.end:
+                if accepts_retention(period.max_retention, retention):
                     return Verdict.COVERED
                 has_consent = True
         if has_consent and retention is None:
             return Verdict.UNVERIFIABLE
-        if not was_asked:
+        if not was_requested:
             return Verdict.UNREQUESTED
         lease = settings.LEASE_SECONDS * SECOND
-        revoked = (term for term in terms if term.was_revoked and term.end <= time < term.end + lease)
-        is_excused = any(accepts_retention(term.limit, retention) for term in revoked)
-        return Verdict.VIOLATION_WITHIN_LEASE if is_excused else Verdict.VIOLATION
+        for period in periods:
+            was_just_revoked = period.was_revoked and period.end <= time < period.end + lease
+            if was_just_revoked and accepts_retention(period.max_retention, retention):
+                return Verdict.VIOLATION_WITHIN_LEASE
+        return Verdict.VIOLATION
 
-    def _learn(self, provider: str, model: str) -> _Model:
+    def _look_up(self, provider: str, model: str) -> _ModelFacts:
         capability = self._catalog.find(provider, model)
-        # The shipped row too, so that no row of the tenant's can turn a violation into the provider's doing.
+        # The shipped row counts too, so that no row of the tenant's can turn a violation into the provider's doing.
         rows = (capability, SHIPPED_CATALOG.find(provider, model))
+        caches_only_on_request = any(row is not None and row.caching == "explicit" for row in rows)
         use = CacheUse(self._workspace.slug, provider, model)
-        terms = [_Term.of(consent) for consent in self._consents if applies_to(terms_of(consent), self._catalog, use)]
-        learnt = _Model(capability, any(row and row.caching == "explicit" for row in rows), terms)
-        return self._models.setdefault((provider, model), learnt)
+        consents = [consent for consent in self._consents if applies_to(terms_of(consent), self._catalog, use)]
+        periods = [_ConsentPeriod.of(consent) for consent in consents]
+        return _ModelFacts(capability, caches_only_on_request, periods)
+
+
+def _has_late_consent(call: Call, periods: list[_ConsentPeriod]) -> bool:
+    """Whether a consent accepts the call, but began too late for the job to be sure to see it when the call arrived."""
+    unseen_from = (call.received - _LONGEST_COMMIT_SECONDS) * SECOND
+    retention = call.retention
+    if retention == UNKNOWN_RETENTION:
+        retention = None
+    for period in periods:
+        is_late = unseen_from <= period.start <= call.time
+        if is_late and accepts_retention(period.max_retention, retention):
+            return True
+    return False

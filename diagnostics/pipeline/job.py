@@ -1,4 +1,7 @@
-"""Brings a workspace's figures up to date. Safe to run twice at once: each batch holds the workspace's lock."""
+"""The job, which brings a workspace's figures up to date: price, explain, classify, sum.
+
+It works a batch at a time. It is safe to run twice at once, because each batch holds the workspace's lock.
+"""
 
 import time
 from collections.abc import Callable
@@ -18,69 +21,81 @@ from tenants.api.problems import DATABASE_AWAY
 from tenants.capabilities.services import tenant_catalog
 from tenants.workspaces.models import Workspace
 
+# A choice: how many calls are processed in one transaction, while ingest waits for the workspace's lock.
 BATCH_SIZE = 2000
-# A late write changes the TTL that every later read of its session is judged by. Marking only the next call
-# would take a batch for each of them.
-_CASCADE = 200
+# How many calls of a session are marked stale at once. A late write changes the TTL that applies to every later read
+# of its session, and marking only the next call would take a batch for each of them.
+_CASCADE_LENGTH = 200
+
+
+def _run_steps(store: EventStore, calls: list[Call]) -> bool:
+    """Take some calls through the job's four steps. Returns whether that outdated other calls."""
+    sums = _Sums(calls)
+    book = PriceBook(store.workspace.tenant_id, tenant_catalog(), saves_shipped=True)
+    analyser = CallAnalyser(store, calls, book)
+
+    # 1. Price: find the price that was in force for each call.
+    analyser.price()
+    # 2. Explain: find what each call lost of its session's cache, and why.
+    outdated = analyser.explain()
+    _mark_stale(store, outdated)
+    # 3. Classify: check each call against the consents of its time.
+    analyser.classify()
+    # 4. Sum: add the results to the rollups and the compliance findings.
+    sums.save(store)
+
+    return bool(outdated)
 
 
 def process_pending(workspace: Workspace, seconds: float = float("inf")) -> None:
     """Work until nothing is pending, or the time is up."""
-    store, deadline = EventStore(workspace), time.monotonic() + seconds
+    store = EventStore(workspace)
+    deadline = time.monotonic() + seconds
     while process_batch(store) and time.monotonic() < deadline:
         let_other_writers_in()
 
 
 def process_batch(store: EventStore, size: int = BATCH_SIZE) -> bool:
-    """True if there may be more to do."""
+    """Process the earliest pending calls. Returns whether there may be more to do."""
     try:
-        return _batch(store, size, _count)
+        return _process_in_transaction(store, size, _run_steps)
     except DATABASE_AWAY:
         raise
     except Exception:
-        return _batch(store, size, _count_what_can_be)
+        return _process_in_transaction(store, size, _run_steps_around_failures)
 
 
 @transaction.atomic
-def _batch(store: EventStore, size: int, count: Callable[[EventStore, list[Call]], bool]) -> bool:
+def _process_in_transaction(store: EventStore, size: int, run_steps: Callable[[EventStore, list[Call]], bool]) -> bool:
     store.lock()
     calls = store.pending(size)
-    has_outdated_others = bool(calls) and count(store, calls)
+    if calls:
+        has_outdated_others = run_steps(store, calls)
+    else:
+        has_outdated_others = False
+    if len(calls) == size or has_outdated_others:
+        return True
     # Reprocessing comes last, so that it never holds up fresh events.
-    more = len(calls) == size or has_outdated_others or advance_reprocessing(store, size)
-    if not more:
-        store.set_idle()
-    return more
-
-
-def _count(store: EventStore, calls: list[Call]) -> bool:
-    """The job's steps for one batch. True if they outdate other events."""
-    sums = _Sums(calls)
-    book = PriceBook(store.workspace.tenant_id, tenant_catalog(), stores=True)
-    analyser = CallAnalyser(store, calls, book)
-
-    analyser.price()
-    outdated = analyser.explain()
-    _mark_stale(store, outdated)
-    analyser.classify()
-    sums.save(store)
-    return bool(outdated)
+    if advance_reprocessing(store, size):
+        return True
+    store.set_idle()
+    return False
 
 
 class _Sums:
-    """Moves a batch's share of the rollups and the compliance findings from its old findings to its new ones."""
+    """Moves a batch's share of the rollups and the compliance findings from its old results to its new ones."""
 
     def __init__(self, calls: list[Call]) -> None:
-        """Before the calls are analysed, while they still hold their old findings."""
+        """Make it before the calls are analysed, while they still hold their old results."""
         self._calls = calls
         self._rollups = RollupChanges()
         self._rollups.retract(calls)
         self._findings = FindingChanges(calls)
 
     def save(self, store: EventStore) -> None:
-        self._rollups.count(self._calls)
+        self._rollups.add(self._calls)
         self._rollups.save(store)
-        store.save_findings(self._calls)
+        store.save_results(self._calls)
         self._findings.save(store, self._calls)
         store.note_latest(self._calls)
 
@@ -90,26 +105,30 @@ def _mark_stale(store: EventStore, outdated: list[Outdated]) -> None:
     for call, reaches_further in outdated:
         stale.add(call.seq)
         if reaches_further:
-            stale.update(store.seqs_from(call, _CASCADE))
+            stale.update(store.seqs_from(call, _CASCADE_LENGTH))
     store.mark_stale(stale)
 
 
-def _count_what_can_be(store: EventStore, calls: list[Call]) -> bool:
-    """Halves the calls until those that raise stand alone."""
-    # A fault that needs no event is none of theirs.
-    _count(store, [])
-    # The earliest first, so that a bad event is gone before the next call is compared with it.
-    groups = [[call.seq for call in calls]]
-    while groups:
-        seqs = groups.pop()
+def _run_steps_around_failures(store: EventStore, calls: list[Call]) -> bool:
+    """Halve a batch that raised until the calls that raise stand alone. Set those aside, and process the rest."""
+    # If the steps raise even with no calls, then no call is to blame and the error must get out.
+    _run_steps(store, [])
+    # Seqs, not calls, because a failed attempt leaves its calls half changed.
+    stack = [[call.seq for call in calls]]
+    while stack:
+        seqs = stack.pop()
         try:
             with transaction.atomic():
-                _count(store, store.calls(seqs))
+                _run_steps(store, store.calls(seqs))
         except DATABASE_AWAY:
             raise
         except Exception as error:
             if len(seqs) == 1:
                 set_aside(store, store.calls(seqs)[0], error)
             else:
-                groups += [seqs[len(seqs) // 2 :], seqs[: len(seqs) // 2]]
+                # The earlier half goes on top, so that a bad event is gone before the next call is compared with it.
+                middle = len(seqs) // 2
+                stack.append(seqs[middle:])
+                stack.append(seqs[:middle])
+    # Other calls may be outdated now.
     return True

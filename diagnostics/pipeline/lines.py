@@ -9,6 +9,8 @@ from holacache_client.rules.writes import UNSTATED_TTL
 
 
 class RollupKey(NamedTuple):
+    """What sets rollups of one time and series apart. 0 and "" stand for none."""
+
     price_id: int
     tier: int
     outcome: str
@@ -18,6 +20,8 @@ class RollupKey(NamedTuple):
 
 
 class RollupTotals(NamedTuple):
+    """What a rollup sums. `calls` and `unpriced` count calls, and the rest count tokens."""
+
     calls: int = 0
     unpriced: int = 0
     uncached: int = 0
@@ -30,7 +34,12 @@ class RollupTotals(NamedTuple):
 
 
 def summed(lines: Sequence[Sequence[int]]) -> Sequence[int]:
-    return lines[0] if len(lines) == 1 else [*map(sum, zip(*lines, strict=True))]
+    """The sum of each column."""
+    if len(lines) == 1:
+        return lines[0]
+    # `zip` and `map` keep the loop out of Python, which matters since every call of a batch passes through here.
+    columns = zip(*lines, strict=True)
+    return list(map(sum, columns))
 
 
 def has_a_cost(call: Call) -> bool:
@@ -39,20 +48,35 @@ def has_a_cost(call: Call) -> bool:
 
 def lines_of(call: Call) -> list[tuple[RollupKey, RollupTotals]]:
     """A line for each TTL that the call wrote at. The first also holds the call itself and its other tokens."""
-    bypass_reason = call.bypass_reason if call.outcome == "bypassed" else ""
-    kind = (call.price_id or 0, call.tier or 0, call.outcome, bypass_reason, call.reason or "")
+    price_id = call.price_id or 0
+    tier = call.tier or 0
+    reason = call.reason or ""
+    bypass_reason = ""
+    if call.outcome == "bypassed":
+        bypass_reason = call.bypass_reason
+
     # Lost tokens are the start of the prompt: written before what is left uncached, and at the longest TTL first.
-    lost, uncached = call.lost or 0, call.uncached or 0
-    lost_uncached = min(max(lost - (call.cache_write or 0), 0), uncached)
-    unpriced = int(call.price_id is None and has_a_cost(call))
+    lost = call.lost or 0
+    writes = sorted(call.writes().items(), reverse=True)
+    if not writes:
+        writes = [(UNSTATED_TTL, 0)]
+    uncached = call.uncached or 0
+    lost_beyond_writes = max(lost - (call.cache_write or 0), 0)
+    lost_uncached = min(lost_beyond_writes, uncached)
+
     lines: list[tuple[RollupKey, RollupTotals]] = []
-    for ttl, written in sorted(call.writes().items(), reverse=True) or [(UNSTATED_TTL, 0)]:
+    for ttl, written in writes:
         lost_written = min(lost, written)
         lost -= lost_written
         if lines:
-            amounts = RollupTotals(cache_write=written, lost_written=lost_written)
+            totals = RollupTotals(cache_write=written, lost_written=lost_written)
         else:
-            read, output = call.cache_read or 0, call.output or 0
-            amounts = RollupTotals(1, unpriced, uncached, read, written, output, lost_uncached, lost_written)
-        lines.append((RollupKey(*kind, ttl), amounts))
+            calls = 1
+            unpriced = int(call.price_id is None and has_a_cost(call))
+            read = call.cache_read or 0
+            output = call.output or 0
+            # By position, which is quicker than by name.
+            totals = RollupTotals(calls, unpriced, uncached, read, written, output, lost_uncached, lost_written)
+        key = RollupKey(price_id, tier, call.outcome, bypass_reason, reason, ttl)
+        lines.append((key, totals))
     return lines

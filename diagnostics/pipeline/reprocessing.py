@@ -13,44 +13,60 @@ from tenants.workspaces.models import Workspace
 
 
 def request_reprocessing(provider: str, since: datetime | None = None) -> None:
-    """For every workspace of the tenant in scope, in the transaction of the change that calls for it."""
-    start = to_micros(since) if since else 0
+    """Have the job look again at a provider's calls, in every workspace of the tenant in scope.
+
+    Call it in the transaction of the change that makes this necessary.
+    """
+    start = 0
+    if since:
+        start = to_micros(since)
     for workspace in Workspace.objects.order_by("id"):
         # Waits for a batch that is under way, which may have read the old prices.
         EventStore(workspace).lock()
-        if Series.objects.filter(workspace=workspace, provider=provider).exists():
-            reprocess_request, _ = ReprocessRequest.objects.get_or_create(
-                workspace=workspace, provider=provider, defaults={"since": start}
-            )
-            reprocess_request.since = min(reprocess_request.since, start)
-            reprocess_request.save()
+        if not Series.objects.filter(workspace=workspace, provider=provider).exists():
+            continue
+        request, _ = ReprocessRequest.objects.get_or_create(
+            workspace=workspace, provider=provider, defaults={"since": start}
+        )
+        request.since = min(request.since, start)
+        request.save()
 
 
 def after_consent_change(provider: str, time: datetime, **unused: object) -> None:
-    """A call may be dated ahead of the change, or have been classed just before the change was committed."""
+    """Reprocess the calls from the time of the change on.
+
+    A call may be dated ahead of the change, or have been classified just before the change was committed.
+    """
     request_reprocessing(provider, time)
 
 
-def awaiting(reprocess_request: ReprocessRequest, events: QuerySet[EventRow]) -> QuerySet[EventRow]:
-    events = events.filter(workspace_id=reprocess_request.workspace_id, time__gte=reprocess_request.since, todo=None)
-    return events.filter(series__provider=reprocess_request.provider)
+def awaiting(request: ReprocessRequest, events: QuerySet[EventRow]) -> QuerySet[EventRow]:
+    """Those of the events that the request has yet to mark stale."""
+    events = events.filter(workspace_id=request.workspace_id, time__gte=request.since, todo=None)
+    return events.filter(series__provider=request.provider)
 
 
 def advance_reprocessing(store: EventStore, size: int) -> bool:
-    """Mark the next events stale. False if no rework is left."""
-    reprocess_request = ReprocessRequest.objects.filter(workspace=store.workspace).order_by("id").first()
-    if reprocess_request is None:
+    """Mark the next events of the oldest request stale. Returns False if there is no request."""
+    request = ReprocessRequest.objects.filter(workspace=store.workspace).order_by("id").first()
+    if request is None:
         return False
-    ahead = EventRow.objects.filter(workspace=store.workspace, time__gte=reprocess_request.since)
+
+    events = EventRow.objects.filter(workspace=store.workspace, time__gte=request.since)
+    times = events.order_by("time").values_list("time", flat=True)
     with in_index_order():
-        last_time = ahead.order_by("time").values_list("time", flat=True)[size : size + 1].first()
-    reached = ahead if last_time is None else ahead.filter(time__lte=last_time)
-    seqs = set(awaiting(reprocess_request, reached).values_list("seq", flat=True))
+        # None if no more than `size` events are left.
+        last_time = times[size : size + 1].first()
+    if last_time is not None:
+        events = events.filter(time__lte=last_time)
+
+    seqs = set(awaiting(request, events).values_list("seq", flat=True))
     # What a call lost depends on the model before it too, which may be another provider's.
     store.mark_stale(seqs | store.neighbour_seqs(seqs))
+
     if last_time is None:
-        reprocess_request.delete()
+        request.delete()
     else:
-        reprocess_request.since = last_time + 1
-        reprocess_request.save()
+        request.since = last_time + 1
+        request.save()
     return True

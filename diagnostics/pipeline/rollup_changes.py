@@ -1,3 +1,5 @@
+"""Differences to apply to the rollups, so that no hour ever has to be summed again."""
+
 from collections import defaultdict
 from collections.abc import Iterable, Sequence
 from typing import Any
@@ -8,46 +10,65 @@ from diagnostics.storage.calls import SECOND, Call
 from diagnostics.storage.models.events import NEW
 from diagnostics.storage.models.rollups import HOUR, SPANS
 
-KEY = ("workspace_id", "span", "time", "series_id", *RollupKey._fields)
+# The columns that name a rollup within its workspace.
+ROW_KEY_COLUMNS = ("span", "time", "series_id", *RollupKey._fields)
+# What an existing rollup `r` becomes when a difference is added to it.
 _ADDITIONS = {name: f"r.{name} + excluded.{name}" for name in RollupTotals._fields}
 _HOUR = HOUR * SECOND
+# The series id of a workspace's totals, which also have a negative span.
+_ALL_SERIES = 0
+
+# From the values of `ROW_KEY_COLUMNS` to those of `RollupTotals`. Plain sequences, since a batch makes thousands.
+RollupRows = dict[tuple[Any, ...], Sequence[int]]
 
 
 class RollupChanges:
-    """Differences to apply to the rollups, so that no hour ever has to be summed again."""
+    """Collects what calls add to the rollups and take out of them, and saves the difference."""
 
     def __init__(self) -> None:
-        self._hours: dict[tuple[int, int, RollupKey], list[Sequence[int]]] = defaultdict(list)
+        # The totals to add, by hour, series id and key.
+        self._by_hour: dict[tuple[int, int, RollupKey], list[Sequence[int]]] = defaultdict(list)
 
-    def count(self, calls: Iterable[Call]) -> None:
-        hours = self._hours
+    def add(self, calls: Iterable[Call]) -> None:
+        by_hour = self._by_hour
         for call in calls:
-            for kind, amounts in lines_of(call):
-                hours[call.time - call.time % _HOUR, call.series_id, kind].append(amounts)
+            hour = call.time - call.time % _HOUR
+            for key, totals in lines_of(call):
+                by_hour[hour, call.series_id, key].append(totals)
 
     def retract(self, calls: Iterable[Call]) -> None:
-        """Take out those of the calls that are in the rollups."""
+        """Take out those of the calls that are in the rollups. A new call is not in them yet."""
         for call in calls:
-            for kind, amounts in lines_of(call) if call.todo != NEW else ():
-                self.take_out(call.time - call.time % _HOUR, call.series_id, kind, amounts)
+            if call.todo == NEW:
+                continue
+            hour = call.time - call.time % _HOUR
+            for key, totals in lines_of(call):
+                self.take_out(hour, call.series_id, key, totals)
 
-    def take_out(self, hour: int, series_id: int, kind: RollupKey, amounts: Sequence[int]) -> None:
-        self._hours[hour, series_id, kind].append([-amount for amount in amounts])
+    def take_out(self, hour: int, series_id: int, key: RollupKey, totals: Sequence[int]) -> None:
+        self._by_hour[hour, series_id, key].append([-total for total in totals])
 
-    def rows(self) -> dict[tuple[Any, ...], Sequence[int]]:
-        """By the key, after its workspace."""
-        parts: dict[tuple[Any, ...], list[Sequence[int]]] = defaultdict(list)
-        for (hour, series_id, kind), lines in self._hours.items():
-            amounts = summed(lines)
+    def rows(self) -> RollupRows:
+        """The difference for each rollup that changes: the hour, day and week, of the series and of the workspace."""
+        lines_by_row: dict[tuple[Any, ...], list[Sequence[int]]] = defaultdict(list)
+        for (hour, series_id, key), lines in self._by_hour.items():
+            totals = summed(lines)
             for span in SPANS:
                 start = hour - hour % (span * SECOND)
-                parts[span, start, series_id, *kind].append(amounts)
-                parts[-span, start, 0, *kind].append(amounts)
-        return {key: amounts for key, lines in parts.items() if any(amounts := summed(lines))}
+                lines_by_row[span, start, series_id, *key].append(totals)
+                lines_by_row[-span, start, _ALL_SERIES, *key].append(totals)
+        rows = {}
+        for row_key, lines in lines_by_row.items():
+            totals = summed(lines)
+            if any(totals):
+                rows[row_key] = totals
+        return rows
 
     def save(self, sql: WorkspaceSql) -> None:
         save_rows(sql, self.rows())
 
 
-def save_rows(sql: WorkspaceSql, rows: dict[tuple[Any, ...], Sequence[int]]) -> None:
-    sql.upsert("diagnostics_rollup", KEY, _ADDITIONS, [(sql.workspace_id, *key, *rows[key]) for key in sorted(rows)])
+def save_rows(sql: WorkspaceSql, rows: RollupRows) -> None:
+    """Add differences to the stored rollups."""
+    whole_rows = [(sql.workspace_id, *row_key, *rows[row_key]) for row_key in sorted(rows)]
+    sql.upsert("diagnostics_rollup", ("workspace_id", *ROW_KEY_COLUMNS), _ADDITIONS, whole_rows)

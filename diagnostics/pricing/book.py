@@ -19,6 +19,8 @@ decode_price = msgspec.json.Decoder(Price).decode
 
 @dataclass
 class StoredPrice:
+    """A model's price: either a shipped list price, or one that the tenant added."""
+
     provider: str
     model: str
     price: Price
@@ -29,78 +31,121 @@ class StoredPrice:
 
 
 def stored_prices() -> dict[int, StoredPrice]:
-    """By id, in the order in which they were added."""
-    return {
-        row.id: StoredPrice(
-            row.provider, row.model, decode_price(row.definition), bool(row.fingerprint), row.id, str(row.uid)
+    """The prices of the tenant in scope, by id, in the order in which they were added."""
+    prices = {}
+    for row in PriceSnapshot.objects.order_by("id"):
+        prices[row.id] = StoredPrice(
+            provider=row.provider,
+            model=row.model,
+            price=decode_price(row.definition),
+            shipped=bool(row.fingerprint),
+            id=row.id,
+            uid=str(row.uid),
         )
-        for row in PriceSnapshot.objects.order_by("id")
-    }
+    return prices
 
 
 class PriceBook:
-    """The prices of the tenant in scope. Without `stores`, a shipped price gets a made-up id and is not saved."""
+    """The prices of the tenant in scope.
 
-    def __init__(self, tenant_id: int, catalog: Capabilities, stores: bool = False) -> None:
-        self._tenant_id, self.catalog, self._stores = tenant_id, catalog, stores
+    With `saves_shipped`, a shipped price is saved when it first prices a call. Without, it gets a made-up id.
+    """
+
+    def __init__(self, tenant_id: int, catalog: Capabilities, saves_shipped: bool = False) -> None:
+        self.catalog = catalog
         self.by_id = stored_prices()
+        self._tenant_id = tenant_id
+        self._saves_shipped = saves_shipped
+        # By provider and model.
         self._candidates: dict[tuple[str, str], list[StoredPrice]] = {}
 
     def in_force(
-        self, provider: str, model: str, time: datetime, service_tier: str | None, had: int | None
+        self, provider: str, model: str, time: datetime, service_tier: str | None, earlier_price_id: int | None
     ) -> StoredPrice | None:
-        """`had` is the price that the call has so far. An upgrade's new list prices do not replace it."""
+        """The price of a call, or None if none applies. `earlier_price_id` is the price that it has so far."""
         if (provider, model) not in self._candidates:
             self._candidates[provider, model] = self._in_lookup_order(provider, model)
-        for stored_price in self._candidates[provider, model]:
-            if stored_price.price.applies(time, service_tier):
-                old = self.by_id[had] if had else None
-                if old and old.shipped and stored_price.shipped and old.model == stored_price.model:
-                    return old
-                if stored_price.id is None:
-                    self._keep(stored_price)
-                return stored_price
+        for candidate in self._candidates[provider, model]:
+            if not candidate.price.applies(time, service_tier):
+                continue
+            if earlier_price_id:
+                earlier = self.by_id[earlier_price_id]
+                if earlier.shipped and candidate.shipped and earlier.model == candidate.model:
+                    # An upgrade's new list prices do not replace the one that a call already has.
+                    return earlier
+            if candidate.id is None:
+                self._assign_id(candidate)
+            return candidate
         return None
 
     def _in_lookup_order(self, provider: str, model: str) -> list[StoredPrice]:
-        """The tenant's exact id, the shipped exact id, the tenant's alias, then the shipped alias."""
+        """Every price that could apply to a model. The first that does is in force."""
+        candidates: list[StoredPrice] = []
+        for prices in self._prices_by_source(provider, model):
+            # The sort is stable, so of two equals the later added comes first once it is reversed.
+            rising = sorted(prices, key=lambda stored_price: by_precedence(stored_price.price))
+            candidates += reversed(rising)
+        return candidates
+
+    def _prices_by_source(self, provider: str, model: str) -> list[list[StoredPrice]]:
+        """The prices of the tenant's exact id, the shipped exact id, the tenant's aliases, then the shipped alias."""
         canonical = self.catalog.canonical(provider, model)
         # What the tenant says that a name means beats what the name suggests.
-        renamed = canonical != SHIPPED_CATALOG.canonical(provider, model) and canonical not in spellings(
-            provider, model
-        )
-        row = self.catalog.find(provider, model)
-        names = list(dict.fromkeys([*spellings(provider, model), canonical, *(row.aliases if row else ())]))
-        exact = [model] if shipped_prices(provider, model).exact and not renamed else []
-        groups = [
-            self._own(provider, model),
-            *[self._shipped(provider, name) for name in exact],
-            *[self._own(provider, name) for name in names[1:]],
-            self._shipped(provider, canonical if renamed else model),
-        ]
-        # The sort is stable, so of two equals the later added comes first.
-        return [each for group in groups for each in sorted(group, key=lambda t: by_precedence(t.price))[::-1]]
+        differs_from_shipped = canonical != SHIPPED_CATALOG.canonical(provider, model)
+        is_renamed = differs_from_shipped and canonical not in spellings(provider, model)
+
+        sources = [self._own(provider, model)]
+        if shipped_prices(provider, model).exact and not is_renamed:
+            sources.append(self._shipped(provider, model))
+        for alias in self._aliases(provider, model, canonical):
+            sources.append(self._own(provider, alias))
+        if is_renamed:
+            sources.append(self._shipped(provider, canonical))
+        else:
+            sources.append(self._shipped(provider, model))
+        return sources
+
+    def _aliases(self, provider: str, model: str, canonical: str) -> list[str]:
+        """The model's other names, the closest first."""
+        names = [*spellings(provider, model), canonical]
+        if capability := self.catalog.find(provider, model):
+            names += capability.aliases
+        # The first spelling is the id itself.
+        _, *aliases = dict.fromkeys(names)
+        return aliases
 
     def _own(self, provider: str, model: str) -> list[StoredPrice]:
-        return [t for t in self.by_id.values() if not t.shipped and (t.provider, t.model) == (provider, model)]
+        """The prices that the tenant added for exactly this name."""
+        return [
+            stored_price
+            for stored_price in self.by_id.values()
+            if not stored_price.shipped and stored_price.provider == provider and stored_price.model == model
+        ]
 
     def _shipped(self, provider: str, model: str) -> list[StoredPrice]:
         return [StoredPrice(provider, model, price, shipped=True) for price in shipped_prices(provider, model).prices]
 
-    def _keep(self, stored_price: StoredPrice) -> None:
-        stored_price.id = self._store(stored_price) if self._stores else -len(self.by_id) - 1
+    def _assign_id(self, stored_price: StoredPrice) -> None:
+        if self._saves_shipped:
+            stored_price.id = self._save(stored_price)
+        else:
+            # Negative, so that it is no row's id.
+            stored_price.id = -len(self.by_id) - 1
         self.by_id.setdefault(stored_price.id, stored_price)
 
-    def _store(self, stored_price: StoredPrice) -> int:
+    def _save(self, stored_price: StoredPrice) -> int:
+        """Save a shipped price, unless it is saved already. Returns its row's id."""
         definition = msgspec.json.encode(stored_price.price).decode()
-        fingerprint = hashlib.sha256(f"{stored_price.provider} {stored_price.model} {definition}".encode()).hexdigest()
-        fields = {
-            "provider": stored_price.provider,
-            "model": stored_price.model,
-            "definition": definition,
-            "source": SOURCE,
-        }
+        identity = f"{stored_price.provider} {stored_price.model} {definition}"
         row, _ = PriceSnapshot.objects.get_or_create(
-            tenant_id=self._tenant_id, fingerprint=fingerprint, defaults=fields | {"created_at": timezone.now()}
+            tenant_id=self._tenant_id,
+            fingerprint=hashlib.sha256(identity.encode()).hexdigest(),
+            defaults={
+                "provider": stored_price.provider,
+                "model": stored_price.model,
+                "definition": definition,
+                "source": SOURCE,
+                "created_at": timezone.now(),
+            },
         )
         return row.id

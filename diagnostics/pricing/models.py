@@ -1,3 +1,5 @@
+"""The table of prices."""
+
 import uuid
 
 from django.db import models

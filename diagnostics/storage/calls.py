@@ -4,12 +4,13 @@ import hashlib
 from collections.abc import Iterable, Sequence
 from datetime import UTC, datetime, timedelta
 from functools import lru_cache
-from typing import Any
+from typing import Any, Literal
 
 import msgspec
 from msgspec.structs import astuple
 
 from diagnostics.storage.models.events import NEW
+from diagnostics.storage.models.rollups import WEEK
 from holacache_client.rules.dimensions import Dimensions
 from holacache_client.rules.events import Event, Outcome
 from holacache_client.rules.merging import Merged
@@ -17,9 +18,13 @@ from holacache_client.rules.segments import Segment
 from holacache_client.rules.usage import Usage
 from holacache_client.rules.writes import writes_by_ttl
 
+# Stored times are microseconds since 1970.
 SECOND = 1_000_000
 # A whole number of weeks, past any event and within a 64-bit integer.
-END_OF_TIME = 7 * 86400 * 10**12
+END_OF_TIME = 1_000_000 * WEEK * SECOND
+# A choice: about two batches' worth of calls.
+_CACHE_SIZE = 4096
+
 _EPOCH = datetime(1970, 1, 1, tzinfo=UTC)
 _MICROSECOND = timedelta(microseconds=1)
 _NO_USAGE = Usage()
@@ -37,19 +42,23 @@ def from_micros(micros: int) -> datetime:
 
 
 class Call(msgspec.Struct, gc=False):
-    """One row of the event table."""
+    """One row of the event table. The fields are its columns, and most are the `Event`'s fields of the same name."""
 
     workspace_id: int
+    # Numbers the workspace's calls in their order of arrival.
     seq: int
+    # Microseconds since 1970.
     time: int
     # When it arrived, in seconds since 1970.
     received: int
     series_id: int
+    # The event's `id`.
     call_id: str
     provider_request_id: str | None
     run: str | None
     session: str | None
-    # A hash of agent, seat and session. Only hits and misses have one, since only they are each other's neighbours.
+    # A hash of agent, seat and session, which links a call to the ones before and after it.
+    # Only hits and misses have one, since only they are compared with each other.
     chain: int | None
     outcome: Outcome
     source: Any
@@ -60,24 +69,34 @@ class Call(msgspec.Struct, gc=False):
     latency_ms: int | None
     policy_revision: int | None
     bypass_reason: Any
+    # The `invalidation_reason` that the sender gave.
     stated_reason: Any
     principal: str | None
     reuse_key: str | None
+    # As JSON.
     segments: str | None
     uncached: int | None
     cache_read: int | None
     cache_write: int | None
     output: int | None
+    # `Usage.cache_write_by_ttl`, as JSON.
     write_split: str | None
     # `Merged.borrowed`, as JSON.
     borrowed: str | None
+    # `NEW` or `STALE` while the call waits for the job.
     todo: int | None
-    # The job's findings.
+
+    # The remaining fields are the job's results.
     price_id: int | None = None
+    # Which of the price's tiers applies.
     tier: int | None = None
+    # The invalidation reason: the stated one, or else the one that the job found.
     reason: Any = None
+    # Tokens that the session had cached, and that this call did not read.
     lost: int | None = None
+    # The TTL of the session's cache entry after this call.
     last_write_ttl: int | None = None
+    # A `Verdict`, and the seconds for which the provider may keep the prefix.
     verdict: int | None = None
     retention: int | None = None
 
@@ -87,75 +106,111 @@ class Call(msgspec.Struct, gc=False):
 
     @property
     def reports_input(self) -> bool:
-        return not (self.uncached is self.cache_read is self.cache_write is None)
+        return self.uncached is not None or self.cache_read is not None or self.cache_write is not None
 
     def split(self) -> dict[int, int | None] | None:
-        return _decode_split(self.write_split) if self.write_split else None
+        """The written tokens by TTL, as the provider reported them."""
+        if not self.write_split:
+            return None
+        return _decode_split(self.write_split)
 
     def writes(self) -> dict[int, int]:
+        """All of the written tokens by TTL. The result is shared between calls, so do not change it."""
         return _writes(self.cache_write, self.write_split, self.ttl_seconds)
 
     def segment_list(self) -> list[Segment]:
-        return _decode_segments(self.segments) if self.segments else []
+        if not self.segments:
+            return []
+        return _decode_segments(self.segments)
 
     def as_sent(self, dimensions: Dimensions) -> Merged:
-        usage = Usage(self.uncached, self.cache_read, self.cache_write, self.output, self.split())
-        labels: dict[str, Any] = dimensions.by_name
+        """The event that this row was made from. `dimensions` are those of its series."""
+        usage: Usage | None = Usage(self.uncached, self.cache_read, self.cache_write, self.output, self.split())
+        if usage == _NO_USAGE:
+            usage = None
+        status: Literal["ok", "failed", "cancelled"] = "ok"
+        if self.outcome == "failed" or self.outcome == "cancelled":
+            status = self.outcome
+        dimension_fields: dict[str, Any] = dimensions.by_name
+        unchanged_fields = {name: getattr(self, name) for name in _STORED_AS_SENT}
         event = Event(
-            **labels,
-            **{name: getattr(self, name) for name in _STORED_AS_SENT},
+            **dimension_fields,
+            **unchanged_fields,
             id=self.call_id,
             time=from_micros(self.time),
-            status=self.outcome if self.outcome == "failed" or self.outcome == "cancelled" else "ok",
+            status=status,
             invalidation_reason=self.stated_reason,
             segments=self.segment_list() or None,
-            usage=None if usage == _NO_USAGE else usage,
+            usage=usage,
         )
         return Merged(event, msgspec.json.decode(self.borrowed or "{}"))
 
 
 COLUMNS = Call.__struct_fields__
-FINDINGS = COLUMNS[COLUMNS.index("todo") + 1 :]
-_STORED_AS_SENT = [name for name in COLUMNS if name in Event.__struct_fields__ and name not in ("time", "segments")]
-
-
-# The job asks four times for each call of a batch.
-@lru_cache(maxsize=4096)
-def _writes(written: int | None, split: str | None, ttl_seconds: int | None) -> dict[int, int]:
-    return writes_by_ttl(written, _decode_split(split) if split else None, ttl_seconds)
-
-
-@lru_cache(maxsize=4096)
-def _chain_of(agent: str | None, seat: str | None, session: str) -> int:
-    name = f"{agent or ''} {seat or ''} {session}".encode()
-    return int.from_bytes(hashlib.blake2b(name, digest_size=8).digest(), signed=True)
-
-
-def _as_json(values: Iterable[object]) -> list[str | None]:
-    return [_encode(value).decode() if value else None for value in values]
+# The columns that the job fills in.
+RESULT_COLUMNS = COLUMNS[COLUMNS.index("todo") + 1 :]
+# An `Event` has these too, but in another form.
+_CONVERTED = ("time", "segments")
+_STORED_AS_SENT = [name for name in COLUMNS if name in Event.__struct_fields__ and name not in _CONVERTED]
 
 
 def new_columns(events: list[Event], borrowed: Iterable[dict[str, str] | None]) -> dict[str, Sequence[Any]]:
-    """What is stored of new events, by column. Transposing whole structs is quicker than building rows."""
-    sent = dict(zip(Event.__struct_fields__, zip(*map(astuple, events), strict=True), strict=True))
-    counts = zip(*[astuple(usage or _NO_USAGE) for usage in sent["usage"]], strict=True)
-    usage = dict(zip(Usage.__struct_fields__, counts, strict=True))
+    """What is stored of new events, by column. `borrowed` has each event's `Merged.borrowed`."""
+    sent = _by_field(Event, events)
+    usage = _by_field(Usage, [event_usage or _NO_USAGE for event_usage in sent["usage"]])
+    write_splits = usage.pop("cache_write_by_ttl")
     outcomes = [event.outcome for event in events]
     return {
         **{name: sent[name] for name in _STORED_AS_SENT},
+        # This is `to_micros`, written out to save a function call for each event.
         "time": [(time - _EPOCH) // _MICROSECOND for time in sent["time"]],
         "call_id": sent["id"],
-        "chain": [
-            _chain_of(agent, seat, session) if session and outcome in ("hit", "miss") else None
-            for agent, seat, session, outcome in zip(
-                sent["agent"], sent["seat"], sent["session"], outcomes, strict=True
-            )
-        ],
+        "chain": _chains(events, outcomes),
         "outcome": outcomes,
         "stated_reason": sent["invalidation_reason"],
         "segments": _as_json(sent["segments"]),
-        "write_split": _as_json(usage.pop("cache_write_by_ttl")),
+        "write_split": _as_json(write_splits),
         **usage,
         "borrowed": _as_json(borrowed),
         "todo": [NEW] * len(events),
     }
+
+
+def _by_field(struct_type: type[msgspec.Struct], structs: Iterable[msgspec.Struct]) -> dict[str, Sequence[Any]]:
+    """Turn structs into one column for each field. Transposing them whole is quicker than reading field by field."""
+    rows = map(astuple, structs)
+    columns = zip(*rows, strict=True)
+    return dict(zip(struct_type.__struct_fields__, columns, strict=True))
+
+
+def _chains(events: list[Event], outcomes: list[Outcome]) -> list[int | None]:
+    chains: list[int | None] = []
+    for event, outcome in zip(events, outcomes, strict=True):
+        if event.session and outcome in ("hit", "miss"):
+            chains.append(_chain_of(event.agent, event.seat, event.session))
+        else:
+            chains.append(None)
+    return chains
+
+
+@lru_cache(maxsize=_CACHE_SIZE)
+def _chain_of(agent: str | None, seat: str | None, session: str) -> int:
+    """A hash that fits a signed 64-bit column."""
+    name = f"{agent or ''} {seat or ''} {session}".encode()
+    digest = hashlib.blake2b(name, digest_size=8).digest()
+    return int.from_bytes(digest, signed=True)
+
+
+def _as_json(values: Iterable[object]) -> list[str | None]:
+    """Each value as JSON text, or None for an empty one."""
+    # One expression, to save a function call for each event.
+    return [_encode(value).decode() if value else None for value in values]
+
+
+# Cached because the job asks four times for each call of a batch.
+@lru_cache(maxsize=_CACHE_SIZE)
+def _writes(written: int | None, split_json: str | None, ttl_seconds: int | None) -> dict[int, int]:
+    split = None
+    if split_json:
+        split = _decode_split(split_json)
+    return writes_by_ttl(written, split, ttl_seconds)

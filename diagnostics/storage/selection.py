@@ -1,3 +1,5 @@
+"""The filters of a report, and the queries that apply them to events and rollups."""
+
 from collections.abc import Iterator
 from dataclasses import dataclass, field, replace
 from itertools import starmap
@@ -11,6 +13,7 @@ from diagnostics.storage.models.events import EventRow, Series, SeriesOwned
 from holacache_client.rules.dimensions import DIMENSION_NAMES, PolicyTarget
 from tenants.workspaces.models import Workspace
 
+# A choice: how many events are held in memory at once.
 _PAGE = 2000
 
 Rows = TypeVar("Rows", bound=SeriesOwned)
@@ -21,20 +24,28 @@ class Selection:
     """Which calls a report is about. `start` is inclusive and `end` exclusive, in microseconds."""
 
     workspaces: list[Workspace]
+    # The value that each filtered dimension must have, by its name.
     labels: dict[str, str] = field(default_factory=dict)
     start: int = 0
     end: int = END_OF_TIME
-    # Columns that events and rollups share: `outcome`, `bypass_reason` and `reason`.
+    # Filters on the columns that events and rollups share: `outcome`, `bypass_reason` and `reason`.
     findings: dict[str, str] = field(default_factory=dict)
 
     @classmethod
     def of(cls, filters: dict[str, Any]) -> "Selection":
-        return cls(
-            [filters["workspace"]] if "workspace" in filters else list(Workspace.objects.order_by("id")),
-            {name: filters[name] for name in DIMENSION_NAMES if name in filters},
-            max(to_micros(filters["from"]), 0) if "from" in filters else 0,
-            to_micros(filters["to"]) if "to" in filters else END_OF_TIME,
-        )
+        """From a request's filters. What they leave out is not filtered."""
+        if "workspace" in filters:
+            workspaces = [filters["workspace"]]
+        else:
+            workspaces = list(Workspace.objects.order_by("id"))
+        labels = {name: filters[name] for name in DIMENSION_NAMES if name in filters}
+        start = 0
+        if "from" in filters:
+            start = max(to_micros(filters["from"]), 0)
+        end = END_OF_TIME
+        if "to" in filters:
+            end = to_micros(filters["to"])
+        return cls(workspaces, labels, start, end)
 
     @property
     def target_labels(self) -> dict[str, str]:
@@ -45,9 +56,11 @@ class Selection:
         return Series.objects.filter(workspace__in=self.workspaces, **self.labels)
 
     def narrow(self, rows: QuerySet[Rows]) -> QuerySet[Rows]:
+        """Apply every filter."""
         return self.of_any_time(rows).filter(time__gte=self.start, time__lt=self.end)
 
     def of_any_time(self, rows: QuerySet[Rows]) -> QuerySet[Rows]:
+        """Apply every filter but `start` and `end`."""
         if self.labels:
             # Not a join, which would tempt the planner to start at the series, where the rows have no index.
             rows = rows.filter(series__in=self.series())
@@ -57,11 +70,13 @@ class Selection:
         return self.narrow(EventRow.objects.all())
 
     def events_of_runs(self, *runs: str | OuterRef) -> QuerySet[EventRow]:
-        names = [Value(run) if isinstance(run, str) else run for run in runs]
-        # Without statistics, PostgreSQL would take the index of times for the better one.
-        time = ExpressionWrapper(F("time") + 0, BigIntegerField())
-        events: QuerySet[Any] = EventRow.objects.alias(key=IndexKey("run"), unindexed_time=time)
-        events = events.filter(key__in=list(map(IndexKey, names)), run__in=names, run__isnull=False)
+        """The selected events of these runs, found through the index of runs."""
+        names = [_as_expression(run) for run in runs]
+        index_keys = [IndexKey(name) for name in names]
+        # Adding 0 hides the index of times. Without statistics, PostgreSQL would take it for the better one.
+        unindexed_time = ExpressionWrapper(F("time") + 0, BigIntegerField())
+        events: QuerySet[Any] = EventRow.objects.alias(key=IndexKey("run"), unindexed_time=unindexed_time)
+        events = events.filter(key__in=index_keys, run__in=names, run__isnull=False)
         return self.of_any_time(events).filter(unindexed_time__gte=self.start, unindexed_time__lt=self.end)
 
     def pages(self) -> Iterator[list[Call]]:
@@ -69,9 +84,10 @@ class Selection:
         events = self.events().order_by("time", "seq")
         while page := first_calls(events, _PAGE):
             yield page
-            # With two lower bounds, SQLite might start each page from the earlier one.
-            rest = replace(self, start=page[-1].time).events().order_by("time", "seq")
-            events = rest.exclude(time=page[-1].time, seq__lte=page[-1].seq)
+            last = page[-1]
+            # The start is replaced, not added to: with two lower bounds, SQLite might start from the earlier one.
+            remaining = replace(self, start=last.time).events().order_by("time", "seq")
+            events = remaining.exclude(time=last.time, seq__lte=last.seq)
 
 
 def calls_in(events: QuerySet[EventRow]) -> Iterator[Call]:
@@ -79,5 +95,12 @@ def calls_in(events: QuerySet[EventRow]) -> Iterator[Call]:
 
 
 def first_calls(ordered: QuerySet[EventRow], limit: int) -> list[Call]:
+    """The first calls of a query that is ordered as an index is."""
     with in_index_order():
         return list(calls_in(ordered[:limit]))
+
+
+def _as_expression(run: str | OuterRef) -> Value | OuterRef:
+    if isinstance(run, str):
+        return Value(run)
+    return run

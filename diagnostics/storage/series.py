@@ -21,7 +21,7 @@ Values = tuple[str | None, ...]
 
 
 def series_ids(sql: WorkspaceSql, wanted: Collection[Values], bound_agent: str | None) -> dict[Values, int]:
-    """A series is created if it is new. The caller holds the workspace's lock."""
+    """The id of each combination's series, which is created if it is new. The caller holds the workspace's lock."""
     ids = _existing(sql, wanted)
     missing = sorted((values for values in wanted if values not in ids), key=series_name)
     if not missing:
@@ -32,8 +32,7 @@ def series_ids(sql: WorkspaceSql, wanted: Collection[Values], bound_agent: str |
     stored_as |= _overflow_series(sql, missing[room:], count, bound_agent)
     known = _existing(sql, set(stored_as.values()))
     if new := sorted(set(stored_as.values()) - known.keys(), key=series_name):
-        columns = dict(zip(DIMENSION_NAMES, zip(*new, strict=True), strict=True))
-        sql.insert("diagnostics_series", {"name": [series_name(values) for values in new], **columns})
+        _create(sql, new)
         known |= _existing(sql, new)
     return ids | {values: known[stored] for values, stored in stored_as.items()}
 
@@ -54,7 +53,10 @@ def series_name(values: Values) -> str:
 def _overflow_series(
     sql: WorkspaceSql, over_cap: list[Values], count: int, bound_agent: str | None
 ) -> dict[Values, Values]:
-    """These lose their agent and seat. While the reserve lasts they keep their model, which prices them."""
+    """The series that each combination over the cap is stored in.
+
+    They lose their agent and seat. While the reserve lasts they keep their model, which prices them.
+    """
     # A key that is bound to an agent must know its own calls again, and there are only so many keys.
     if bound_agent:
         caller = {"agent": bound_agent, "seat": OVERFLOW}
@@ -84,6 +86,13 @@ def _shipped_names(provider: str, model: str) -> dict[str, str]:
     if row := SHIPPED_CATALOG.find(provider, model):
         names["model"] = row.model
     return names
+
+
+def _create(sql: WorkspaceSql, new: list[Values]) -> None:
+    columns: dict[str, list[str | None]] = {"name": [series_name(values) for values in new]}
+    for position, dimension_name in enumerate(DIMENSION_NAMES):
+        columns[dimension_name] = [values[position] for values in new]
+    sql.insert("diagnostics_series", columns)
 
 
 def _existing(sql: WorkspaceSql, wanted: Collection[Values]) -> dict[Values, int]:

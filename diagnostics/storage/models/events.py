@@ -9,11 +9,16 @@ from django_scopes import ScopedManager
 from diagnostics.database import IndexKey
 from tenants.workspaces.models import Workspace
 
-# What the job still owes an event. A new one is in no rollup; a stale one is, under findings that may be outdated.
-NEW, STALE = 1, 2
+# The values of an event's `todo`, which says what the job still owes it.
+# It is in no rollup yet.
+NEW = 1
+# It is in the rollups, but with results that may be outdated.
+STALE = 2
 
 
 class WorkspaceOwned(models.Model):
+    """A row of one workspace. It can be queried only while the workspace's tenant is in scope."""
+
     workspace = models.ForeignKey(Workspace, models.DO_NOTHING, "+", db_constraint=False, db_index=False)
 
     objects: ClassVar[models.Manager[Self]] = ScopedManager(tenant="workspace__tenant")
@@ -26,6 +31,7 @@ class WorkspaceCursor(WorkspaceOwned):
     """A workspace's event counter. Whoever writes the workspace's events or rollups locks this row first."""
 
     last_seq = models.BigIntegerField()
+    # Whether the next sweep should start the job for this workspace.
     has_work = models.BooleanField()
     # The latest time of any purged event. Up to its hour, the rollups hold more than the raw events do.
     purged_until = models.BigIntegerField(null=True)
@@ -61,6 +67,8 @@ class Series(WorkspaceOwned):
 
 
 class SeriesOwned(WorkspaceOwned):
+    """A row of one series, at one time."""
+
     series = models.ForeignKey(Series, models.DO_NOTHING, "+", db_constraint=False, db_index=False)
     # Microseconds since 1970.
     time = models.BigIntegerField()
@@ -70,7 +78,7 @@ class SeriesOwned(WorkspaceOwned):
 
 
 class EventRow(SeriesOwned):
-    """Read and written as a `Call`, which says what the columns mean."""
+    """One stored call. It is read and written as a `Call`, which says what the columns mean."""
 
     pk = models.CompositePrimaryKey("workspace", "seq")
     seq = models.BigIntegerField()

@@ -1,24 +1,32 @@
+"""What the compliance report is read from: the calls that used a cache, summed by hour and verdict."""
+
 from django.db import models
 
 from diagnostics.storage.models.events import WorkspaceOwned
 
+UNKNOWN_RETENTION = -1
+
 
 class Verdict(models.IntegerChoices):
+    """How a call's use of the cache stands to the consents. The label is its class in the compliance report."""
+
     BEFORE_ENROLMENT = 1, "before_enrolment"
     COVERED = 2, "covered"
+    # There was a consent, but the call's retention or model is not known.
     UNVERIFIABLE = 3, "unverifiable"
     VIOLATION = 4, "violations"
     # So soon after a revocation that an agent which was cut off from the server could not have known.
     VIOLATION_WITHIN_LEASE = 5, "violations"
+    # No consent covered it, but the provider cached without being asked to.
     UNREQUESTED = 6, "unrequested"
 
 
 class Finding(WorkspaceOwned):
-    """The calls of one class in the hour from `time`. It holds its own labels, so that it outlives their series."""
+    """The calls of one verdict in the hour from `time`. It holds its own labels, so that it outlives their series."""
 
     pk = models.CompositePrimaryKey("workspace", "time", "agent", "seat", "provider", "model", "verdict", "retention")
     time = models.BigIntegerField()
-    # A key cannot hold a null, so "" stands for no label, and -1 for a retention that is not known.
+    # A key cannot hold a null, so "" stands for no label, and `UNKNOWN_RETENTION` for a retention that is not known.
     agent = models.TextField()
     seat = models.TextField()
     provider = models.TextField()
@@ -30,6 +38,3 @@ class Finding(WorkspaceOwned):
     tokens = models.BigIntegerField()
     first_time = models.BigIntegerField()
     last_time = models.BigIntegerField()
-
-
-UNKNOWN_RETENTION = -1

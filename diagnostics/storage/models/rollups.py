@@ -1,9 +1,15 @@
+"""The sums that reports are read from, and the job's own bookkeeping."""
+
 from django.db import models
 
 from diagnostics.storage.models.events import SeriesOwned, WorkspaceOwned
 
-HOUR, DAY, WEEK = 3600, 86400, 7 * 86400
+# In seconds.
+HOUR = 3600
+DAY = 24 * HOUR
+WEEK = 7 * DAY
 SPANS = (WEEK, DAY, HOUR)
+# With the negative spans, which mark a workspace's totals. See `Rollup`.
 EVERY_SPAN = (*SPANS, -WEEK, -DAY, -HOUR)
 
 
@@ -50,7 +56,7 @@ class SetAside(WorkspaceOwned):
     """An event that made the job raise."""
 
     seq = models.BigIntegerField()
-    # Its columns by name, or None for one that is still stored and counted, under findings that may be outdated.
+    # Its columns by name, or None for one that is still stored and counted, with results that may be outdated.
     row = models.JSONField(null=True)
     call_id = models.TextField()
     # The exception's type alone, since its message may quote the event.
