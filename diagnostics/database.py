@@ -125,13 +125,13 @@ class WorkspaceSql:
     def insert(self, table: str, columns: Mapping[str, Sequence[Any]]) -> None:
         """Add rows to the workspace, given as columns of one length."""
         # Most optional fields are absent from a whole batch, and sqlite3 is slow to bind a null.
-        filled = {name: values for name, values in columns.items() if _has_a_value(values)}
-        if not filled:
+        without_blanks = {name: values for name, values in columns.items() if _has_a_value(values)}
+        if not without_blanks:
             return
-        rows = zip(repeat(self.workspace_id), *filled.values(), strict=False)
-        target = f"{table} (workspace_id, {', '.join(filled)})"
+        rows = zip(repeat(self.workspace_id), *without_blanks.values(), strict=False)
+        target = f"{table} (workspace_id, {', '.join(without_blanks)})"
         if not _is_postgres():
-            self.execute_many(f"INSERT INTO {target} VALUES (%s, {placeholders(filled)})", list(rows))
+            self.execute_many(f"INSERT INTO {target} VALUES (%s, {placeholders(without_blanks)})", list(rows))
             return
         with (
             connection.cursor() as cursor,

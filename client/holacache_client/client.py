@@ -150,7 +150,7 @@ class Holacache:
         deadline = time.monotonic() + timeout
         label = as_label(str(run), ID_LENGTH) or ""
         # With events still on their way, the server's money would be that of a part of the run.
-        served = self._runtime.served_run(label, deadline) if self.flush(timeout) else {}
+        served = self._runtime.fetch_run_summary(label, deadline) if self.flush(timeout) else {}
         while True:
             with suppress(Unavailable):
                 return summarise(str(run), self._runtime.call_log.calls_of(label), served)

@@ -10,8 +10,6 @@ from holacache_client.rules.reasons import BYPASSES
 
 logger = logging.getLogger("holacache")
 
-BYPASS_FIXES = {reason: meaning.fix for reason, meaning in BYPASSES.items()}
-
 
 class Notices:
     def __init__(self) -> None:

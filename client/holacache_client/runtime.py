@@ -85,7 +85,7 @@ class Runtime:
         except Unavailable:
             return False
 
-    def served_run(self, run: str, deadline: float) -> dict[str, Any]:
+    def fetch_run_summary(self, run: str, deadline: float) -> dict[str, Any]:
         """The server's summary of a run, or an empty dict if it cannot be had."""
         if self._server is None:
             return {}

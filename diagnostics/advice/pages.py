@@ -13,7 +13,7 @@ from diagnostics.reports.api import Range
 from holacache_client.rules.dimensions import PolicyTarget
 from tenants.api.fields import validated
 from tenants.web import formats
-from tenants.web.base import Action, Page, filled
+from tenants.web.base import Action, Page, without_blanks
 from tenants.web.forms import DAY_INPUT, Form, start_of
 
 # A choice: the open items that the page shows before "Show more".
@@ -131,7 +131,7 @@ class Refresh(Action):
         end = forms.DateField(label="Until before", widget=DAY_INPUT, required=False)
 
     def act(self, data: dict[str, Any]) -> HttpResponse:
-        period = filled({"from": start_of(data["first"]), "to": start_of(data["end"])})
+        period = without_blanks({"from": start_of(data["first"]), "to": start_of(data["end"])})
         request_refresh(self.tenant.id, validated(Range, period))
         if is_refreshing():
             return self.done("The advice is being worked out.")

@@ -32,7 +32,7 @@ class Alerts(Tab):
 
     def _channels(self) -> Table:
         headings = ["Destination", "Kind", "Added"]
-        table = Table("Destinations", headings, "Alerts show only on the overview.", minor=(2,))
+        table = Table("Destinations", headings, "Alerts show only on the overview.", hidden_on_phone=(2,))
         for row in Channel.objects.order_by("id"):
             channel = ChannelInfo.of(row)
             test_url = self.action("test-channel", channel.id)
@@ -43,7 +43,7 @@ class Alerts(Tab):
 
     def _alerts(self) -> Table:
         headings = ["State", "Alert", "Fired", "Resolved"]
-        table = Table("Alerts", headings, "None has fired.", minor=(2, 3), shown=_ROWS_SHOWN)
+        table = Table("Alerts", headings, "None has fired.", hidden_on_phone=(2, 3), shown=_ROWS_SHOWN)
         for row in alerts_for(self.role).order_by("-id")[:_MOST_ROWS]:
             alert = AlertInfo.of(row)
             table.add(
@@ -56,7 +56,7 @@ class Alerts(Tab):
 
     def _deliveries(self) -> Table:
         headings = ["State", "To", "Message", "Attempts", "Queued"]
-        table = Table("Deliveries", headings, "None yet.", minor=(2, 4), shown=_ROWS_SHOWN)
+        table = Table("Deliveries", headings, "None yet.", hidden_on_phone=(2, 4), shown=_ROWS_SHOWN)
         for delivery in Delivery.objects.select_related("channel").order_by("-id")[:_MOST_ROWS]:
             last_result = ""
             if delivery.attempts:

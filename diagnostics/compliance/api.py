@@ -10,7 +10,7 @@ from tenants.api.downloads import Archive
 from tenants.api.fields import Text
 from tenants.api.views import TenantView, endpoint
 from tenants.keys.roles import AUDITORS
-from tenants.workspaces.services import workspaces_ever
+from tenants.workspaces.services import workspaces_with_deleted
 
 
 class AuditFilters(TargetFilters, Range):
@@ -21,7 +21,7 @@ class _Audited(TenantView):
     def selection(self) -> Selection:
         """The selected calls, with those of deleted workspaces."""
         selection = Selection.of(self.query)
-        return replace(selection, workspaces=workspaces_ever(self.query.get("workspace")))
+        return replace(selection, workspaces=workspaces_with_deleted(self.query.get("workspace")))
 
 
 class Classes(_Audited):

@@ -27,10 +27,10 @@ from tenants.ledger.changes import AuditEntry
 from tenants.ledger.exports import check_chain, ledger_download
 from tenants.ledger.models import LedgerEntry
 from tenants.policy.yaml_text import difference
-from tenants.web.base import InTenant
+from tenants.web.base import TenantPage
 from tenants.web.tables import Table
 from tenants.workspaces.models import Workspace
-from tenants.workspaces.services import workspaces_ever
+from tenants.workspaces.services import workspaces_with_deleted
 
 # A choice: how much one page shows.
 _ENTRIES_ON_A_PAGE = 50
@@ -54,14 +54,14 @@ class Compliance(FilteredPage):
         slug = self.request.GET.get("workspace")
         if not slug:
             return None
-        return workspaces_ever(slug)[-1]
+        return workspaces_with_deleted(slug)[-1]
 
     @cached_property
     def audited(self) -> Selection:
         """The page's selection with deleted workspaces too, and with no filter by reason."""
         selection = self.selection
         slug = self.request.GET.get("workspace") or None
-        return replace(selection, workspaces=workspaces_ever(slug), findings={})
+        return replace(selection, workspaces=workspaces_with_deleted(slug), column_filters={})
 
     def context(self) -> dict[str, Any]:
         report = compliance(self.audited)
@@ -181,7 +181,7 @@ def _decode_entry(canonical: str) -> AuditEntry | None:
         return None
 
 
-class LedgerExport(InTenant):
+class LedgerExport(TenantPage):
     roles = AUDITORS
     section = "compliance"
 

@@ -187,7 +187,7 @@ def _sums_of_cut_hour(
 
 
 def _raw_events_in(selection: Selection, hour: int) -> dict[_FindingKey, _RawEvents]:
-    whole_hour = replace(selection, start=hour, end=hour + _HOUR_MICROS, findings={})
+    whole_hour = replace(selection, start=hour, end=hour + _HOUR_MICROS, column_filters={})
     events: QuerySet[Any] = whole_hour.events().exclude(verdict=None)
     in_range = Q(time__gte=selection.start, time__lt=selection.end)
     target_columns = [f"series__{name}" for name in PolicyTarget._fields]

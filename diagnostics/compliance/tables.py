@@ -121,7 +121,7 @@ def _consent_phrases(consent: Consent, start: datetime, last: datetime) -> list[
 
 def history(consents: Iterable[Consent]) -> Table:
     headings = ["State", "Provider", "Workspace", "Retention", "Notice", "Given", "Ends"]
-    table = Table("Each consent's history", headings, "No consent has been given.", minor=(2, 4, 6))
+    table = Table("Each consent's history", headings, "No consent has been given.", hidden_on_phone=(2, 4, 6))
     for consent in consents:
         workspace = "all"
         if consent.workspace:
@@ -196,7 +196,7 @@ def needing_attention(consents: list[Consent]) -> Table:
     catalog = tenant_catalog()
     uses = _covered_uses()
     headings = ["Why", "Provider", "Workspace", "Retention", "Lapses"]
-    table = Table("Consents about to lapse, or never used", headings, "None.", minor=(2,))
+    table = Table("Consents about to lapse, or never used", headings, "None.", hidden_on_phone=(2,))
     for consent in consents:
         if not was_in_force(consent, now, now):
             continue
@@ -251,7 +251,7 @@ def finding_tables(findings: list[FindingInfo]) -> dict[str, Table]:
         headings = ["Agent", "Workspace", "Model", "Kept for", "Calls", "Tokens", "First", "Last"]
         if shows_lease:
             headings.append("Within a lease of a revocation")
-        table = Table(title, headings, empty, minor=(1, 3, 5, 6, 8), shown=_FINDINGS_SHOWN)
+        table = Table(title, headings, empty, hidden_on_phone=(1, 3, 5, 6, 8), shown=_FINDINGS_SHOWN)
         for finding in findings:
             if finding.kind != class_name:
                 continue

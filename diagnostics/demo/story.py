@@ -21,7 +21,7 @@ from tenants.bundle.services import build_bundle
 from tenants.consent.services import grant_consent, revoke_consent
 from tenants.ledger.changes import Actor
 from tenants.policy.services import put_policy
-from tenants.workspaces.enrolment import establish
+from tenants.workspaces.enrolment import ensure_workspace
 from tenants.workspaces.models import Tenant, Workspace
 from tenants.workspaces.services import create_workspace
 
@@ -41,7 +41,7 @@ _DAYS_TO_ADD_A_FULL_LOAD = 60
 _RETENTION_SECONDS = {"anthropic": 3600, "openai": 86400, "google": None, "bedrock": 3600}
 
 
-def tell_story() -> bool:
+def create_demo() -> bool:
     """Create and fill the demo's tenant, all or nothing, unless it exists. False if it exists and is not simulated."""
     # It is slow to load, so that is done before the transaction starts.
     load_price_library()
@@ -51,7 +51,7 @@ def tell_story() -> bool:
         with scopes_disabled():
             if existing := Tenant.objects.filter(slug=TENANT).first():
                 return existing.is_simulated
-        prod = establish(TENANT, WORKSPACE, _ACTOR, start - timedelta(hours=1))
+        prod = ensure_workspace(TENANT, WORKSPACE, _ACTOR, start - timedelta(hours=1))
         with scope(tenant=prod.tenant_id):
             _play(prod, start, now)
     return True

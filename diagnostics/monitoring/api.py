@@ -17,7 +17,7 @@ from rest_framework.request import Request
 
 from diagnostics.monitoring.figures import job_metrics, tenant_metrics
 from holacache_client.rules.errors import FieldError
-from tenants.api.problems import DATABASE_AWAY
+from tenants.api.problems import DATABASE_ERRORS
 from tenants.api.views import ApiView, TenantView, endpoint
 from tenants.errors import Unauthenticated
 from tenants.keys.roles import READERS
@@ -45,7 +45,7 @@ class OperatorMetrics(ApiView):
         counters = _counter_collector()
         stored: list[Metric] = []
         # The counters matter most when the database is away.
-        with suppress(*DATABASE_AWAY):
+        with suppress(*DATABASE_ERRORS):
             stored = list(job_metrics())
         is_up = GaugeMetricFamily("holacache_database_up", "1 if the database answers.", bool(stored))
         return Exposition([*counters.collect(), *stored, is_up])

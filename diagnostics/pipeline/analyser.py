@@ -50,7 +50,7 @@ class CallAnalyser:
                 continue
             self._prices_in_force[call.seq] = stored.price
             tier = stored.price.tier_for(call.total_input)
-            if stored.price.rates(tier).prices_writes(call.writes()):
+            if stored.price.rates(tier).has_write_rates(call.writes()):
                 call.price_id = stored.id
                 call.tier = tier
 

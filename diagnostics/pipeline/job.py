@@ -17,7 +17,7 @@ from diagnostics.pipeline.set_aside import set_aside
 from diagnostics.pricing.book import PriceBook
 from diagnostics.storage.calls import Call
 from diagnostics.storage.store import EventStore
-from tenants.api.problems import DATABASE_AWAY
+from tenants.api.problems import DATABASE_ERRORS
 from tenants.capabilities.services import tenant_catalog
 from tenants.workspaces.models import Workspace
 
@@ -59,7 +59,7 @@ def process_batch(store: EventStore, size: int = BATCH_SIZE) -> bool:
     """Process the earliest pending calls. Returns whether there may be more to do."""
     try:
         return _process_in_transaction(store, size, _run_steps)
-    except DATABASE_AWAY:
+    except DATABASE_ERRORS:
         raise
     except Exception:
         return _process_in_transaction(store, size, _run_steps_around_failures)
@@ -120,7 +120,7 @@ def _run_steps_around_failures(store: EventStore, calls: list[Call]) -> bool:
         try:
             with transaction.atomic():
                 _run_steps(store, store.calls(seqs))
-        except DATABASE_AWAY:
+        except DATABASE_ERRORS:
             raise
         except Exception as error:
             if len(seqs) == 1:

@@ -40,7 +40,7 @@ def after_consent_change(provider: str, time: datetime, **unused: object) -> Non
     request_reprocessing(provider, time)
 
 
-def awaiting(request: ReprocessRequest, events: QuerySet[EventRow]) -> QuerySet[EventRow]:
+def events_awaiting(request: ReprocessRequest, events: QuerySet[EventRow]) -> QuerySet[EventRow]:
     """Those of the events that the request has yet to mark stale."""
     events = events.filter(workspace_id=request.workspace_id, time__gte=request.since, todo=None)
     return events.filter(series__provider=request.provider)
@@ -60,7 +60,7 @@ def advance_reprocessing(store: EventStore, size: int) -> bool:
     if last_time is not None:
         events = events.filter(time__lte=last_time)
 
-    seqs = set(awaiting(request, events).values_list("seq", flat=True))
+    seqs = set(events_awaiting(request, events).values_list("seq", flat=True))
     # What a call lost depends on the model before it too, which may be another provider's.
     store.mark_stale(seqs | store.neighbour_seqs(seqs))
 

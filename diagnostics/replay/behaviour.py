@@ -20,7 +20,7 @@ class CacheBehaviour:
         # Whether markers in the request decide what is cached.
         self.takes_markers = capability.caching == "explicit" or has_optional_markers
         # Whether the provider also caches a request that has no marker.
-        self.caches_unasked = capability.caching != "explicit"
+        self.caches_implicitly = capability.caching != "explicit"
         # The TTLs that a request can choose from.
         self.ttls = capability.ttl_seconds if self.takes_markers else []
         self.default_ttl = capability.default_ttl_seconds or _USUAL_TTL

@@ -10,7 +10,8 @@ from msgspec import Struct
 from diagnostics.pricing.book import StoredPrice
 from diagnostics.replay.simulator import SimulatedTokens, Verdict
 from diagnostics.storage.calls import Call
-from holacache.catalog.prices import EXACT, UNSTATED_TTL, cost_and_savings
+from holacache.catalog.prices import EXACT, cost_and_savings
+from holacache_client.rules.writes import UNSTATED_TTL
 
 # With these verdicts a call is billed as it really was. Any other is a bypass reason.
 KEEPS_THE_CALL = ("unchanged", "unjudged")
@@ -95,7 +96,7 @@ class Bill:
             writes = {}
             if line.written:
                 writes[ttl] = line.written
-            if not rates.prices_writes(writes):
+            if not rates.has_write_rates(writes):
                 return None
             cost, savings = cost_and_savings(rates, line.uncached, line.read, writes)
             total_cost = EXACT.add(total_cost, cost)

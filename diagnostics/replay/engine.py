@@ -133,7 +133,7 @@ def run(selection: Selection, seats: list[SeatReplay]) -> Generator[None, None, 
     # What was cached just before the range was there for its first calls. So earlier calls are observed, not billed.
     longest_ttl = max(histories, default=0)
     warm_up_start = max(selection.start - longest_ttl * SECOND, 0)
-    for page in replace(selection, start=warm_up_start, findings={}).pages():
+    for page in replace(selection, start=warm_up_start, column_filters={}).pages():
         for call in page:
             if call.todo == NEW or call.series_id not in by_series:
                 continue

@@ -16,7 +16,7 @@ from diagnostics.replay.models import ReplayJob
 from diagnostics.storage.calls import END_OF_TIME
 from diagnostics.storage.selection import Selection
 from holacache_client.rules.errors import FieldError
-from tenants.api.problems import DATABASE_AWAY
+from tenants.api.problems import DATABASE_ERRORS
 from tenants.errors import TooMany
 from tenants.workspaces.models import Workspace
 
@@ -113,7 +113,7 @@ def _take_turn(job: ReplayJob, steps: Steps[Any], deadline: float) -> bool:
         return renewed_rows > 0
     except StopIteration as end:
         row.update(state="done", claimed_until=None, result=msgspec.to_builtins(end.value))
-    except DATABASE_AWAY:
+    except DATABASE_ERRORS:
         raise
     except Exception:
         logger.exception("The %s %s failed.", job.kind, job.uid)

@@ -22,7 +22,7 @@ from tenants.web.tables import Table, count, money, share
 from tenants.workspaces.models import Workspace
 
 
-def prediction_words(workspace: Workspace | None, document: Document) -> list[str]:
+def prediction_sentences(workspace: Workspace | None, document: Document) -> list[str]:
     """Sentences that say what saving this policy document would have done to the recent calls."""
     result, selection = predict(workspace, document)
     period = _since(selection)
@@ -71,7 +71,7 @@ class WhatIf(FilteredPage):
 
     def _result_context(self, settings: dict[str, Any]) -> dict[str, Any]:
         """Replay the latest of the selected calls now, and describe the result."""
-        selection = latest_calls(replace(self.selection, findings={}), MOST_CALLS_FOR_A_PAGE)
+        selection = latest_calls(replace(self.selection, column_filters={}), MOST_CALLS_FOR_A_PAGE)
         assume_consent = bool(self.request.GET.get("assume_consent"))
         result = run_to_end(replay(selection, settings, assume_consent))
         notes = _caveats(result)

@@ -68,7 +68,7 @@ def simulate(
     if gate := _first_closed_gate(call, observation, scenario, behaviour, ttl):
         # The other gates leave the request alone, and what a provider that caches unasked then does is not known.
         stops_all_caching = gate in ("disabled", "retention")
-        if was_cached and behaviour.caches_unasked and not stops_all_caching:
+        if was_cached and behaviour.caches_implicitly and not stops_all_caching:
             return "unjudged"
         return gate
 

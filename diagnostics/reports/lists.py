@@ -119,7 +119,7 @@ def list_runs(
             selection, lambda in_workspace: _last_of_each_run(in_workspace, exact), before, limit
         )
         runs = {call.run or "" for call in last_calls}
-        summaries = _run_summaries(tenant_id, replace(selection, findings={}), runs)
+        summaries = _run_summaries(tenant_id, replace(selection, column_filters={}), runs)
     return [summaries[call.workspace_id, call.run or ""] for call in last_calls], next_cursor
 
 

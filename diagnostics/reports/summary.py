@@ -11,7 +11,7 @@ from msgspec import UNSET, UnsetType, defstruct
 
 from diagnostics.database import sums_over
 from diagnostics.pipeline.lines import RollupKey, RollupTotals, lines_of
-from diagnostics.pipeline.reprocessing import awaiting
+from diagnostics.pipeline.reprocessing import events_awaiting
 from diagnostics.pricing.book import StoredPrice, stored_prices
 from diagnostics.reports.figures import Figures, Tally
 from diagnostics.reports.pieces import pieces_of, round_down, round_up
@@ -183,7 +183,7 @@ def pending_calls(selection: Selection, bucket: Any) -> Counter[Any]:
     events = selection.events()
     backlogs = [events.filter(todo__isnull=False)]
     for reprocess_request in ReprocessRequest.objects.filter(workspace__in=selection.workspaces):
-        backlogs.append(awaiting(reprocess_request, events))
+        backlogs.append(events_awaiting(reprocess_request, events))
 
     pending: Counter[Any] = Counter()
     for backlog in backlogs:

@@ -45,7 +45,7 @@ def delete_tenant(actor: Actor) -> None:
 def finish_deletions() -> Iterator[None]:
     """Delete the rows of what the tenant in scope has deleted. It yields after each batch."""
     is_whole_tenant = Tenant.objects.exclude(deleted_at=None).exists()
-    workspaces = Workspace.ever.exclude(deleted_at=None)
+    workspaces = Workspace.with_deleted.exclude(deleted_at=None)
     if not is_whole_tenant:
         # A workspace's cursor is deleted last, so one that still has it is not finished.
         workspaces = workspaces.filter(id__in=WorkspaceCursor.objects.values("workspace"))

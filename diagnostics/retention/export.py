@@ -34,7 +34,7 @@ def _rows(table: ExportedTable) -> Iterator[bytes]:
     rows: QuerySet[Any] = table.model._default_manager.all()
     if table.model is Workspace:
         # Deleted ones too, since their consents and findings name them.
-        rows = Workspace.ever.all()
+        rows = Workspace.with_deleted.all()
     json_columns = table.json_columns.split()
     for row in rows.values(*table.columns.split()).iterator(_BATCH_SIZE):
         decoded = {name: json.loads(row[name]) for name in json_columns if row[name]}

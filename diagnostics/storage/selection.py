@@ -29,7 +29,7 @@ class Selection:
     start: int = 0
     end: int = END_OF_TIME
     # Filters on the columns that events and rollups share: `outcome`, `bypass_reason` and `reason`.
-    findings: dict[str, str] = field(default_factory=dict)
+    column_filters: dict[str, str] = field(default_factory=dict)
 
     @classmethod
     def of(cls, filters: dict[str, Any]) -> "Selection":
@@ -64,7 +64,7 @@ class Selection:
         if self.labels:
             # Not a join, which would tempt the planner to start at the series, where the rows have no index.
             rows = rows.filter(series__in=self.series())
-        return rows.filter(workspace__in=self.workspaces, **self.findings)
+        return rows.filter(workspace__in=self.workspaces, **self.column_filters)
 
     def events(self) -> QuerySet[EventRow]:
         return self.narrow(EventRow.objects.all())

@@ -10,13 +10,13 @@ from pathlib import Path
 from typing import Any, BinaryIO
 
 from holacache.audit.checkpoints import Checkpoint
-from holacache.audit.verify import Broken, lines_in, verify_export
+from holacache.audit.verify import VerificationError, lines_in, verify_export
 
 _LEDGER = "ledger.jsonl"
 
 
 def verify_evidence(path: Path, trusted_keys: Collection[str] | None, earlier: Checkpoint | None) -> Checkpoint:
-    """Returns the ledger's checkpoint if every file in the zip is as it was signed, and otherwise raises `Broken`."""
+    """The ledger's checkpoint, if every file in the zip is as it was signed. Else raises `VerificationError`."""
     try:
         with zipfile.ZipFile(path) as archive:
             ledger: Any = archive.open(_LEDGER)
@@ -24,7 +24,7 @@ def verify_evidence(path: Path, trusted_keys: Collection[str] | None, earlier: C
             ledger.seek(0)
             _check_files(archive, _signed_digests(ledger))
     except (zipfile.BadZipFile, zlib.error, EOFError, KeyError):
-        raise Broken(f"The zip is damaged, or holds no {_LEDGER}.") from None
+        raise VerificationError(f"The zip is damaged, or holds no {_LEDGER}.") from None
     return checkpoint
 
 
@@ -34,15 +34,17 @@ def _signed_digests(ledger: BinaryIO) -> dict[str, str]:
     last_entry_line, _checkpoint_line = deque(lines, maxlen=2)
     last_entry = json.loads(last_entry_line)
     if last_entry.get("action") != "evidence.exported":
-        raise Broken("The ledger does not end with a download of the evidence, so it signs no other file.")
+        raise VerificationError("The ledger does not end with a download of the evidence, so it signs no other file.")
     digests: dict[str, str] = last_entry["after"]["sha256"]
     return digests
 
 
 def _check_files(archive: zipfile.ZipFile, digests: dict[str, str]) -> None:
     if sorted(archive.namelist()) != sorted([*digests, _LEDGER]):
-        raise Broken(f"The zip must hold {_LEDGER} and the {len(digests)} files that it signs, and no other.")
+        raise VerificationError(
+            f"The zip must hold {_LEDGER} and the {len(digests)} files that it signs, and no other."
+        )
     for name, signed_digest in digests.items():
         digest = hashlib.file_digest(archive.open(name), "sha256")  # type: ignore[call-overload]
         if digest.hexdigest() != signed_digest:
-            raise Broken(f"{json.dumps(name)} is not the file that was signed.")
+            raise VerificationError(f"{json.dumps(name)} is not the file that was signed.")

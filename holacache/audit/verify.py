@@ -16,7 +16,7 @@ _LONGEST_LINE_MIB = 8
 LONGEST_LINE = _LONGEST_LINE_MIB * 1024 * 1024
 
 
-class Broken(Exception):
+class VerificationError(Exception):
     """What is wrong, in a sentence that names the first bad entry."""
 
 
@@ -37,22 +37,22 @@ class Chain:
         seq = entry.get("seq")
         if type(seq) is not int or seq != self.seq + 1:
             found = f"entry {seq}" if type(seq) is int else "a line that is no entry"
-            raise Broken(f"Entry {self.seq + 1} is missing or out of place: {found} is where it should be.")
+            raise VerificationError(f"Entry {self.seq + 1} is missing or out of place: {found} is where it should be.")
         self._is_unlinked = entry.get("prev") != self.hash
         self.seq = seq
         self.hash = hashlib.sha256(canonical).hexdigest()
         self.tenant = entry.get("tenant")
 
     def end(self, claimed_hash: object) -> None:
-        """Raise `Broken` if the last entry, or the one before it, was changed.
+        """Raise `VerificationError` if the last entry, or the one before it, was changed.
 
         `claimed_hash` is the last entry's hash according to what follows it: another entry, or the checkpoint.
         """
         is_bad_first_entry = self._is_unlinked and self.seq == 1
         if claimed_hash != self.hash or is_bad_first_entry:
-            raise Broken(f"Entry {self.seq} was changed: its hash is not the one that follows it.")
+            raise VerificationError(f"Entry {self.seq} was changed: its hash is not the one that follows it.")
         if self._is_unlinked:
-            raise Broken(f"Entry {self.seq - 1} was changed: its hash is not the one that follows it.")
+            raise VerificationError(f"Entry {self.seq - 1} was changed: its hash is not the one that follows it.")
 
 
 def lines_in(file: BinaryIO) -> Iterator[bytes]:
@@ -64,7 +64,7 @@ def lines_in(file: BinaryIO) -> Iterator[bytes]:
 def verify_export(
     lines: Iterable[bytes], trusted_keys: Collection[str] | None = None, earlier: Checkpoint | None = None
 ) -> Checkpoint:
-    """Returns the checkpoint of a whole export, and raises `Broken` for any other.
+    """Returns the checkpoint of a whole export, and raises `VerificationError` for any other.
 
     If an `earlier` checkpoint is given, the export must hold the very entry that it signed.
     """
@@ -77,13 +77,15 @@ def verify_export(
         if not line.strip():
             continue
         if checkpoint:
-            raise Broken(f"Line {number} was added after the checkpoint.")
+            raise VerificationError(f"Line {number} was added after the checkpoint.")
         try:
             entry, canonical = _parse_line(line)
         except ValueError as error:
             # A bad link before this line comes first.
             chain.end(chain.hash)
-            raise Broken(f"Line {number}, where entry {chain.seq + 1} or the checkpoint belongs, {error}.") from None
+            raise VerificationError(
+                f"Line {number}, where entry {chain.seq + 1} or the checkpoint belongs, {error}."
+            ) from None
         if entry.get("type") == "checkpoint":
             checkpoint = read_checkpoint(canonical)
             _check_ends_chain(checkpoint, chain)
@@ -95,14 +97,18 @@ def verify_export(
     if checkpoint is None:
         chain.end(chain.hash)
         if chain.seq == 0:
-            raise Broken("The file is empty.")
-        raise Broken(f"There is no checkpoint after entry {chain.seq}, so the file was cut.")
+            raise VerificationError("The file is empty.")
+        raise VerificationError(f"There is no checkpoint after entry {chain.seq}, so the file was cut.")
     if trusted_keys is not None and checkpoint.public_key not in trusted_keys:
-        raise Broken(f"The checkpoint is signed by {checkpoint.public_key}, which is not a key that you trust.")
+        raise VerificationError(
+            f"The checkpoint is signed by {checkpoint.public_key}, which is not a key that you trust."
+        )
     if earlier and not extends_earlier:
         if earlier.seq > chain.seq:
-            raise Broken(f"Entry {chain.seq + 1} is missing: the earlier checkpoint reaches entry {earlier.seq}.")
-        raise Broken(f"Entry {earlier.seq}, or one before it, is not as the earlier checkpoint signed it.")
+            raise VerificationError(
+                f"Entry {chain.seq + 1} is missing: the earlier checkpoint reaches entry {earlier.seq}."
+            )
+        raise VerificationError(f"Entry {earlier.seq}, or one before it, is not as the earlier checkpoint signed it.")
     return checkpoint
 
 
@@ -111,23 +117,23 @@ def read_checkpoint(text: bytes) -> Checkpoint:
     try:
         checkpoint = msgspec.json.decode(text, type=Checkpoint)
     except (msgspec.DecodeError, UnicodeError):
-        raise Broken("The checkpoint is not in a format that this version knows.") from None
+        raise VerificationError("The checkpoint is not in a format that this version knows.") from None
     if not checkpoint.is_genuine():
-        raise Broken("The checkpoint was changed: its signature does not fit.")
+        raise VerificationError("The checkpoint was changed: its signature does not fit.")
     return checkpoint
 
 
 def _check_ends_chain(checkpoint: Checkpoint, chain: Chain) -> None:
-    """Raise `Broken` unless the checkpoint signs the chain's last entry."""
+    """Raise `VerificationError` unless the checkpoint signs the chain's last entry."""
     if checkpoint.seq != chain.seq:
         # A bad link comes first.
         chain.end(chain.hash)
         if checkpoint.seq > chain.seq:
-            raise Broken(f"Entry {chain.seq + 1} is missing: the checkpoint ends at {checkpoint.seq}.")
-        raise Broken(f"Entry {checkpoint.seq + 1} was added: the checkpoint ends at {checkpoint.seq}.")
+            raise VerificationError(f"Entry {chain.seq + 1} is missing: the checkpoint ends at {checkpoint.seq}.")
+        raise VerificationError(f"Entry {checkpoint.seq + 1} was added: the checkpoint ends at {checkpoint.seq}.")
     chain.end(checkpoint.hash)
     if checkpoint.tenant != chain.tenant:
-        raise Broken("The checkpoint is for another tenant.")
+        raise VerificationError("The checkpoint is for another tenant.")
 
 
 def _parse_line(line: bytes) -> tuple[dict[str, Any], bytes]:

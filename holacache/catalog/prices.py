@@ -6,10 +6,10 @@ from decimal import Context, Decimal, Inexact, localcontext
 
 from msgspec import Struct
 
+from holacache_client.rules.writes import UNSTATED_TTL
+
 # Wide enough for any sum of allowed counts and rates; if it were not, it would raise and not round.
 EXACT = Context(prec=80, traps=[Inexact])
-# The TTL of a write for which neither the provider nor the event gave one.
-UNSTATED_TTL = 0
 # Rates are per million tokens, so an amount's decimal point moves left by six places.
 _PER_MILLION_EXPONENT = -6
 
@@ -35,7 +35,7 @@ class Rates(Struct, frozen=True, omit_defaults=True):
             return self.input
         return self.cache_write[ttl or min(self.cache_write)]
 
-    def prices_writes(self, ttls: Iterable[int]) -> bool:
+    def has_write_rates(self, ttls: Iterable[int]) -> bool:
         """Whether each of the TTLs has a rate. Billing one at another TTL's rate would be wrong by up to half."""
         if not self.cache_write:
             return True
@@ -94,20 +94,6 @@ class Price(Struct, frozen=True, kw_only=True):
 def by_precedence(price: Price) -> tuple[bool, datetime, bool]:
     """Of the prices that apply to a call, the greatest by this key is in force."""
     return (price.service_tier is not None, price.effective_from, bool(price.windows))
-
-
-def writes_by_ttl(write: int | None, split: Mapping[int, int | None] | None, ttl_seconds: int | None) -> dict[int, int]:
-    """A call's written tokens by TTL. What the provider did not split takes the event's TTL."""
-    if not write:
-        return {}
-    if not split:
-        return {ttl_seconds or UNSTATED_TTL: write}
-    writes = {ttl: tokens for ttl, tokens in split.items() if tokens}
-    unsplit = write - sum(writes.values())
-    if unsplit:
-        ttl = ttl_seconds or UNSTATED_TTL
-        writes[ttl] = writes.get(ttl, 0) + unsplit
-    return writes
 
 
 def cost_and_savings(rates: Rates, uncached: int, read: int, writes: Mapping[int, int]) -> tuple[Decimal, Decimal]:

@@ -36,7 +36,7 @@ def advise(
         if item["state"] != "undone":
             typer.echo(_described(item))
     if any(item["state"] == "open" for item in advice["results"]):
-        typer.echo(f"In all, {dollars(advice['saving_usd'])}. Alternatives for one seat count once.")
+        typer.echo(f"In all, {dollars(advice['saving_usd'])}. Only the best item for each seat counts.")
     elif start:
         typer.echo("Nothing to change.")
     else:

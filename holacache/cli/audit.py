@@ -32,7 +32,7 @@ def verify(
 ) -> None:
     """Check an export, with no server. The exit status is 0 if it is whole, and otherwise 1."""
     from holacache.audit.evidence import verify_evidence
-    from holacache.audit.verify import Broken, lines_in, verify_export
+    from holacache.audit.verify import VerificationError, lines_in, verify_export
 
     trusted = None
     earlier = None
@@ -48,7 +48,7 @@ def verify(
                 end = verify_export(lines_in(export), trusted, earlier)
     except OSError as error:
         raise SetupError(f"Cannot read {error.filename} ({error.strerror}).") from None
-    except Broken as broken:
+    except VerificationError as broken:
         if as_json:
             typer.echo(json.dumps({"whole": False, "detail": str(broken)}))
         else:
@@ -128,14 +128,14 @@ def _keys_in(path: Path) -> set[str]:
 
 def _checkpoint_in(path: Path) -> "Checkpoint":
     """The checkpoint with which a file ends."""
-    from holacache.audit.verify import Broken, read_checkpoint
+    from holacache.audit.verify import VerificationError, read_checkpoint
 
     text = _tail(path)
     # A checkpoint holds no other object, so it starts at the last opening brace.
     start = text.rfind(b"{")
     try:
         return read_checkpoint(text[start:])
-    except Broken as broken:
+    except VerificationError as broken:
         raise SetupError(f"{path} does not end with a good checkpoint. {broken}") from None
 
 

@@ -35,10 +35,10 @@ def init(
 def demo(as_json: AsJson = False) -> None:
     """Fill the tenant `demo` with 30 days of a simulated fleet. A second run adds only new keys."""
     migrate_database()
-    from diagnostics.demo.story import TENANT, WORKSPACE, tell_story
+    from diagnostics.demo.story import TENANT, WORKSPACE, create_demo
     from tenants.workspaces.enrolment import enrol
 
-    if not tell_story():
+    if not create_demo():
         raise SetupError(f"The tenant {TENANT} holds real data. Run the demo with another HOLACACHE_HOME.")
     keys = enrol(TENANT, WORKSPACE, "command:demo")
     _print_keys(TENANT, WORKSPACE, keys, as_json)

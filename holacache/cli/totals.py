@@ -4,10 +4,11 @@ from collections import Counter, defaultdict
 from collections.abc import Iterable
 from decimal import Decimal
 
-from holacache.catalog.prices import EXACT, cost_and_savings, writes_by_ttl
+from holacache.catalog.prices import EXACT, cost_and_savings
 from holacache.catalog.shipped_prices import list_price
 from holacache_client.rules.events import RATED_OUTCOMES, Event
 from holacache_client.rules.usage import Usage
+from holacache_client.rules.writes import writes_by_ttl
 
 
 class Totals:
@@ -59,6 +60,6 @@ def _cost_and_savings(event: Event, usage: Usage) -> tuple[Decimal, Decimal] | N
         return None
     rates = price.rates(price.tier_for(usage.total_input))
     writes = writes_by_ttl(usage.cache_write, usage.cache_write_by_ttl, event.ttl_seconds)
-    if not rates.prices_writes(writes):
+    if not rates.has_write_rates(writes):
         return None
     return cost_and_savings(rates, usage.uncached or 0, usage.cache_read or 0, writes)

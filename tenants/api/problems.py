@@ -11,7 +11,7 @@ from holacache_client.rules.errors import FieldError
 from tenants.errors import RETRY_AFTER_SECONDS, Refused, TooMany
 
 # What Django raises when the database cannot be reached or used.
-DATABASE_AWAY = (OperationalError, InterfaceError)
+DATABASE_ERRORS = (OperationalError, InterfaceError)
 PROBLEM_TYPE = "application/problem+json"
 
 logger = logging.getLogger(__name__)
@@ -46,7 +46,7 @@ def problem(status: int, detail: str, *field_errors: FieldError) -> HttpResponse
 
 
 def problem_for(error: Exception) -> HttpResponse:
-    """The response to a refusal, or to one of the `DATABASE_AWAY` errors."""
+    """The response to a refusal, or to one of the `DATABASE_ERRORS` errors."""
     if isinstance(error, Refused):
         response = problem(error.status, str(error), *error.field_errors)
         if isinstance(error, TooMany):

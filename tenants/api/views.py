@@ -20,7 +20,7 @@ from rest_framework.views import APIView
 from holacache_client.rules.errors import FieldError
 from tenants.api.bodies import MAX_BODY_BYTES, decode_json, discard_body, read_body
 from tenants.api.fields import Input, validated
-from tenants.api.problems import DATABASE_AWAY, problem, problem_for
+from tenants.api.problems import DATABASE_ERRORS, problem, problem_for
 from tenants.api.schema import refusal_responses, success_response
 from tenants.errors import Forbidden, Missing, Refused, TooLarge, TooMany
 from tenants.keys.callers import Caller, identify
@@ -64,7 +64,7 @@ class ApiView(APIView):
             return problem(405, f"This route takes only {', '.join(self.allowed_methods)}.")
         if isinstance(exc, TooLarge | TooMany):
             discard_body(self.request._request)
-        if isinstance(exc, (Refused, *DATABASE_AWAY)):
+        if isinstance(exc, (Refused, *DATABASE_ERRORS)):
             return problem_for(exc)
         raise exc
 

@@ -11,7 +11,7 @@ from holacache_client.rules.decision import Decision, resolve
 from holacache_client.rules.errors import FieldError
 from tenants.api.fields import Input, Label, ModelId, WholeNumber
 from tenants.api.pagination import Page
-from tenants.api.problems import DATABASE_AWAY, problem_for
+from tenants.api.problems import DATABASE_ERRORS, problem_for
 from tenants.api.schema import header
 from tenants.api.views import AgentView, TenantView, endpoint, entity_tags
 from tenants.bundle.services import build_bundle, bundle_tag, is_from_the_future, start_epoch
@@ -28,7 +28,7 @@ class Poll(AgentView):
         if if_none_match and request.method in ("GET", "HEAD"):
             try:
                 caller = identify(request.META.get("HTTP_AUTHORIZATION", ""))
-            except (Refused, *DATABASE_AWAY) as error:
+            except (Refused, *DATABASE_ERRORS) as error:
                 return problem_for(error)
             tag = bundle_tag(caller.workspace_id, caller.epoch, caller.revision, caller.lapsed_consents)
             is_up_to_date = if_none_match.strip() == "*" or tag in entity_tags(if_none_match)

@@ -14,9 +14,9 @@ from tenants.consent import api as consent_api
 from tenants.consent.models import Consent
 from tenants.consent.services import ConsentRecord, find_consent, grant_consent, record_of, revoke_consent
 from tenants.web import formats
-from tenants.web.base import filled
+from tenants.web.base import without_blanks
 from tenants.web.choices import workspace_choices
-from tenants.web.forms import DAY_INPUT, Form, offer, start_of
+from tenants.web.forms import DAY_INPUT, Form, set_choices, start_of
 from tenants.web.settings import InSettings, Tab
 from tenants.web.tables import Cell, Table, when
 
@@ -33,7 +33,9 @@ class Consents(Tab):
 
     def tables(self) -> dict[str, Table]:
         headings = ["State", "Provider", "Workspace", "Model", "Retention", "Given", "Ends", "Approved by"]
-        table = Table(self.title, headings, "No consents yet, so no agent asks for caching.", minor=(2, 3, 5, 6, 7))
+        table = Table(
+            self.title, headings, "No consents yet, so no agent asks for caching.", hidden_on_phone=(2, 3, 5, 6, 7)
+        )
         for consent in Consent.objects.select_related("workspace").order_by("-id"):
             self._add_row(table, record_of(consent))
         return {"consents": table}
@@ -107,8 +109,8 @@ class NewConsent(InSettings):
         suggested = {"notice_url": notice_url, "max_retention_seconds": str(longest_retention or _NO_LIMIT)}
         initial = suggested | self.request.GET.dict()
         form = ConsentForm(data, initial=initial)
-        offer(form, "max_retention_seconds", _retention_choices(parse_duration(initial["max_retention_seconds"])))
-        offer(form, "workspace", [("", "All"), *workspace_choices(self.workspaces)])
+        set_choices(form, "max_retention_seconds", _retention_choices(parse_duration(initial["max_retention_seconds"])))
+        set_choices(form, "workspace", [("", "All"), *workspace_choices(self.workspaces)])
         return form
 
     def _capabilities(self) -> list[Capability]:
@@ -121,7 +123,7 @@ class NewConsent(InSettings):
     def act(self, data: dict[str, Any]) -> HttpResponse:
         if not self.provider:
             return redirect(self.here(provider=data["provider"]))
-        terms = filled(data | {"expires_at": start_of(data["expires_at"]), "provider": self.provider})
+        terms = without_blanks(data | {"expires_at": start_of(data["expires_at"]), "provider": self.provider})
         if terms["max_retention_seconds"] == _NO_LIMIT:
             terms["max_retention_seconds"] = None
         grant_consent(self.actor, **validated(consent_api.NewConsent, terms))

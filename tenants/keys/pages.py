@@ -14,7 +14,7 @@ from tenants.keys.models import KEY_NAME_LENGTH, Key
 from tenants.keys.roles import AUDITORS, TENANT_ROLES, WORKSPACE_ROLES, outranks
 from tenants.keys.services import KeyInfo, mint_key, revoke_key, rotate_key
 from tenants.web import formats
-from tenants.web.base import filled
+from tenants.web.base import without_blanks
 from tenants.web.choices import role_choices, workspace_choices
 from tenants.web.forms import DAY_INPUT, Form, start_of
 from tenants.web.onboarding import snippets
@@ -36,7 +36,7 @@ class Keys(Tab):
             self.title,
             ["Name", "Role", "Workspace", "Agent", "Created", "Expires", "Last used"],
             "No keys yet.",
-            minor=(2, 3, 4, 5),
+            hidden_on_phone=(2, 3, 4, 5),
         )
         for key in Key.objects.select_related("workspace").order_by("-id"):
             table.add(
@@ -93,7 +93,7 @@ class NewKey(InSettings):
         if data["role"] not in WORKSPACE_ROLES:
             # The form always sends a workspace, but a tenant role may not have one.
             data["workspace"] = None
-        fields = validated(keys_api.NewKey, filled(data))
+        fields = validated(keys_api.NewKey, without_blanks(data))
         key = mint_key(self.actor, self.role, **fields).key
         examples = {}
         # The examples name an agent of their own, so they need a key that may speak for any.

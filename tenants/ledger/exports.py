@@ -8,7 +8,7 @@ from django.conf import settings
 
 from holacache.audit.checkpoints import Checkpoint
 from holacache.audit.keyring import load_keyring
-from holacache.audit.verify import Broken, Chain
+from holacache.audit.verify import Chain, VerificationError
 from tenants.api.downloads import JsonLines
 from tenants.ledger.changes import Actor, audited_change
 from tenants.ledger.models import LedgerEntry
@@ -53,7 +53,7 @@ def check_chain() -> ChainCheck:
         for canonical in _entries(last_seq):
             chain.add(json.loads(canonical), canonical)
         chain.end(chain.hash)
-    except Broken as broken:
+    except VerificationError as broken:
         return ChainCheck(last_seq, str(broken))
     except (ValueError, AttributeError):
         return ChainCheck(last_seq, f"Entry {chain.seq + 1} cannot be read.")

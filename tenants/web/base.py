@@ -46,7 +46,7 @@ class NavLink(NamedTuple):
     is_current: bool
 
 
-class InTenant(View):
+class TenantPage(View):
     """A view under /t/{tenant}, for the members who have one of `roles`. Templates know it as `page`."""
 
     roles: Sequence[str] = READERS
@@ -157,7 +157,7 @@ def _membership_in(tenant_slug: str, candidates: list[Member]) -> Member:
     raise Missing("tenant")
 
 
-class Page(InTenant):
+class Page(TenantPage):
     """A page that only shows things."""
 
     template = ""
@@ -180,7 +180,7 @@ class Page(InTenant):
         return render(request, self.template, {"page": self, **context})
 
 
-class Action(FormMixin, InTenant):
+class Action(FormMixin, TenantPage):
     """A page that is one form, which changes something in the tenant."""
 
     roles = WRITERS
@@ -202,6 +202,6 @@ class Action(FormMixin, InTenant):
         return render(self.request, "tenants/web/reveal.html", {"page": self, "secrets": secrets})
 
 
-def filled(data: dict[str, Any]) -> dict[str, Any]:
+def without_blanks(data: dict[str, Any]) -> dict[str, Any]:
     """A form's data without the fields that were left empty."""
     return {name: value for name, value in data.items() if value not in (None, "")}

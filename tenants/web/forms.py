@@ -33,7 +33,7 @@ def start_of(day: date | None) -> str | None:
     return datetime.combine(day, time.min, timezone.get_current_timezone()).isoformat()
 
 
-def offer(form: forms.Form, name: str, choices: Sequence[tuple[object, str]]) -> None:
+def set_choices(form: forms.Form, name: str, choices: Sequence[tuple[object, str]]) -> None:
     """Set the choices of one of the form's fields."""
     cast(forms.ChoiceField, form.fields[name]).choices = choices
 

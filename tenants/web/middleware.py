@@ -13,7 +13,7 @@ from django.http import HttpRequest, HttpResponse
 from django.utils import timezone
 
 from holacache_client.rules.errors import FieldError
-from tenants.api.problems import DATABASE_AWAY, problem_for
+from tenants.api.problems import DATABASE_ERRORS, problem_for
 from tenants.errors import Refused
 from tenants.web.errors import error_page, field_errors_of, is_page, sentence, status_of
 
@@ -47,7 +47,7 @@ class PageMiddleware:
         if isinstance(error, Refused | FieldError):
             explanation = " ".join(sentence(field_error) for field_error in field_errors_of(error))
             return error_page(request, status_of(error), explanation)
-        if isinstance(error, DATABASE_AWAY):
+        if isinstance(error, DATABASE_ERRORS):
             return problem_for(error)
         return None
 

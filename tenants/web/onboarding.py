@@ -7,10 +7,10 @@ from typing import Any
 from holacache_client.rules.bundle import Bundle
 from holacache_client.rules.documents import blocks
 from tenants.bundle.services import build_bundle
-from tenants.web.base import InTenant
+from tenants.web.base import TenantPage
 
 
-def first_steps(page: InTenant) -> dict[str, Any]:
+def first_steps(page: TenantPage) -> dict[str, Any]:
     """The context of first_steps.html."""
     workspace = page.workspace.slug
     bundle = build_bundle(page.workspace.id).bundle

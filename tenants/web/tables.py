@@ -87,7 +87,7 @@ class Table:
     empty: str = "Nothing in this period."
     rows: list[Row] = field(default_factory=list)
     # The indexes of the columns that are hidden on a phone.
-    minor: tuple[int, ...] = ()
+    hidden_on_phone: tuple[int, ...] = ()
     # How many rows the page shows before "Show all". None shows them all.
     shown: int | None = None
     # Its key in the page's context. `Page` sets it.

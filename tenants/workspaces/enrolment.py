@@ -20,7 +20,7 @@ class FirstKeys(NamedTuple):
 
 
 @transaction.atomic
-def establish(
+def ensure_workspace(
     tenant_slug: str, workspace_slug: str, actor_name: str, simulated_time: datetime | None = None
 ) -> Workspace:
     """Create a tenant and a workspace where they are missing. A new tenant belongs to the installation's first user."""
@@ -43,7 +43,7 @@ def establish(
 @transaction.atomic
 def enrol(tenant_slug: str, workspace_slug: str, actor_name: str) -> FirstKeys:
     """Create the tenant and the workspace if they are missing, and a new owner key and agent key."""
-    workspace = establish(tenant_slug, workspace_slug, actor_name)
+    workspace = ensure_workspace(tenant_slug, workspace_slug, actor_name)
     actor = Actor(workspace.tenant_id, actor_name)
     with scope(tenant=workspace.tenant_id):
         source = actor_name.removeprefix("command:")

@@ -71,7 +71,7 @@ class Workspace(TenantOwned):
 
     objects: ClassVar[models.Manager[Self]] = ScopedManager(tenant="tenant", _manager_class=_Undeleted)
     # Unlike `objects`, this includes deleted workspaces.
-    ever: ClassVar[models.Manager[Self]] = ScopedManager(tenant="tenant")
+    with_deleted: ClassVar[models.Manager[Self]] = ScopedManager(tenant="tenant")
 
     class Meta:
         constraints = [

@@ -23,7 +23,7 @@ class Workspaces(Tab):
             self.title,
             ["Workspace", "Created", "Revision", "Privacy revision"],
             "None. Add one to go on.",
-            minor=(1, 2),
+            hidden_on_phone=(1, 2),
         )
         for workspace in self.workspaces:
             table.add(

@@ -45,9 +45,9 @@ def find_workspace(slug: str) -> Workspace:
     return workspace
 
 
-def workspaces_ever(slug: str | None) -> list[Workspace]:
+def workspaces_with_deleted(slug: str | None) -> list[Workspace]:
     """The workspaces that have ever had this slug, or all of them for None. Deleted ones are included."""
-    found = [workspace for workspace in Workspace.ever.order_by("id") if slug is None or workspace.slug == slug]
+    found = [workspace for workspace in Workspace.with_deleted.order_by("id") if slug is None or workspace.slug == slug]
     if slug and not found:
         raise Missing("workspace")
     return found

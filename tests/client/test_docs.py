@@ -9,8 +9,8 @@ from typing import get_args
 import pytest
 
 from holacache_client import load_cache_config
-from holacache_client.notices import BYPASS_FIXES
 from holacache_client.rules.events import BypassReason
+from holacache_client.rules.reasons import BYPASSES
 from tests.client.conversations import LONG, tags
 from tests.client.fakes.provider import Provider
 from tests.paths import REPOSITORY
@@ -69,4 +69,4 @@ def test_the_yaml_example(tmp_path):
 def test_every_bypass_has_its_fix_in_the_log_and_in_the_docs():
     table = (DOCS / "client.md").read_text().partition("## Troubleshooting")[2]
     listed = re.findall(r"`(\w+)`", "".join(re.findall(r"^\|(.*?)\|", table, re.MULTILINE)))
-    assert listed[1:] == list(BYPASS_FIXES) == list(get_args(BypassReason))
+    assert listed[1:] == list(BYPASSES) == list(get_args(BypassReason))

@@ -15,7 +15,7 @@ from hypothesis import strategies as st
 from typer.testing import CliRunner
 
 from holacache.audit.checkpoints import Checkpoint
-from holacache.audit.verify import Broken, verify_export
+from holacache.audit.verify import VerificationError, verify_export
 from holacache.cli import app
 from tests.installation import free_port
 from tests.organisation import Api
@@ -139,7 +139,7 @@ def test_any_single_change_fails(lines):
     @given(of_a_byte | of_a_field | st.builds(moved, numbers, numbers, st.booleans(), st.booleans()))
     def check(changed):
         assume(meaning(changed) != meaning(whole))
-        with pytest.raises(Broken):
+        with pytest.raises(VerificationError):
             verify_export(changed.split(b"\n"))
 
     check()

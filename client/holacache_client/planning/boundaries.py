@@ -79,14 +79,14 @@ def _boundary(layout: Layout, number: int | None) -> Position:
     end_of_piece = Position(number + 1, 0)
     if layout.tokens_before(end_of_piece) > _LARGEST_PREFIX_TOKENS:
         raise ValueError(f"is oversized: its prefix is over {_LARGEST_PREFIX_TOKENS:,} tokens")
-    if layout.dialect.marks:
+    if layout.dialect.takes_markers:
         position = layout.last_markable(end_of_piece)
         if position is not None and position.piece == number:
             return position
     raise ValueError("is unsupported: this model or API takes no marker there")
 
 
-def beside_callers(layout: Layout, wanted: list[Position], kept: Markers, ttl: int, limit: int) -> list[Position]:
+def fit_among_callers(layout: Layout, wanted: list[Position], kept: Markers, ttl: int, limit: int) -> list[Position]:
     """Those of `wanted` that fit among the markers that the caller set. Longer TTLs must come first."""
     taken = {position for position, _ in kept}
     if WHOLE_REQUEST in taken and layout.end.piece == len(layout.pieces):

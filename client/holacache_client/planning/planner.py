@@ -91,7 +91,7 @@ class _Planner:
         # The prompt as the caller wrote it. The layout has it with its tools sorted.
         self.given = self.dialect.read(request)
         self.layout = Layout(self.dialect, self.dialect.in_canonical_order(self.given))
-        self.continues_stored_prompt = self.dialect.holds_prefix_elsewhere(request)
+        self.continues_stored_prompt = self.dialect.continues_stored_prompt(request)
         self.is_sensitive = self.layout.sensitive is not None or (self.continues_stored_prompt and hints.sensitive)
         self.minimum = decision.min_prefix_tokens or 0
         self.callers_markers = list(self.dialect.caller_markers(self.layout.prompt))
@@ -120,8 +120,8 @@ class _Planner:
         decision = self.decision
         if decision.bypass_reason:
             self.gates[decision.bypass_reason] = decision.explanation
-        if self.capability and not self.dialect.caches_unasked:
-            if not self.dialect.marks:
+        if self.capability and not self.dialect.caches_implicitly:
+            if not self.dialect.takes_markers:
                 self.gates.setdefault("capability", f"holacache cannot mark this model through the API {self.api}.")
             elif self.continues_stored_prompt:
                 self.gates.setdefault("capability", "holacache cannot mark a conversation that the provider stores.")
@@ -147,20 +147,20 @@ class _Planner:
     def _choose_markers(self) -> list[Position]:
         """Where our own markers go. It closes a gate if they cannot be set."""
         limit = self.decision.max_breakpoints or 0
-        if self.dialect.marks:
+        if self.dialect.takes_markers:
             # Providers refuse a request with too many, and the latest cover the most.
             self.kept_markers = self.kept_markers[-limit:]
         try:
             if self.decision.mode == "expert":
                 wanted = self._expert_boundaries(limit)
-            elif self.dialect.marks and not self.continues_stored_prompt:
+            elif self.dialect.takes_markers and not self.continues_stored_prompt:
                 wanted = boundaries.automatic(self.layout, self.minimum, self.hints.written)
             else:
                 return []
             if not wanted and not self.gates:
                 self._close_size_gate(min(self.layout.prefix_tokens, self.minimum - 1))
             ttl = self.decision.ttl_seconds or 0
-            return boundaries.beside_callers(self.layout, wanted, self.kept_markers, ttl, limit)
+            return boundaries.fit_among_callers(self.layout, wanted, self.kept_markers, ttl, limit)
         except Bypass as bypass:
             self.gates[bypass.reason] = bypass.explanation
             return []
@@ -222,7 +222,7 @@ class _Planner:
             # A key that differed by session would keep the shared instructions apart too.
             first_key = hasher.digest(shared_parts(parts))
         tool_tag, first_tag, second_tag = self._tags(added, first_key, reuse_key)
-        marker_ttl = decision.ttl_seconds if self.dialect.marks else None
+        marker_ttl = decision.ttl_seconds if self.dialect.takes_markers else None
         edits = Edits(
             removed=_positions(self.callers_markers) - _positions(self.kept_markers),
             added=set(added),
@@ -252,7 +252,7 @@ class _Planner:
             return tool_tag, None, None
         tag_holds_a_marker = any(position.block == TAG_BLOCK for position in added)
         # Only where markers decide what is cached are the tools sure to come first.
-        tools_carry_the_tag = tool_tag is not None and self.dialect.marks
+        tools_carry_the_tag = tool_tag is not None and self.dialect.takes_markers
         if tag_holds_a_marker or not tools_carry_the_tag:
             first_tag = tag_for(first_key)
         if self.decision.share_instructions:
@@ -265,7 +265,7 @@ class _Planner:
         if not any(self.dialect.tagged_tool(tool, "-") for tool in tools.blocks):
             return False
         tokens = self.layout.tokens_before(Position(1, 0))
-        if not self.dialect.marks:
+        if not self.dialect.takes_markers:
             # The provider may put tools first, and the size is an estimate.
             return tokens >= self.minimum / 2
         if any(position.piece == 0 for position, _ in self.kept_markers):

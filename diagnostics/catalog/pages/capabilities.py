@@ -14,7 +14,7 @@ from holacache_client.rules.capabilities import CACHING_KINDS, MARKERS, Capabili
 from tenants.api.fields import validated
 from tenants.capabilities.services import tenant_catalog
 from tenants.web import formats
-from tenants.web.base import filled
+from tenants.web.base import without_blanks
 from tenants.web.forms import Form
 from tenants.web.settings import InSettings, Tab
 from tenants.web.tables import Cell, Table, count
@@ -30,8 +30,8 @@ class Capabilities(Tab):
 
     def tables(self) -> dict[str, Table]:
         headings = ["Provider", "Model", "Caching", "TTLs", "Minimum prefix", "Write premium"]
-        own = Table("Your rows", headings, "None. The shipped catalog is in force.", minor=(3, 4, 5))
-        shipped = Table("Shipped catalog", headings, minor=(3, 4, 5), shown=_SHIPPED_ROWS_SHOWN)
+        own = Table("Your rows", headings, "None. The shipped catalog is in force.", hidden_on_phone=(3, 4, 5))
+        shipped = Table("Shipped catalog", headings, hidden_on_phone=(3, 4, 5), shown=_SHIPPED_ROWS_SHOWN)
         for row in tenant_catalog().rows:
             if row.origin == "tenant":
                 remove_url = self.action("remove-capability", provider=row.provider, model=row.model)
@@ -91,7 +91,7 @@ class NewCapability(InSettings):
             "retention_seconds": _retention_by_ttl(data["retention_seconds"], ttls),
             "paid_write": data["paid_write"] or None,
         }
-        fields = validated(NewModel, filled(body))
+        fields = validated(NewModel, without_blanks(body))
         provider = fields.pop("provider")
         model = fields.pop("model")
         save_model(self.actor, provider, model, fields)

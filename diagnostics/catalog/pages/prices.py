@@ -15,7 +15,7 @@ from holacache.catalog.prices import Price
 from holacache_client.rules.errors import FieldError
 from tenants.api.fields import validated
 from tenants.web import formats
-from tenants.web.base import filled
+from tenants.web.base import without_blanks
 from tenants.web.forms import DAY_INPUT, Form, start_of
 from tenants.web.settings import InSettings, Tab
 from tenants.web.tables import Cell, Table, rate
@@ -31,8 +31,8 @@ class Prices(Tab):
 
     def tables(self) -> dict[str, Table]:
         headings = ["Model", "Provider", "From", "Service tier", "Input", "Read", "Write"]
-        own = Table("Your prices", headings, "None. List prices are in force.", minor=(1, 2, 3, 6))
-        shipped = Table("List prices in use", headings, "None has priced a call yet.", minor=(1, 2, 3, 6))
+        own = Table("Your prices", headings, "None. List prices are in force.", hidden_on_phone=(1, 2, 3, 6))
+        shipped = Table("List prices in use", headings, "None has priced a call yet.", hidden_on_phone=(1, 2, 3, 6))
         for row in PriceSnapshot.objects.order_by("provider", "model", "-id"):
             price = PriceInfo.of(row)
             if price.origin == "tenant":
@@ -94,7 +94,7 @@ class NewPrice(InSettings):
         body = {
             "provider": data["provider"].lower(),
             "model": data["model"],
-            "per_million": filled(rates),
+            "per_million": without_blanks(rates),
             "effective_from": start_of(data["effective_from"]) or _ALWAYS.isoformat(),
         }
         fields = validated(pricing_api.NewPrice, body)

@@ -117,7 +117,7 @@ def _advice_notices(page: FilteredPage) -> Iterator[Notice]:
 
 def _losing_agent_notices(page: FilteredPage, agents: list[Group], alerts: list[AlertInfo]) -> Iterator[Notice]:
     """The agents that paid more than with no caching, the worst first."""
-    if page.selection.findings:
+    if page.selection.column_filters:
         # Calls that were picked for their losses say nothing about their agent as a whole.
         return
     losing = []

@@ -88,7 +88,7 @@ class Overview(FilteredPage):
             return f"No calls match {period}."
         if total.savings_usd is None:
             return f"None of the {total.calls:,} calls {period} could be priced."
-        if self.selection.findings:
+        if self.selection.column_filters:
             cost = formats.dollars(total.input_cost_usd)
             return f"The input of the {calls_words(total.calls)} with that reason cost an estimated {cost} {period}."
 
@@ -119,7 +119,7 @@ class Overview(FilteredPage):
     def _ranking(self, label: str, groups: list[Group]) -> Table:
         """The values of one label, ranked by what caching saved or lost."""
         title = _RANKED_BY[label]
-        table = Table(f"{title}s", [title, "Calls", "Hit rate", "Saved"], minor=(1,), shown=_ROWS_SHOWN)
+        table = Table(f"{title}s", [title, "Calls", "Hit rate", "Saved"], hidden_on_phone=(1,), shown=_ROWS_SHOWN)
         largest = max((_size_of_savings(group) for group in groups), default=0)
         # By size, so that a large loss is never among the rows that are folded away.
         for group in sorted(groups, key=lambda group: (-_size_of_savings(group), -group.calls)):

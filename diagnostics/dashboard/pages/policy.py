@@ -21,7 +21,7 @@ from tenants.policy.services import current_policy
 from tenants.policy.warnings import policy_warnings
 from tenants.policy.yaml_text import difference, to_yaml
 from tenants.web import formats
-from tenants.web.base import InTenant, Page
+from tenants.web.base import Page, TenantPage
 from tenants.web.tables import Cell, Table, when
 
 # A choice: how many revisions the history shows before "Show all".
@@ -45,7 +45,7 @@ def _value_words(setting_name: str, value: Any) -> str:
     return str(value).lower()
 
 
-class AboutPolicy(InTenant):
+class AboutPolicy(TenantPage):
     """A page about one policy: that of the workspace which the query names, or else the tenant's."""
 
     section = "policy"
@@ -89,7 +89,9 @@ class Policy(AboutPolicy, Page):
 
     def _history(self) -> Table:
         headings = ["Revision", "Time", "By"]
-        table = Table("History", headings, "This policy has never been saved.", shown=_REVISIONS_SHOWN, minor=(2,))
+        table = Table(
+            "History", headings, "This policy has never been saved.", shown=_REVISIONS_SHOWN, hidden_on_phone=(2,)
+        )
         revisions = PolicyRevision.objects.filter(workspace=self.named_workspace).order_by("-revision")
         for index, row in enumerate(revisions.defer("document")):
             query = {"workspace": self.slug, "revision": row.revision}

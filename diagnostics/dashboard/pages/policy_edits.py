@@ -11,7 +11,7 @@ from django.shortcuts import redirect, render
 from diagnostics.catalog.api.capabilities import ModelName
 from diagnostics.dashboard.pages.policy import AboutPolicy, RevisionQuery
 from diagnostics.dashboard.pages.settings_form import SettingsForm
-from diagnostics.replay.pages import prediction_words
+from diagnostics.replay.pages import prediction_sentences
 from holacache_client.rules.capabilities import Capability
 from holacache_client.rules.documents import Document, check_document
 from holacache_client.rules.errors import FieldError
@@ -23,7 +23,7 @@ from tenants.policy.edits import Place, settings_at, with_settings
 from tenants.policy.services import current_policy, put_policy
 from tenants.policy.warnings import policy_warnings
 from tenants.policy.yaml_text import difference, from_yaml, to_yaml
-from tenants.web.base import Action, filled
+from tenants.web.base import Action, without_blanks
 from tenants.web.forms import Form
 
 # The longest `provider/model`.
@@ -96,7 +96,7 @@ class EditSettings(AboutPolicy, Action):
         _, field_errors = check_document(document, may_lock=True)
         if field_errors:
             raise Refused(*field_errors)
-        self.prediction = prediction_words(self.named_workspace, document)
+        self.prediction = prediction_sentences(self.named_workspace, document)
         return self._show(self.form(self.request.POST), 200)
 
     def _save(self, document: Document, based_on: str) -> HttpResponse:
@@ -156,7 +156,7 @@ class NewEntry(AboutPolicy, Action):
             raise FieldError("agent", "is needed with a seat")
         if data["target"] and "/" not in data["target"]:
             raise FieldError("target", "must be provider/model or provider/*")
-        return redirect(self.url("edit-settings", workspace=self.slug, **filled(data), next=self.return_url()))
+        return redirect(self.url("edit-settings", workspace=self.slug, **without_blanks(data), next=self.return_url()))
 
 
 class EditYaml(AboutPolicy, Action):
@@ -203,7 +203,7 @@ class EditYaml(AboutPolicy, Action):
         diff = difference(policy.document, document)
         prediction = []
         if diff:
-            prediction = prediction_words(self.named_workspace, document)
+            prediction = prediction_sentences(self.named_workspace, document)
         return self._editor(
             text,
             based_on,

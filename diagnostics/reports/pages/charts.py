@@ -183,7 +183,7 @@ def _plotted_value(metric: Metric, point: _Point) -> float | None:
 
 def _as_table(points: list[_Point]) -> Table:
     metric_labels = [metric.label for metric in METRICS.values()]
-    table = Table("Over time", ["Start", "Calls", *metric_labels], minor=(3, 5, 6, 7))
+    table = Table("Over time", ["Start", "Calls", *metric_labels], hidden_on_phone=(3, 5, 6, 7))
     for point in points:
         if point.figures is None:
             continue

@@ -94,13 +94,13 @@ class FilteredPage(Page):
     def selection(self) -> Selection:
         filters = self.filters
         labels = {name: filters[name] for name in self.dimension_names if name in filters}
-        findings = {}
+        column_filters = {}
         if "reason" in filters:
-            findings["reason"] = filters["reason"]
+            column_filters["reason"] = filters["reason"]
         if "bypass" in filters:
-            findings["outcome"] = "bypassed"
-            findings["bypass_reason"] = filters["bypass"]
-        return Selection(self._selected_workspaces, labels, self._start(), self._end(), findings)
+            column_filters["outcome"] = "bypassed"
+            column_filters["bypass_reason"] = filters["bypass"]
+        return Selection(self._selected_workspaces, labels, self._start(), self._end(), column_filters)
 
     def _start(self) -> int:
         """Where the selection starts. A period counts the current hour or day as one of its own."""

@@ -36,7 +36,7 @@ class Fleet(Page):
             series_by_agent[series.workspace_id, series.agent].append(series)
 
         headings = ["State", "Agent", "Workspace", "Last event", "Revision", "Current revision", "Models"]
-        table = Table("Agents", headings, "No agent has reported yet.", minor=(2, 5, 6))
+        table = Table("Agents", headings, "No agent has reported yet.", hidden_on_phone=(2, 5, 6))
         for (workspace_id, _), agent_series in series_by_agent.items():
             self._add_agent(table, workspaces[workspace_id], agent_series)
         table.rows.sort(key=lambda row: _TONE_ORDER.index(_tone_of(row)))

@@ -46,7 +46,7 @@ class Runs(FilteredPage):
             "Most recent first",
             ["Run", "Workspace", "Last call", "Length", "Calls", "Hit rate", "Losses", "Input cost", "Saved"],
             "No runs match. A run is the calls that share a run label.",
-            minor=(1, 2, 3, 6, 7),
+            hidden_on_phone=(1, 2, 3, 6, 7),
         )
         for run in runs:
             length = run.last_time - run.first_time

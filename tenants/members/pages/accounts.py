@@ -24,7 +24,7 @@ from tenants.members import services
 from tenants.members.throttle import WINDOW, Throttle, network_address_of
 from tenants.web.errors import error_page
 from tenants.web.forms import Form, FormMixin
-from tenants.workspaces.enrolment import establish
+from tenants.workspaces.enrolment import ensure_workspace
 from tenants.workspaces.models import SLUG_LENGTH, Tenant
 
 logger = logging.getLogger(__name__)
@@ -200,7 +200,7 @@ class NewTenant(LoginRequiredMixin, AccountPage):
         with scopes_disabled():
             if Tenant.objects.filter(slug=slug).exists():
                 raise Conflict(FieldError("tenant", "is taken"))
-        establish(slug, data["workspace"].lower(), f"user:{self.request.user.get_username()}")
+        ensure_workspace(slug, data["workspace"].lower(), f"user:{self.request.user.get_username()}")
         return redirect("overview", slug)
 
 

@@ -37,7 +37,7 @@ class Members(Tab):
         return {"members": self._members_table(), "invitations": self._invitations_table()}
 
     def _members_table(self) -> Table:
-        table = Table(self.title, ["Email", "Role", "Joined", "Last sign-in"], minor=(2, 3))
+        table = Table(self.title, ["Email", "Role", "Joined", "Last sign-in"], hidden_on_phone=(2, 3))
         for member in Member.objects.select_related("user").order_by("id"):
             table.add(
                 member.user.email,
@@ -49,7 +49,7 @@ class Members(Tab):
         return table
 
     def _invitations_table(self) -> Table:
-        table = Table("Open invitations", ["For", "Role", "By", "Expires"], "None.", minor=(2,))
+        table = Table("Open invitations", ["For", "Role", "By", "Expires"], "None.", hidden_on_phone=(2,))
         for invitation in Invitation.objects.filter(expires_at__gt=timezone.now()).order_by("id"):
             table.add(
                 invitation.note,

@@ -1,13 +1,13 @@
 from datetime import UTC, datetime, timedelta
 from decimal import Decimal
 
-from diagnostics.demo.story import tell_story
+from diagnostics.demo.story import create_demo
 from tests.diagnostics.dashboard.pages import SHOWN
 from tests.organisation import Organisation
 
 
 def test_the_demo_has_a_history_and_its_planted_problems(db):
-    assert tell_story()
+    assert create_demo()
     demo = Organisation("demo")
     summary = demo.owner.get("summary", group_by="agent")
     agents = {group["agent"]: group for group in summary["groups"]}
@@ -30,7 +30,7 @@ def test_the_demo_has_a_history_and_its_planted_problems(db):
     oldest = min(entry["time"] for entry in demo.owner.all_of("audit"))
     assert datetime.fromisoformat(oldest) < datetime.now(UTC) - timedelta(days=29)
 
-    assert tell_story()
+    assert create_demo()
     assert demo.summary()["calls"] == summary["calls"]
     owner = demo.member("owner")
     for page in (page for page in SHOWN if not page.query and "{id}" not in page.route):
@@ -39,5 +39,5 @@ def test_the_demo_has_a_history_and_its_planted_problems(db):
 
 def test_the_demo_never_joins_real_data(db):
     real = Organisation("demo")
-    assert not tell_story()
+    assert not create_demo()
     assert real.summary()["calls"] == 0

@@ -69,5 +69,5 @@ class Messages(Dialect):
     def is_result(self, block: Json) -> bool:
         return block.get("type") == "tool_result"
 
-    def holds_prefix_elsewhere(self, request: Json) -> bool:
+    def continues_stored_prompt(self, request: Json) -> bool:
         return bool(request.get("thread"))

@@ -47,9 +47,9 @@ class Dialect(ABC):
         self.capability = capability
         self.style = capability.marker if capability else None
         # Whether this model takes markers through this API.
-        self.marks = self.style in self.marker_styles and bool(capability and capability.max_breakpoints)
+        self.takes_markers = self.style in self.marker_styles and bool(capability and capability.max_breakpoints)
         # Whether the provider caches even a request that has no markers.
-        self.caches_unasked = capability is not None and capability.caching in ("implicit", "both")
+        self.caches_implicitly = capability is not None and capability.caching in ("implicit", "both")
 
     @abstractmethod
     def read(self, request: Json) -> Prompt: ...
@@ -75,7 +75,7 @@ class Dialect(ABC):
         """Whether a block of a `results` turn is a tool's result, and not the user's words after them."""
         return True
 
-    def holds_prefix_elsewhere(self, request: Json) -> bool:
+    def continues_stored_prompt(self, request: Json) -> bool:
         """Whether the request continues a prompt that the provider has stored."""
         return False
 

@@ -56,11 +56,11 @@ class GenerateContent(Dialect):
     def is_result(self, block: Json) -> bool:
         return "functionResponse" in block or "function_response" in block
 
-    def holds_prefix_elsewhere(self, request: Json) -> bool:
+    def continues_stored_prompt(self, request: Json) -> bool:
         return bool(request.get("cachedContent") or request.get("cached_content"))
 
     def asks_by_option(self, request: Json) -> bool:
-        return self.holds_prefix_elsewhere(request)
+        return self.continues_stored_prompt(request)
 
     def text_block(self, text: str) -> Json:
         return {"text": text}

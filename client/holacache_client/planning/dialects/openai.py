@@ -262,7 +262,7 @@ class Responses(_OpenAI):
                 lines = (edits.first_tag, instructions, edits.second_tag)
                 written["instructions"] = "\n".join(line for line in lines if line)
             return written
-        if instructions and edits.first_tag and not self.marks:
+        if instructions and edits.first_tag and not self.takes_markers:
             # With no breakpoints an entry can end anywhere, so the tag has to come before the instructions.
             written = super().write(prompt, replace(edits, first_tag=None))
             return written | {"instructions": f"{edits.first_tag}\n{instructions}"}
@@ -281,7 +281,7 @@ class Responses(_OpenAI):
             return has_text(block)
         return block.get("type") in ("input_image", "input_file")
 
-    def holds_prefix_elsewhere(self, request: Json) -> bool:
+    def continues_stored_prompt(self, request: Json) -> bool:
         return bool(request.get("previous_response_id") or request.get("conversation"))
 
     def text_block(self, text: str) -> Json:
