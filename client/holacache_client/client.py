@@ -10,11 +10,10 @@ from typing import Any, NamedTuple, Self, TypeVar
 from holacache_client import sdks
 from holacache_client.calls import deciding
 from holacache_client.calls.plan import Plan, Subject
-from holacache_client.calls.scopes import Scopes
+from holacache_client.calls.scopes import Scopes, scope_of, sensitive_tool_names
 from holacache_client.config import load_cache_config
 from holacache_client.planning.dialects import DIALECTS, Api, usual_api
 from holacache_client.planning.dialects.base import as_object
-from holacache_client.planning.keys import Scope
 from holacache_client.planning.prompt import Json
 from holacache_client.rules.bundle import Bundle
 from holacache_client.rules.decision import Decision
@@ -74,12 +73,16 @@ class Holacache:
         session: object = None,
         run: object = None,
         profile: object = None,
+        tainted_tools: Iterable[str] = (),
+        restricted_tools: Iterable[str] = (),
     ) -> Client:
         """A copy of an anthropic, openai, google-genai or Bedrock runtime client, whose calls follow the policy.
 
         Name the `provider` where the client goes through a gateway. A surrounding `scope` overrides the other names.
+        The cached prefix ends before the first result of any of `tainted_tools` and `restricted_tools`.
         """
         names = _named(principal=principal, session=session, run=run, profile=profile)
+        names |= sensitive_tool_names(tainted_tools=tainted_tools, restricted_tools=restricted_tools)
 
         def start(api: Api, detected: str, model: str, request: Json) -> Plan:
             plan = self._plan(api, provider or detected, model, request, seat, names | self._scopes.current())
@@ -89,10 +92,19 @@ class Holacache:
         return sdks.wrap(client, sdks.Hooks(start, self._runtime.notices, self._scopes))
 
     def scope(
-        self, *, principal: object = None, session: object = None, run: object = None, profile: object = None
+        self,
+        *,
+        principal: object = None,
+        session: object = None,
+        run: object = None,
+        profile: object = None,
+        tainted_tools: Iterable[str] = (),
+        restricted_tools: Iterable[str] = (),
     ) -> AbstractContextManager[None]:
         """Name whose calls these are, in this thread or task. An inner scope adds to an outer one."""
-        return self._scopes.within(_named(principal=principal, session=session, run=run, profile=profile))
+        names = _named(principal=principal, session=session, run=run, profile=profile)
+        names |= sensitive_tool_names(tainted_tools=tainted_tools, restricted_tools=restricted_tools)
+        return self._scopes.within(names)
 
     def decide(
         self, provider: str, model: str, *, seat: str | None = None, prefix_tokens: int | None = None
@@ -182,8 +194,7 @@ class Holacache:
         self, api: Api, provider: str, model: str, request: Json, seat: str | None, names: dict[str, str]
     ) -> Plan:
         target = PolicyTarget(self._config.agent, _name(seat), provider, model)
-        scope = Scope(**{field: names.get(field) for field in Scope.__struct_fields__})
-        subject = Subject(api, target, scope, names)
+        subject = Subject(api, target, scope_of(names), names)
         return Plan(subject, request, partial(self._decide, target), self._runtime.call_log, self._runtime.notices)
 
     def _decide(self, target: PolicyTarget) -> tuple[Decision, Bundle | None]:

@@ -3,7 +3,7 @@ from contextlib import ExitStack
 import pytest
 
 from holacache_client import Holacache
-from holacache_client.planning import sensitive
+from holacache_client.sensitive.memory import MARKED_TEXTS
 from tests.client.fakes.control import Control
 from tests.client.fakes.provider import Provider
 
@@ -11,7 +11,7 @@ from tests.client.fakes.provider import Provider
 @pytest.fixture(autouse=True)
 def _forget_marks():
     """Marks are remembered for the whole process, and tests use the same texts."""
-    sensitive._recent.clear()
+    MARKED_TEXTS.forget_all()
 
 
 @pytest.fixture

@@ -1,11 +1,39 @@
 """Whose calls these are, in each thread and task."""
 
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from contextvars import ContextVar
 from typing import NamedTuple
 
+from holacache_client.planning.keys import Scope
+
 Names = dict[str, str]
+
+# Each sensitive tool is a name of its own, so that merging two scopes keeps the tools of both.
+_TOOL_PREFIX = "sensitive tool "
+
+
+def sensitive_tool_names(**lists: Iterable[str]) -> Names:
+    """Lists of tools, by the argument that gave each, as names for a scope."""
+    names = {}
+    for argument, tools in lists.items():
+        if isinstance(tools, str):
+            tools = [tools]
+        for tool in tools or ():
+            if not isinstance(tool, str):
+                raise TypeError(f"{argument} takes the names of tools, not {type(tool).__name__} objects.")
+            names[_TOOL_PREFIX + tool] = tool
+    return names
+
+
+def scope_of(names: Names) -> Scope:
+    return Scope(
+        principal=names.get("principal"),
+        session=names.get("session"),
+        run=names.get("run"),
+        profile=names.get("profile"),
+        sensitive_tools=frozenset(tool for name, tool in names.items() if name.startswith(_TOOL_PREFIX)),
+    )
 
 
 class _OpenScope(NamedTuple):

@@ -28,6 +28,8 @@ class Scope(Struct, frozen=True):
     session: str | None = None
     run: str | None = None
     profile: str | None = None
+    # The tools whose results are tainted or restricted. They are no part of the key.
+    sensitive_tools: frozenset[str] = frozenset()
 
 
 def missing_from(scope: Scope, decision: Decision) -> list[str]:

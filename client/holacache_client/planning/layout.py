@@ -1,12 +1,13 @@
 """How large a prompt's pieces are, and where its stable part ends."""
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Collection, Iterator, Mapping
 from typing import Any, NamedTuple
 
 from holacache_client.planning.dialects.base import Dialect
 from holacache_client.planning.keys import canonical_json
 from holacache_client.planning.prompt import TAG_BLOCK, Json, Position, Prompt
-from holacache_client.planning.sensitive import SensitiveText, dump_model
+from holacache_client.sensitive.marks import SensitiveText, dump_model
+from holacache_client.sensitive.memory import MARKED_TEXTS, Place
 
 # A rough estimate, which needs no tokeniser.
 _BYTES_PER_TOKEN = 4
@@ -27,7 +28,7 @@ class _StablePart(NamedTuple):
 class Layout:
     """Measures one prompt, and finds the blocks that may take a marker."""
 
-    def __init__(self, dialect: Dialect, prompt: Prompt) -> None:
+    def __init__(self, dialect: Dialect, prompt: Prompt, sensitive_tools: Collection[str] = ()) -> None:
         self.dialect = dialect
         self.prompt = prompt
         self.pieces = prompt.pieces
@@ -45,6 +46,9 @@ class Layout:
         has_tools = bool(self.pieces[0].blocks)
         if not has_tools:
             self.encoded[0] = b""
+        self._find_marked_text()
+        if sensitive_tools:
+            self._find_result_of(sensitive_tools)
         self._bytes_before = self._running_sizes()
 
         stable = self._stable_part(len(self.pieces))
@@ -106,6 +110,37 @@ class Layout:
         # A marker on the tag counts as one on its piece's last block.
         earlier_block = min(earlier.block, len(self.pieces[earlier.piece].blocks) - 1)
         return in_whole_pieces + later.block - earlier_block
+
+    def _end_prefix_at(self, position: Position) -> None:
+        if self.sensitive is None or position < self.sensitive:
+            self.sensitive = position
+
+    def _find_marked_text(self) -> None:
+        """By its content, for text that has lost its type on the way here."""
+        if self.parameters and MARKED_TEXTS.occur_in(canonical_json(self.parameters), "setup"):
+            self._end_prefix_at(Position(0, 0))
+        for number, encoded in enumerate(self.encoded):
+            if self.sensitive is not None and self.sensitive.piece < number:
+                return
+            place = self._place_of(number)
+            if place == "turn" and not MARKED_TEXTS:
+                return
+            if MARKED_TEXTS.occur_in(encoded, place):
+                self._end_prefix_at(Position(number, _first_with_marked_text(self.pieces[number].blocks, place)))
+
+    def _place_of(self, number: int) -> Place:
+        if number >= self.prompt.first_turn:
+            return "turn"
+        if number == 0:
+            return "setup"
+        return "instructions"
+
+    def _find_result_of(self, tools: Collection[str]) -> None:
+        for position, tool in self.dialect.tool_results(self.prompt):
+            # A result whose call is no longer in the request may be of any tool.
+            if tool is None or tool in tools:
+                self._end_prefix_at(position)
+                return
 
     def _running_sizes(self) -> list[int]:
         """The bytes before each piece, and then those of the whole prompt."""
@@ -176,6 +211,14 @@ def _first_marked(blocks: list[Json]) -> int:
         marked: list[str] = []
         _plain(block, marked)
         if marked:
+            return index
+    return 0
+
+
+def _first_with_marked_text(blocks: list[Json], place: Place) -> int:
+    """As `_first_marked`, but by content."""
+    for index, block in enumerate(blocks):
+        if MARKED_TEXTS.occur_in(canonical_json(_plain(block, [])), place):
             return index
     return 0
 

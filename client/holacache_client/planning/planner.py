@@ -90,7 +90,7 @@ class _Planner:
         self.dialect = DIALECTS[api](self.capability)
         # The prompt as the caller wrote it. The layout has it with its tools sorted.
         self.given = self.dialect.read(request)
-        self.layout = Layout(self.dialect, self.dialect.in_canonical_order(self.given))
+        self.layout = Layout(self.dialect, self.dialect.in_canonical_order(self.given), scope.sensitive_tools)
         self.continues_stored_prompt = self.dialect.continues_stored_prompt(request)
         self.is_sensitive = self.layout.sensitive is not None or (self.continues_stored_prompt and hints.sensitive)
         self.minimum = decision.min_prefix_tokens or 0

@@ -1,5 +1,6 @@
 """A request's prompt in a form that every dialect shares, and the edits that a plan makes to it."""
 
+from collections.abc import Iterator
 from dataclasses import dataclass, field
 from typing import Any, Literal, NamedTuple
 
@@ -23,6 +24,12 @@ _AFTER_ALL = 2**31
 WHOLE_REQUEST = Position(_AFTER_ALL, 0)
 # The block index that stands for the tag. The tag takes the marker where the tools or instructions cannot hold one.
 TAG_BLOCK = _AFTER_ALL
+
+
+class ToolResult(NamedTuple):
+    position: Position
+    # None where the call that it answers is not in the request.
+    tool: str | None
 
 
 class NestedMarkers(NamedTuple):
@@ -71,6 +78,11 @@ class Prompt(NamedTuple):
     def of(cls, request: Json, tools: Piece, system: list[Piece], turns: list[Piece]) -> "Prompt":
         """The first piece is always the tools, even where there are none."""
         return cls(request, [tools, *system, *turns], 1 + len(system))
+
+    def blocks_of_turns(self) -> Iterator[tuple[Position, Json]]:
+        for number in range(self.first_turn, len(self.pieces)):
+            for index, block in enumerate(self.pieces[number].blocks):
+                yield Position(number, index), block
 
     def segment_id(self, piece: int) -> str:
         """The name by which events and expert breakpoints refer to the piece with this index."""

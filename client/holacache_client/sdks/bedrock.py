@@ -9,7 +9,6 @@ from typing import Any
 
 from holacache_client.calls.plan import Plan
 from holacache_client.planning.prompt import Json
-from holacache_client.planning.sensitive import with_marks_restored
 from holacache_client.sdks import thinking
 from holacache_client.sdks.hooks import Hooks
 from holacache_client.sdks.watchers import finish_with, take_json
@@ -64,7 +63,6 @@ def _planned(hooks: Hooks, operation: str, parameters: Json) -> tuple[Plan | Non
     body = json.loads(parameters["body"])
     if "anthropic_version" not in body:
         return None, parameters
-    body = with_marks_restored(body)
     plan = hooks.start("anthropic", "bedrock", parameters["modelId"], body)
     if plan.request is body:
         return plan, parameters

@@ -11,7 +11,6 @@ from typing import Any
 from holacache_client.calls.plan import Plan
 from holacache_client.calls.scopes import Names, Scopes
 from holacache_client.planning.prompt import Json
-from holacache_client.planning.sensitive import with_marks_restored
 from holacache_client.sdks.hooks import Hooks
 from holacache_client.sdks.watchers import finish_with, take_json
 
@@ -157,7 +156,7 @@ class _ApiClient:
         with self._hooks.notices.contained("read a request"):
             if call := _GENERATION_PATH.fullmatch(path):
                 provider = "vertex" if self._inner.vertexai else "google"
-                return self._hooks.start("gemini", provider, call["model"], with_marks_restored(body))
+                return self._hooks.start("gemini", provider, call["model"], body)
         return None
 
 

@@ -1,9 +1,10 @@
 """Anthropic's Messages API, on any host."""
 
+from collections.abc import Iterator
 from typing import Any
 
 from holacache_client.planning.dialects.base import Dialect, as_list, as_object, has_text, with_tagged_description
-from holacache_client.planning.prompt import Json, Kind, Piece, Prompt
+from holacache_client.planning.prompt import Json, Kind, Piece, Prompt, ToolResult
 
 _KINDS: dict[str, Kind] = {"user": "user", "assistant": "reply"}
 # Listed, since a marker on any other block, such as thinking, is an error.
@@ -56,6 +57,15 @@ class Messages(Dialect):
         if tool.get("type") in (None, "custom") and not tool.get("defer_loading"):
             return with_tagged_description(tool, tag)
         return None
+
+    def tool_results(self, prompt: Prompt) -> Iterator[ToolResult]:
+        tools_by_call: dict[object, str | None] = {}
+        for position, block in prompt.blocks_of_turns():
+            # The tools that Anthropic or an MCP server runs have blocks of their own types, with the same fields.
+            if "tool_use_id" in block:
+                yield ToolResult(position, tools_by_call.get(block["tool_use_id"]))
+            elif str(block.get("type")).endswith("tool_use"):
+                tools_by_call[block.get("id")] = block.get("name")
 
     def can_mark(self, piece: Piece, block: Json) -> bool:
         if piece.kind == "tools":

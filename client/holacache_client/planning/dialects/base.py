@@ -15,11 +15,12 @@ from holacache_client.planning.prompt import (
     Piece,
     Position,
     Prompt,
+    ToolResult,
 )
-from holacache_client.planning.sensitive import dump_model
 from holacache_client.rules.capabilities import Capability
 from holacache_client.rules.durations import parse_duration, spell_duration
 from holacache_client.rules.usage import COUNT_LIMIT
+from holacache_client.sensitive.marks import dump_model
 
 # The TTL of a marker that names none, at Anthropic and Bedrock.
 FIVE_MINUTES = 300
@@ -66,6 +67,10 @@ class Dialect(ABC):
     @abstractmethod
     def tagged_tool(self, tool: Json, tag: str) -> Json | None:
         """The tool with the tag in its description, or None if it has no description to hold the tag."""
+
+    @abstractmethod
+    def tool_results(self, prompt: Prompt) -> Iterator[ToolResult]:
+        """Each result of a tool, in prefix order."""
 
     def can_mark(self, piece: Piece, block: Json) -> bool:
         """Whether the provider takes a marker on this block."""

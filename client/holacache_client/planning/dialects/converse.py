@@ -1,5 +1,6 @@
 """Bedrock's Converse API, where a marker is a block of its own."""
 
+from collections.abc import Iterator
 from typing import Any
 
 from holacache_client.planning.dialects.base import (
@@ -10,7 +11,7 @@ from holacache_client.planning.dialects.base import (
     ttl_field,
     with_tagged_description,
 )
-from holacache_client.planning.prompt import Json, Kind, Piece, Prompt
+from holacache_client.planning.prompt import Json, Kind, Piece, Prompt, ToolResult
 
 _KINDS: dict[str, Kind] = {"user": "user", "assistant": "reply"}
 
@@ -70,6 +71,14 @@ class Converse(Dialect):
         if "toolSpec" not in tool:
             return None
         return {**tool, "toolSpec": with_tagged_description(tool["toolSpec"], tag)}
+
+    def tool_results(self, prompt: Prompt) -> Iterator[ToolResult]:
+        tools_by_call: dict[object, str | None] = {}
+        for position, block in prompt.blocks_of_turns():
+            if call := block.get("toolUse"):
+                tools_by_call[call.get("toolUseId")] = call.get("name")
+            elif result := block.get("toolResult"):
+                yield ToolResult(position, tools_by_call.get(result.get("toolUseId")))
 
     def can_mark(self, piece: Piece, block: Json) -> bool:
         if piece.kind == "note":

@@ -1,9 +1,10 @@
 """Gemini's generateContent. Its implicit cache takes no markers, so a request is only ordered and tagged."""
 
+from collections.abc import Iterator
 from typing import Any
 
 from holacache_client.planning.dialects.base import Dialect, as_list, as_object, with_tagged_description
-from holacache_client.planning.prompt import Json, Kind, Piece, Prompt
+from holacache_client.planning.prompt import Json, Kind, Piece, Prompt, ToolResult
 
 
 class GenerateContent(Dialect):
@@ -52,6 +53,11 @@ class GenerateContent(Dialect):
             return None
         first, *others = tool[field]
         return {**tool, field: [with_tagged_description(first, tag), *others]}
+
+    def tool_results(self, prompt: Prompt) -> Iterator[ToolResult]:
+        for position, part in prompt.blocks_of_turns():
+            if result := part.get(_spelling_in(part, "functionResponse", "function_response")):
+                yield ToolResult(position, result.get("name"))
 
     def is_result(self, block: Json) -> bool:
         return "functionResponse" in block or "function_response" in block

@@ -1,6 +1,7 @@
 """OpenAI's Responses and Chat Completions, and the hosts that copy them."""
 
 from abc import abstractmethod
+from collections.abc import Iterator
 from dataclasses import replace
 from itertools import takewhile
 from typing import Any
@@ -14,7 +15,17 @@ from holacache_client.planning.dialects.base import (
     ttl_of,
     with_tagged_description,
 )
-from holacache_client.planning.prompt import WHOLE_REQUEST, Edits, Json, Kind, NestedMarkers, Piece, Prompt
+from holacache_client.planning.prompt import (
+    WHOLE_REQUEST,
+    Edits,
+    Json,
+    Kind,
+    NestedMarkers,
+    Piece,
+    Position,
+    Prompt,
+    ToolResult,
+)
 from holacache_client.rules.capabilities import Capability
 from holacache_client.rules.durations import spell_duration
 
@@ -202,6 +213,18 @@ class Chat(_OpenAI):
             return None
         return {**tool, tool_type: with_tagged_description(tool[tool_type], tag)}
 
+    def tool_results(self, prompt: Prompt) -> Iterator[ToolResult]:
+        tools_by_call: dict[object, str] = {}
+        for number in range(prompt.first_turn, len(prompt.pieces)):
+            message = prompt.pieces[number].source
+            for call in map(as_object, as_list(message.get("tool_calls"))):
+                definition = as_object(call.get("function") or call.get("custom") or {})
+                tools_by_call[call.get("id")] = str(definition.get("name"))
+            if message["role"] == "tool":
+                yield ToolResult(Position(number, 0), tools_by_call.get(message.get("tool_call_id")))
+            elif message["role"] == "function":
+                yield ToolResult(Position(number, 0), message.get("name"))
+
     def can_mark(self, piece: Piece, block: Json) -> bool:
         if block.get("type") == "text":
             return has_text(block)
@@ -275,6 +298,22 @@ class Responses(_OpenAI):
         if tool["type"] in ("function", "custom") and not tool.get("defer_loading"):
             return with_tagged_description(tool, tag)
         return None
+
+    def tool_results(self, prompt: Prompt) -> Iterator[ToolResult]:
+        tools_by_call: dict[object, str] = {}
+        for number in range(prompt.first_turn, len(prompt.pieces)):
+            item = prompt.pieces[number].source
+            item_type = str(item.get("type"))
+            if item_type.endswith("_call_output"):
+                yield ToolResult(Position(number, 0), tools_by_call.get(item.get("call_id")))
+            elif item_type.endswith("_call"):
+                # A built-in tool goes by its type, such as `shell` for a `shell_call`.
+                tool = item.get("name") or item_type.removesuffix("_call")
+                if "call_id" in item:
+                    tools_by_call[item["call_id"]] = tool
+                else:
+                    # OpenAI ran it, and the call holds its own result.
+                    yield ToolResult(Position(number, 0), tool)
 
     def can_mark(self, piece: Piece, block: Json) -> bool:
         if block.get("type") == "input_text":
