@@ -14,6 +14,8 @@ ANY_DATABASE_FOLDERS = (BROWSER, REPOSITORY / "tests/docs", REPOSITORY / "tests/
 DATABASE_FIXTURES = {"db", "transactional_db", "installation", "after_init"}
 # Each worker imports every test module and starts a server, so more would save little.
 MOST_WORKERS = 8
+# Python's default is 700, which suits a small heap. A worker holds Django and every SDK.
+ALLOCATIONS_BETWEEN_COLLECTIONS = 50_000
 
 
 def pytest_xdist_auto_num_workers():
@@ -31,6 +33,7 @@ def pytest_collection():
         return (yield)
     finally:
         gc.freeze()
+        gc.set_threshold(ALLOCATIONS_BETWEEN_COLLECTIONS)
         gc.enable()
 
 

@@ -4,13 +4,15 @@ import os
 import time
 from contextlib import suppress
 from http import HTTPStatus
-from typing import Any
+from typing import TYPE_CHECKING, Any
 from urllib.parse import quote
-
-import httpx2
 
 from holacache import home
 from holacache.errors import ServerAway, SetupError
+
+# httpx2 is imported where it is used, so that commands which call no server start sooner.
+if TYPE_CHECKING:
+    import httpx2
 
 # Choices: the pause before each retry, and how long to wait for an answer.
 _RETRY_PAUSES_SECONDS = (0.5, 1, 2)
@@ -32,6 +34,8 @@ class Server:
 
     def __init__(self, *key_variables: str) -> None:
         """The key comes from the first of the variables that is set."""
+        import httpx2
+
         self._key_variable = _first_set(key_variables)
         key = _read_key(self._key_variable)
         self.url = home.server_url()
@@ -52,7 +56,7 @@ class Server:
             if not page["next"]:
                 return results
 
-    def exchange(self, method: str, path: str, is_repeatable: bool = True, **options: Any) -> httpx2.Response:
+    def exchange(self, method: str, path: str, is_repeatable: bool = True, **options: Any) -> "httpx2.Response":
         """Send a request, and return its successful response. A repeatable one is retried after a transient failure."""
         if is_repeatable:
             response = self._send_with_retries(method, path, options)
@@ -66,7 +70,7 @@ class Server:
             raise ServerAway(message)
         raise SetupError(message)
 
-    def _send_with_retries(self, method: str, path: str, options: dict[str, Any]) -> httpx2.Response:
+    def _send_with_retries(self, method: str, path: str, options: dict[str, Any]) -> "httpx2.Response":
         for pause in _RETRY_PAUSES_SECONDS:
             with suppress(ServerAway):
                 response = self._send(method, path, options)
@@ -75,14 +79,16 @@ class Server:
             time.sleep(pause)
         return self._send(method, path, options)
 
-    def _send(self, method: str, path: str, options: dict[str, Any]) -> httpx2.Response:
+    def _send(self, method: str, path: str, options: dict[str, Any]) -> "httpx2.Response":
+        import httpx2
+
         try:
             return self._client.request(method, f"{self.url}/api/v1/{self._prefix}{path}", **options)
         except (httpx2.HTTPError, httpx2.InvalidURL) as error:
             fix = "Start it with `holacache serve`, or correct HOLACACHE_URL."
             raise ServerAway(f"Cannot reach the server at {self.url} ({error}). {fix}") from None
 
-    def _describe_failure(self, response: httpx2.Response, content_type: str) -> str:
+    def _describe_failure(self, response: "httpx2.Response", content_type: str) -> str:
         if not content_type.startswith("application/problem+json"):
             return f"{self.url} answered {response.status_code}, but not as holacache. Check HOLACACHE_URL."
         detail = response.json()["detail"].rstrip(".")

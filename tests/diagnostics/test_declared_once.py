@@ -90,6 +90,7 @@ def policy_with(**settings):
     return {"defaults": {"mode": "automatic"}, "agents": {"mira": mira}, "locked": []}
 
 
+@pytest.mark.any_database
 @pytest.mark.parametrize(
     ("options", "value", "old_client_caches", "key_changes"),
     [

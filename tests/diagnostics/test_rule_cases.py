@@ -15,6 +15,8 @@ from tests.clock import TODAY, stopped_at
 from tests.diagnostics.fleets import call, replayed
 from tests.organisation import event
 
+pytestmark = pytest.mark.any_database
+
 IN_THREE_DAYS = TODAY + timedelta(days=3)
 
 

@@ -31,6 +31,7 @@ def test_only_that_model_in_that_workspace_goes_and_it_stays_gone(acme, stranger
     assert acme.summary(workspace="prod", **SONNET)["calls"] == 1
 
 
+@pytest.mark.any_database
 @pytest.mark.parametrize(
     ("tenant_policy", "entry", "left"),
     [
@@ -55,6 +56,7 @@ def test_policy_entries_go_unless_that_would_turn_caching_on(acme, tenant_policy
     assert answer["policy_entries_kept" if left else "policy_entries_removed"] == [f"models.{TARGET}"]
 
 
+@pytest.mark.any_database
 @pytest.mark.parametrize("mode", [{"mode": "automatic"}, {}], ids=["caching is on", "caching may be turned on later"])
 @pytest.mark.parametrize(
     ("inherited", "entry"),
