@@ -12,7 +12,7 @@ from msgspec.structs import replace
 from holacache_client.calls.invalidation import note_usage, reason_for, snapshot_of
 from holacache_client.calls.replies import Reply
 from holacache_client.notices import Notices
-from holacache_client.planning.dialects import Api
+from holacache_client.planning.dialects import Api, usage_format_of
 from holacache_client.planning.keys import HASH_BYTES, Hasher, Scope
 from holacache_client.planning.planner import Hints, PlannedRequest, plan_request, without_caching
 from holacache_client.planning.prompt import Json, Position
@@ -198,7 +198,7 @@ class Plan:
 
     def _usage(self) -> Usage | None:
         with self._notices.contained("read a call's usage"):
-            usage = normalise_usage(self._subject.api, self.reply.usage)
+            usage = normalise_usage(usage_format_of(self._subject.api), self.reply.usage)
             if usage != Usage():
                 return usage
         return None

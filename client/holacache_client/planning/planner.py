@@ -93,6 +93,7 @@ class _Planner:
         self.layout = Layout(self.dialect, self.dialect.in_canonical_order(self.given), scope.sensitive_tools)
         self.continues_stored_prompt = self.dialect.continues_stored_prompt(request)
         self.is_sensitive = self.layout.sensitive is not None or (self.continues_stored_prompt and hints.sensitive)
+        self.ttl_seconds = self.dialect.ttl_to_ask(decision.ttl_seconds)
         self.minimum = decision.min_prefix_tokens or 0
         self.callers_markers = list(self.dialect.caller_markers(self.layout.prompt))
         # Those of the caller's markers that are sent on.
@@ -159,7 +160,7 @@ class _Planner:
                 return []
             if not wanted and not self.gates:
                 self._close_size_gate(min(self.layout.prefix_tokens, self.minimum - 1))
-            ttl = self.decision.ttl_seconds or 0
+            ttl = self.ttl_seconds or 0
             return boundaries.fit_among_callers(self.layout, wanted, self.kept_markers, ttl, limit)
         except Bypass as bypass:
             self.gates[bypass.reason] = bypass.explanation
@@ -222,7 +223,7 @@ class _Planner:
             # A key that differed by session would keep the shared instructions apart too.
             first_key = hasher.digest(shared_parts(parts))
         tool_tag, first_tag, second_tag = self._tags(added, first_key, reuse_key)
-        marker_ttl = decision.ttl_seconds if self.dialect.takes_markers else None
+        marker_ttl = self.ttl_seconds if self.dialect.takes_markers else None
         edits = Edits(
             removed=_positions(self.callers_markers) - _positions(self.kept_markers),
             added=set(added),
@@ -236,7 +237,7 @@ class _Planner:
             only_at_markers=not self.continues_stored_prompt,
         )
         request = self.dialect.write(self.layout.prompt, edits)
-        our_markers = [(position, decision.ttl_seconds or 0) for position in added]
+        our_markers = [(position, self.ttl_seconds or 0) for position in added]
         planned = self._describe(request, self.kept_markers + our_markers, None, decision.explanation, reuse_key)
         planned.requested = True
         planned.ttl_seconds = planned.ttl_seconds or marker_ttl

@@ -11,6 +11,8 @@ import uuid
 import zlib
 from urllib.parse import unquote
 
+from openai.types.responses import ResponseCompactParams
+
 from tests.client.fakes import prefix_cache
 from tests.client.fakes.http import LocalServer
 from tests.client.fakes.prefix_cache import BadRequest, PrefixCache
@@ -97,6 +99,8 @@ class Provider(LocalServer):
             return self._gemini(self._count(model, prefix_cache.gemini_blocks(body)))
         if "/chat/completions" in path:
             return self._chat(body, self._count(model, prefix_cache.openai_blocks(body, is_chat=True)))
+        if path.endswith("/responses/compact"):
+            return self._compaction(model, body), []
         if "/responses" in path:
             return self._responses(model, self._count(model, prefix_cache.openai_blocks(body, is_chat=False)))
         self._check_thinking(headers, body)
@@ -173,6 +177,16 @@ class Provider(LocalServer):
             chunks.append({"choices": [], "usage": usage})
         whole = common | {"object": "chat.completion", "choices": [ending | {"message": message}], "usage": usage}
         return whole, [*(sse(common | chunk) for chunk in chunks), b"data: [DONE]\n\n"]
+
+    def _compaction(self, model, body):
+        if unknown := body.keys() - ResponseCompactParams.__annotations__.keys():
+            raise BadRequest(f"unknown parameter: {min(unknown)}")
+        if '"ttl": "12h"' in json.dumps(body):
+            raise BadRequest("invalid cache option")
+        whole, _ = self._responses(model, self._count(model, prefix_cache.openai_blocks(body, is_chat=False)))
+        output = [{"type": "compaction", "id": "c", "encrypted_content": "e"}]
+        common = {name: whole[name] for name in ("id", "created_at", "usage")}
+        return common | {"object": "response.compaction", "output": output}
 
     def _responses(self, model, counts):
         details = {"cached_tokens": counts.read, "cache_write_tokens": counts.write}

@@ -1,4 +1,4 @@
-"""How each API spells a prompt and its markers. The names are those of the APIs' usage formats."""
+"""How each API spells a prompt and its markers."""
 
 from typing import Literal
 
@@ -6,17 +6,25 @@ from holacache_client.planning.dialects.anthropic import Messages
 from holacache_client.planning.dialects.base import Dialect
 from holacache_client.planning.dialects.converse import Converse
 from holacache_client.planning.dialects.gemini import GenerateContent
-from holacache_client.planning.dialects.openai import Chat, Responses
+from holacache_client.planning.dialects.openai import Chat, Compact, Responses
 from holacache_client.planning.prompt import Json
+from holacache_client.rules.usage import UsageFormat
 
-Api = Literal["anthropic", "bedrock-converse", "openai-chat", "openai-responses", "gemini"]
+Api = Literal["anthropic", "bedrock-converse", "openai-chat", "openai-responses", "openai-compact", "gemini"]
 DIALECTS: dict[Api, type[Dialect]] = {
     "anthropic": Messages,
     "bedrock-converse": Converse,
     "openai-chat": Chat,
     "openai-responses": Responses,
+    "openai-compact": Compact,
     "gemini": GenerateContent,
 }
+
+
+def usage_format_of(api: Api) -> UsageFormat:
+    if api == "openai-compact":
+        return "openai-responses"
+    return api
 
 
 def usual_api(provider: str, model: str, request: Json) -> Api:

@@ -88,6 +88,10 @@ class Dialect(ABC):
         """Whether a field that is no marker asks for caching."""
         return False
 
+    def ttl_to_ask(self, ttl_seconds: int | None) -> int | None:
+        """The TTL of our markers, given the policy's."""
+        return ttl_seconds
+
     def ttl_problem(self, ttl_seconds: int | None) -> str | None:
         """Why this API cannot take the TTL, or None if it can."""
         return None

@@ -29,7 +29,7 @@ from holacache_client.planning.prompt import (
 from holacache_client.rules.capabilities import Capability
 from holacache_client.rules.durations import spell_duration
 
-# OpenAI's default TTL, and the only one that Chat Completions takes.
+# OpenAI's default TTL, and the only one that Chat Completions and compaction take.
 _HALF_HOUR = 1800
 _OPTIONS = "prompt_cache_options"
 _BREAKPOINT = "prompt_cache_breakpoint"
@@ -325,6 +325,16 @@ class Responses(_OpenAI):
 
     def text_block(self, text: str) -> Json:
         return {"type": "input_text", "text": text}
+
+
+class Compact(Responses):
+    """`/responses/compact`, which takes a conversation of the Responses API and the same cache fields."""
+
+    def ttl_to_ask(self, ttl_seconds: int | None) -> int | None:
+        # A bypass would drop the tags, and so miss what the conversation has cached. A short TTL reads a long entry.
+        if self.takes_markers:
+            return _HALF_HOUR
+        return ttl_seconds
 
 
 def _is_instruction(item: Any) -> bool:
