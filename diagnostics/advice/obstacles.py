@@ -14,6 +14,10 @@ _CACHE_FIELD_BY_PROVIDER = {
     "vertex": "cache_control",
     "bedrock": "cache_control or cachePoint",
 }
+SETS_ITS_OWN_TTL = (
+    "The agent sets this TTL itself, so the policy's has no effect. Change it in the agent's own cache markers or"
+    " llm.yaml, or let the policy override its markers with caller_markers: replace."
+)
 
 
 def obstacle_to(change: Change, review: Review, workspace_seats: list[SeatReplay]) -> str | None:
@@ -23,6 +27,9 @@ def obstacle_to(change: Change, review: Review, workspace_seats: list[SeatReplay
         tool = seat.target.agent or "that tool"
         field = _CACHE_FIELD_BY_PROVIDER.get(seat.target.provider, "cache options")
         return f"No policy decides for these calls, so change it in {tool}: its {field}."
+
+    if change.ttl_seconds and review.callers_ttl not in (None, change.ttl_seconds):
+        return SETS_ITS_OWN_TTL
 
     place = place_of(seat.target)
     if place.agent is None or (place.seat is None and _agent_has_seats(seat, workspace_seats)):

@@ -70,8 +70,7 @@ class AdvicePage(Page):
         labels = {name: getattr(item, name) for name in ("workspace", *PolicyTarget._fields)}
         what_if_url = None
         if item.change.settings and item.state == "open":
-            settings = {name: str(value).lower() for name, value in item.change.settings.items()}
-            what_if_url = self.url("what-if", **labels, **settings)
+            what_if_url = self.url("what-if", **labels, **_replay_query(item))
         return {
             "item": item,
             "heading": _HEADINGS[item.kind],
@@ -93,6 +92,17 @@ class AdvicePage(Page):
         if item.kind == "missing_consent":
             return _Button("Give consent", self.action("new-consent", provider=item.provider, workspace=item.workspace))
         return None
+
+
+def _replay_query(item: Item) -> dict[str, str]:
+    """With the item's labels, the query of the What-if page that gives the item's own figure."""
+    query = {name: str(value).lower() for name, value in item.change.settings.items()}
+    query["from"] = item.evidence.start.isoformat()
+    query["to"] = item.evidence.end.isoformat()
+    query["one_seat"] = "true"
+    if item.kind == "missing_consent":
+        query["assume_consent"] = "true"
+    return query
 
 
 def _subject(item: Item) -> str:

@@ -5,7 +5,8 @@ from decimal import Decimal
 from typing import NamedTuple
 
 from diagnostics.advice.items import Bar, Change, Kind
-from diagnostics.advice.review import BASELINE, STABILITY_FIXES, Review, TrialCosts, ttl_trial
+from diagnostics.advice.obstacles import SETS_ITS_OWN_TTL
+from diagnostics.advice.review import ACTUAL, BASELINE, STABILITY_FIXES, Review, TrialCosts, ttl_trial
 from holacache_client.rules.durations import spell_duration
 
 _PAUSES_CAPTION = "Calls by the pause before them"
@@ -38,9 +39,7 @@ def _ttl_proposals(review: Review, costs: TrialCosts) -> Iterator[Proposal]:
     is_locked_off = review.is_off and "mode" in review.locked_settings
     if is_locked_off or not review.behaviour.takes_markers:
         return
-    ttls = {review.ttl}
-    if review.behaviour.ttls and "ttl_seconds" not in review.locked_settings:
-        ttls = set(review.behaviour.ttls)
+    ttls = _possible_ttls(review)
     allowed_ttls = {ttl for ttl in ttls if _is_allowed(review, ttl)}
 
     best_allowed = _best_ttl(review, costs, allowed_ttls)
@@ -49,6 +48,15 @@ def _ttl_proposals(review: Review, costs: TrialCosts) -> Iterator[Proposal]:
     best = _best_ttl(review, costs, ttls)
     if best and best not in allowed_ttls:
         yield _give_consent(review, costs, best)
+
+
+def _possible_ttls(review: Review) -> set[int]:
+    """The TTLs that the seat could have, consent aside."""
+    # Turning caching on would leave the TTL of the agent's own markers as it is.
+    stays_the_callers = review.is_off and review.callers_ttl is not None
+    if not review.behaviour.ttls or stays_the_callers or "ttl_seconds" in review.locked_settings:
+        return {review.ttl}
+    return review.usable_ttls
 
 
 def _is_allowed(review: Review, ttl: int) -> bool:
@@ -126,6 +134,8 @@ def _give_consent(review: Review, costs: TrialCosts, ttl: int) -> Proposal:
     if _changes_settings(review, ttl):
         instruction += f" Then {change.summary[0].lower()}{change.summary[1:]}"
     change.summary = instruction
+    if review.callers_ttl not in (None, ttl):
+        change.summary += f" {SETS_ITS_OWN_TTL}"
     return proposal._replace(kind="missing_consent", summary=f"{proposal.summary} No live consent covers that.")
 
 
@@ -206,11 +216,13 @@ def _padding_proposals(review: Review, costs: TrialCosts) -> Iterator[Proposal]:
 
 def _saving_of_code_change(review: Review, costs: TrialCosts, trial: str) -> Decimal | None:
     """What the change itself saves. Its trial also turns caching on, and what that alone saves is left out."""
-    over_baseline = costs.saving(trial)
-    over_caching_alone = costs.saving(trial, over=ttl_trial(review.ttl))
-    if over_baseline is None or over_caching_alone is None:
-        return None
-    return min(over_baseline, over_caching_alone)
+    savings = []
+    for other_trial in (ACTUAL, BASELINE, ttl_trial(review.ttl)):
+        saving = costs.saving(trial, over=other_trial)
+        if saving is None:
+            return None
+        savings.append(saving)
+    return min(savings)
 
 
 def _code_change(review: Review, instruction: str) -> Change:

@@ -9,19 +9,20 @@ from django.db.models import Q
 from django.utils import timezone
 
 from diagnostics.advice.entries import place_of
+from diagnostics.advice.figures import with_real_savings
 from diagnostics.advice.items import Evidence
 from diagnostics.advice.models import Advice
 from diagnostics.advice.obstacles import obstacle_to
 from diagnostics.advice.proposals import Proposal, proposals_for
 from diagnostics.advice.realised import update_realised_saving
-from diagnostics.advice.review import Review, TrialCosts
+from diagnostics.advice.review import Review, TrialCosts, ttl_trial
 from diagnostics.pricing.book import stored_prices
 from diagnostics.replay.comparison import Steps, process_pending_events
 from diagnostics.replay.engine import SeatReplay, run, seats_in
 from diagnostics.replay.jobs import KEPT_FOR, queue_job, selection_of
 from diagnostics.replay.models import ReplayJob
 from diagnostics.replay.prediction import LOOK_BACK
-from diagnostics.storage.calls import END_OF_TIME, SECOND, from_micros
+from diagnostics.storage.calls import END_OF_TIME, SECOND, from_micros, to_micros
 from diagnostics.storage.models.rollups import DAY, Rollup
 from diagnostics.storage.selection import Selection
 from holacache.catalog.prices import plain_decimal
@@ -79,19 +80,23 @@ def refresh(selection: Selection) -> Steps[None]:
 def _refresh_open_advice(workspace: Workspace, selection: Selection) -> Steps[None]:
     based_on = policy_revisions(workspace)
     seats = seats_in(workspace, {})
+    if selection.end >= END_OF_TIME:
+        # An item gives its period, so that it can be replayed. A sender's clock may be ahead of ours.
+        after_last_calls = [(seat.latest_series.last_time or 0) + 1 for seat in seats]
+        selection = replace(selection, end=max([to_micros(timezone.now()), selection.start, *after_last_calls]))
     ttl_by_series = _latest_ttls(selection)
     reviews = [Review(seat, seat.behaviour, _last_ttl(seat, ttl_by_series)) for seat in seats if seat.behaviour]
     yield from run(selection, [review.seat for review in reviews])
 
     prices = stored_prices()
+    costs_by_review = {review: costs for review in reviews if (costs := review.costs(prices))}
+    proposals = {review: proposals_for(review, costs) for review, costs in costs_by_review.items()}
+    proposals = yield from with_real_savings(proposals, selection, prices)
     new_advice = []
-    for review in reviews:
-        costs = review.costs(prices)
-        if costs is None:
-            continue
-        for proposal in proposals_for(review, costs):
+    for review, seats_proposals in proposals.items():
+        for proposal in seats_proposals:
             _add_path_or_obstacle(proposal, review, seats)
-            evidence = _evidence(proposal, review.seat, costs, selection)
+            evidence = _evidence(proposal, review, costs_by_review[review], selection)
             new_advice.append(_advice_fields(proposal, review, evidence, based_on))
 
     # Imported history is mostly older than the 30 days that the daily job looks at, so its advice is kept.
@@ -140,22 +145,20 @@ def _add_path_or_obstacle(proposal: Proposal, review: Review, workspace_seats: l
         change.path = ".".join(place_of(review.seat.target).keys)
 
 
-def _evidence(proposal: Proposal, seat: SeatReplay, costs: TrialCosts, selection: Selection) -> Evidence:
-    ttl_bills = [trial.bill for name, trial in seat.trials.items() if name.startswith("ttl")]
-    end = timezone.now()
-    if selection.end < END_OF_TIME:
-        end = from_micros(selection.end)
+def _evidence(proposal: Proposal, review: Review, costs: TrialCosts, selection: Selection) -> Evidence:
+    seat = review.seat
+    ttl_bills = [seat.trials[ttl_trial(ttl)].bill for ttl in review.usable_ttls]
     return Evidence(
         summary=proposal.summary,
         picture=proposal.caption,
         bars=proposal.bars,
         calls=seat.calls,
         basis={"hashes": seat.evidence["hashes"], "counts": seat.evidence["counts"]},
-        unjudged_calls=max(bill.verdicts["unjudged"] for bill in ttl_bills),
+        unjudged_calls=max((bill.verdicts["unjudged"] for bill in ttl_bills), default=0),
         input_tokens=seat.actual.tokens().total,
-        input_cost_usd=plain_decimal(costs.baseline),
+        input_cost_usd=plain_decimal(costs.actual),
         start=from_micros(selection.start),
-        end=end,
+        end=from_micros(selection.end),
     )
 
 

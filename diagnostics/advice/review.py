@@ -1,6 +1,7 @@
 """Replays one seat under each change that advice can suggest, and says what each would have saved.
 
-`proposals` turns those savings into advice. docs/advice.md explains the thresholds.
+`proposals` turns those savings into advice, and `figures` checks it against what the calls really cost.
+docs/advice.md explains the thresholds.
 """
 
 from collections import deque
@@ -34,6 +35,8 @@ _CHECKPOINT_DIVISOR = 10
 # The trial under the seat's present settings and consents. `ttl_trial` names the trials of TTLs. Every other trial is
 # named for its kind of advice.
 BASELINE = "baseline"
+# Among the costs of the trials, what the calls really cost.
+ACTUAL = "actual"
 
 # Bypass reasons of a seat that asks for no caching, and of one that asks but is refused.
 _NOT_ASKING = (*SWITCHED_OFF, "ambient", "reuse")
@@ -71,19 +74,24 @@ def ttl_trial(ttl: int) -> str:
     return f"ttl {ttl}"
 
 
+def is_worth_advice(saving: Decimal, cost: Decimal) -> bool:
+    """Whether a saving on this cost is neither tiny nor within the replay's error."""
+    return saving > max(cost * REPLAY_ERROR, _SMALLEST_SAVING)
+
+
 class TrialCosts:
     """What a seat's calls would have cost in each trial."""
 
     def __init__(self, costs: dict[str, Decimal]) -> None:
         self._costs = costs
-        self.baseline = costs[BASELINE]
+        self.actual = costs[ACTUAL]
 
     def saving(self, trial: str, over: str = BASELINE) -> Decimal | None:
         """How much less one trial costs than another. None if that is tiny, or within the replay's error."""
         if trial not in self._costs or over not in self._costs:
             return None
         saving = EXACT.subtract(self._costs[over], self._costs[trial])
-        if saving > max(self.baseline * REPLAY_ERROR, _SMALLEST_SAVING):
+        if is_worth_advice(saving, self._costs[BASELINE]):
             return saving
         return None
 
@@ -109,8 +117,9 @@ class Review:
         # The present settings are those that the policy sets. The seat's latest calls show the rest.
         mode = policy_settings.get("mode", _observed_mode(seat, last_ttl))
         self.is_off = mode in SWITCHED_OFF
-        self.ttl: int = policy_settings.get("ttl_seconds") or last_ttl or behaviour.default_ttl
-        self.settings: dict[str, Any] = policy_settings | {"mode": mode, "ttl_seconds": self.ttl}
+        self._set_ttl: int = policy_settings.get("ttl_seconds") or last_ttl or behaviour.default_ttl
+        self._set_settings: dict[str, Any] = policy_settings | {"mode": mode, "ttl_seconds": self._set_ttl}
+        self._keeps_callers_markers = decision.caller_markers == "keep"
         self._add_trials(decision)
 
         # Copies of the trials' bills at the last two checkpoints, to tell what the latest calls cost.
@@ -118,26 +127,56 @@ class Review:
         self._next_checkpoint = FEWEST_CALLS
         seat.watch = self._watch
 
+    @property
+    def callers_ttl(self) -> int | None:
+        """After the replay: the TTL that the agent sets itself, if it does and the policy lets that stand."""
+        if self.seat.caller and self._keeps_callers_markers:
+            return self.seat.caller.own_ttl
+        return None
+
+    @property
+    def ttl(self) -> int:
+        """After the replay: the seat's present TTL."""
+        return self.callers_ttl or self._set_ttl
+
+    @property
+    def usable_ttls(self) -> set[int]:
+        """After the replay: those of the model's TTLs that the seat's API is seen to take."""
+        ttls = set(self.behaviour.ttls or [self._set_ttl])
+        if self.seat.caller and self.seat.caller.api != "responses":
+            ttls -= self.behaviour.ttls_of_responses_api
+        return ttls
+
+    @property
+    def settings(self) -> dict[str, Any]:
+        """After the replay: the seat's present settings."""
+        return self._set_settings | {"ttl_seconds": self.ttl}
+
     def _add_trials(self, decision: Decision) -> None:
         seat = self.seat
-        baseline = Scenario(**self.settings, consent_limits=seat.consent_limits())
+        baseline = Scenario(
+            **self._set_settings, consent_limits=seat.consent_limits(), keeps_callers_ttl=self._keeps_callers_markers
+        )
         seat.add_trial(BASELINE, baseline)
 
         # These assume a consent, so that they also show what a missing one costs.
         caching_on = baseline._replace(consent_limits=None)
         if self.is_off:
             caching_on = caching_on._replace(mode="automatic")
-        for ttl in {*self.behaviour.ttls, self.ttl}:
-            seat.add_trial(ttl_trial(ttl), caching_on._replace(ttl_seconds=ttl))
+        for ttl in {*self.behaviour.ttls, self._set_ttl}:
+            seat.add_trial(ttl_trial(ttl), caching_on._replace(ttl_seconds=ttl, keeps_callers_ttl=False))
         for kind, fix in STABILITY_FIXES.items():
             seat.add_trial(kind, caching_on._replace(kept_stable=fix.reason))
-        if not self.behaviour.takes_markers:
-            return
-        seat.add_trial("below_minimum", caching_on._replace(is_padded=True))
+        if self.behaviour.takes_markers:
+            seat.add_trial("below_minimum", caching_on._replace(is_padded=True))
 
         if self.is_off:
             return
-        seat.add_trial("turn_off", baseline._replace(mode="disabled"))
+        if self.behaviour.takes_markers:
+            seat.add_trial("turn_off", baseline._replace(mode="disabled"))
+        elif not self.is_governed:
+            # Only the client's tags keep such a model's sessions apart.
+            return
         already_shares = decision.share_instructions or decision.sharing == "workspace"
         if not already_shares and "share_instructions" not in self.locked_settings:
             seat.add_trial("share_instructions", baseline._replace(share_instructions=True))
@@ -149,10 +188,10 @@ class Review:
             self._checkpoints.append({name: Bill([trial.bill]) for name, trial in self.seat.trials.items()})
 
     def costs(self, prices: Mapping[int, StoredPrice]) -> TrialCosts | None:
-        """Price the trials. None if the seat has too few calls for advice, or its baseline has no price."""
+        """Price the trials. None if the seat has too few calls for advice, or they have no price."""
         bills = {name: trial.bill for name, trial in self.seat.trials.items()}
-        costs = _costs_of(bills, prices)
-        if self.seat.evidence.total() < FEWEST_CALLS or BASELINE not in costs:
+        costs = _costs_of(bills | {ACTUAL: self.seat.actual}, prices)
+        if self.seat.evidence.total() < FEWEST_CALLS or BASELINE not in costs or ACTUAL not in costs:
             return None
 
         # A problem in the agent's code may have been fixed since. So these trials count only if, on the latest calls,

@@ -3,8 +3,9 @@
 `engine` takes each call, oldest first, through three steps:
 
 1. `observer` finds what earlier calls had cached for it, and how long ago. No setting affects that.
+   `callers` learns what the agent's own code decides, and `tags` what the call would have found under another tag.
 2. `simulator` decides how much of that the call would have read under one `Scenario`.
 3. `bills` adds up the resulting tokens, and prices them.
 
-`prefixes`, `behaviour`, `observer` and `simulator` are pure: they touch no database and no clock.
+`prefixes`, `behaviour`, `observer`, `callers`, `tags` and `simulator` are pure: they touch no database and no clock.
 """

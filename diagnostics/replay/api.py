@@ -36,6 +36,13 @@ def _field_for(setting: Setting) -> Any:
 class NewReplay(Filters):
     settings = ReplaySettings()
     assume_consent = Flag(default=False, help_text="Replay as if a consent covered everything.")
+    one_seat = Flag(
+        default=False,
+        help_text=(
+            "Choose the calls as advice does: with no `agent` or `seat`, only those that name none,"
+            " and `model` under all of its names."
+        ),
+    )
 
 
 class Replay(Struct):
@@ -78,6 +85,7 @@ class Replays(TenantView):
             Selection.of(self.body),
             settings=dict(self.body["settings"]),
             assume_consent=self.body["assume_consent"],
+            one_seat=self.body["one_seat"],
         )
         return Replay.of(job)
 

@@ -8,6 +8,8 @@ from holacache_client.rules.gates import GateInputs, closed_gates
 
 # For a model whose catalog row gives no TTL. It is Anthropic's default.
 _USUAL_TTL = 300
+# The only TTL that OpenAI's Chat Completions API takes.
+_CHAT_COMPLETIONS_TTL = 1800
 
 
 class CacheBehaviour:
@@ -26,6 +28,12 @@ class CacheBehaviour:
         self.default_ttl = capability.default_ttl_seconds or _USUAL_TTL
         self.shortest_ttl = min([*self.ttls, self.default_ttl])
         self.longest_ttl = max([*self.ttls, self.default_ttl])
+        # Those of the TTLs that only OpenAI's Responses API takes.
+        self.ttls_of_responses_api: frozenset[int] = frozenset()
+        if capability.marker == "openai":
+            self.ttls_of_responses_api = frozenset(self.ttls) - {_CHAT_COMPLETIONS_TTL}
+        # Whether the provider refuses a marker that follows one with a shorter TTL.
+        self.needs_longer_ttls_first = capability.marker != "openai"
         self.min_prefix_tokens = capability.min_prefix_tokens
         # Cached, because a replay asks for each call, and there are few different questions.
         self.closed_gates = cache(self._closed_gates)

@@ -50,17 +50,41 @@ class Comparison(Struct, kw_only=True):
     bypassed: dict[str, int]
 
 
-def replay(selection: Selection, settings: dict[str, Any], assume_consent: bool = False) -> Steps[Comparison]:
-    """Replay the selected calls under these policy settings."""
+def replay(
+    selection: Selection, settings: dict[str, Any], assume_consent: bool = False, one_seat: bool = False
+) -> Steps[Comparison]:
+    """Replay the selected calls under these policy settings.
+
+    With `one_seat`, the labels name a seat and model as advice does: a missing agent or seat stands for the calls that
+    name none, and the model for all of its names.
+    """
+    labels = selection.labels
+    if one_seat:
+        selection = replace(selection, labels={name: value for name, value in labels.items() if name != "model"})
     all_seats: list[SeatReplay] = []
     for workspace in selection.workspaces:
         seats = seats_in(workspace, selection.labels)
+        if one_seat:
+            seats = [seat for seat in seats if _is_named_by(labels, seat)]
         for seat in seats:
-            consent_limits = None if assume_consent else seat.consent_limits()
-            seat.add_trial("replayed", Scenario(**settings, consent_limits=consent_limits))
+            seat.add_trial("replayed", scenario_for(seat, settings, assume_consent))
         yield from run(replace(selection, workspaces=[workspace]), seats)
         all_seats += seats
     return compare(all_seats, before=None, after="replayed")
+
+
+def scenario_for(seat: SeatReplay, settings: dict[str, Any], assume_consent: bool) -> Scenario:
+    """The scenario of a replay that changes these settings and no others."""
+    consent_limits = None if assume_consent else seat.consent_limits()
+    return Scenario(**settings, consent_limits=consent_limits)
+
+
+def _is_named_by(labels: dict[str, str], seat: SeatReplay) -> bool:
+    target = seat.target
+    if target.agent != labels.get("agent") or target.seat != labels.get("seat"):
+        return False
+    identity = seat.bundle.catalog.identity
+    return identity(target.provider, target.model) == identity(target.provider, labels.get("model", target.model))
 
 
 def process_pending_events(selection: Selection) -> Steps[None]:

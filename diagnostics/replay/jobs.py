@@ -63,7 +63,10 @@ def selection_of(job: ReplayJob) -> Selection:
 def replay_steps(job: ReplayJob) -> Steps[Comparison]:
     selection = selection_of(job)
     yield from process_pending_events(selection)
-    return (yield from replay(selection, job.request["settings"], job.request["assume_consent"]))
+    request = job.request
+    # A job that 0.1.0 queued has no `one_seat`.
+    one_seat = request.get("one_seat", False)
+    return (yield from replay(selection, request["settings"], request["assume_consent"], one_seat))
 
 
 def run_jobs(kinds: Mapping[str, Callable[[ReplayJob], Steps[Any]]], between_turns: Callable[[], None]) -> None:

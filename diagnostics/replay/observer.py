@@ -26,7 +26,7 @@ _FOREVER = float("inf")
 # With any other invalidation reason, the prompt or its reuse key changed.
 _REASONS_WITH_THE_SAME_PROMPT = (None, "expired", "unexplained", "model")
 # A call that was bypassed for one of these stays uncached in every scenario.
-_BYPASSES_THAT_NO_SETTING_LIFTS = ("policy_unavailable", "capability", "partition", "sensitivity", "breakpoints")
+_BYPASSES_THAT_NO_SETTING_LIFTS = ("policy_unavailable", "capability", "sensitivity", "breakpoints")
 # A choice: the smallest of this many reads is taken for the prefix that all sessions have in common.
 _SHARED_READS_KEPT = 3
 
@@ -45,6 +45,10 @@ class CacheObservation(Struct, gc=False):
     # Its prefixes that its own session had used, and those that any session had. The longest comes first.
     own_candidates: list[Candidate]
     shared_candidates: list[Candidate]
+    segments: list[Segment]
+    # The one of its own candidates that the session's previous call left, and whether that call was of another run.
+    previous_candidate: Candidate | None = None
+    starts_another_run: bool = False
     # Whether sessions were last seen to read each other's entries.
     sessions_share: bool = False
     # The tokens of the tools and instructions, where hashes show them.
@@ -66,6 +70,13 @@ class _PreviousCall(Struct, gc=False):
     was_cached: bool
     ttl: int
     segments: list[Segment]
+    run: str | None
+
+
+def instructions_in(segments: list[Segment]) -> list[Segment]:
+    """The tools and the instructions: every segment but the turns."""
+    # Comparing a letter is quicker than `startswith`.
+    return [segment for segment in segments if segment.id[0] != "t" or segment.id == "tools"]
 
 
 class CacheHistory:
@@ -79,13 +90,9 @@ class CacheHistory:
 class Observer:
     """Watches one seat's calls to one model, in the order of their times."""
 
-    def __init__(
-        self, behaviour: CacheBehaviour, model: Hashable, history: CacheHistory, by_principal: bool = False
-    ) -> None:
-        """With `by_principal`, only the sessions of one principal see each other's prefixes."""
+    def __init__(self, behaviour: CacheBehaviour, model: Hashable, history: CacheHistory) -> None:
         self._behaviour = behaviour
         self._model = model
-        self._by_principal = by_principal
         self._prefixes = history.prefixes
         self._sessions = history.sessions
         # Of the seat's latest call, in any session.
@@ -133,11 +140,14 @@ class Observer:
         else:
             entry_ttl = stated_ttl or self._last_ttl
 
-        observation = CacheObservation(evidence, prefix_tokens, was_cached, entry_ttl, [], [])
+        observation = CacheObservation(evidence, prefix_tokens, was_cached, entry_ttl, [], [], segments)
         if not was_cached and call.bypass_reason in _BYPASSES_THAT_NO_SETTING_LIFTS:
             return observation
         if previous:
             self._compare_with_previous(observation, call, previous, segments, time)
+            if observation.own_candidates:
+                observation.previous_candidate = observation.own_candidates[0]
+                observation.starts_another_run = call.run != previous.run
         if segments:
             self._look_up_hashes(observation, call, segments, time)
         elif call.session:
@@ -146,7 +156,8 @@ class Observer:
         self._last_time = time
         self._last_ttl = stated_ttl or entry_ttl
         self._sessions.advance(time)
-        self._sessions.young[session_key] = _PreviousCall(time, prefix_tokens, was_cached, self._last_ttl, segments)
+        this_call = _PreviousCall(time, prefix_tokens, was_cached, self._last_ttl, segments, call.run)
+        self._sessions.young[session_key] = this_call
         return observation
 
     def _compare_with_previous(
@@ -182,8 +193,7 @@ class Observer:
         behaviour = self._behaviour
         prefix_tokens = observation.prefix_tokens
 
-        # The tools and the instructions: every segment but the turns. Comparing a letter is quicker than `startswith`.
-        instructions = [segment for segment in segments if segment.id[0] != "t" or segment.id == "tools"]
+        instructions = instructions_in(segments)
         marked = [segment for segment in segments if segment.marked]
         if not marked:
             # Where the mode `automatic` would put its markers.
@@ -214,11 +224,9 @@ class Observer:
                 break
             boundaries.append((segment.hash, tokens))
 
-        # Calls with one reuse key read each other's entries whatever the sharing, so they count as one session.
+        # Calls with one reuse key read each other's entries, so they count as one session.
         own_scope = (self._model, call.reuse_key or (self, call.session))
         shared_scope = self._model
-        if self._by_principal:
-            shared_scope = (self._model, call.principal or own_scope)
         if previous_may_expire:
             for candidate in self._prefixes.find(own_scope, boundaries, time):
                 _, idle_seconds = candidate

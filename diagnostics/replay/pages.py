@@ -9,7 +9,8 @@ from django.template.defaultfilters import pluralize
 from diagnostics.replay.api import ReplaySettings
 from diagnostics.replay.comparison import Comparison, replay, run_to_end
 from diagnostics.replay.engine import latest_calls
-from diagnostics.replay.prediction import MOST_CALLS_FOR_A_PAGE, predict
+from diagnostics.replay.prediction import MOST_CALLS_FOR_A_PAGE, Prediction, predict
+from diagnostics.reports.api import Range
 from diagnostics.reports.pages.filters import FilteredPage
 from diagnostics.storage.calls import from_micros
 from diagnostics.storage.selection import Selection
@@ -21,14 +22,47 @@ from tenants.web import formats
 from tenants.web.tables import Table, count, money, share
 from tenants.workspaces.models import Workspace
 
+# Choices. From this multiple, a rise is also given as a multiple. Costs within this share of each other count as equal.
+_STEEP_RISE = Decimal("1.5")
+_NOTICEABLE_SHARE = Decimal("0.05")
+# The query parameters of a link from advice, which names its calls more exactly than the toolbar can.
+_EXACT_FILTERS = ("from", "to", "one_seat")
+
 
 def prediction_sentences(workspace: Workspace | None, document: Document) -> list[str]:
     """Sentences that say what saving this policy document would have done to the recent calls."""
-    result, selection = predict(workspace, document)
-    period = _since(selection)
+    prediction = predict(workspace, document)
+    result = prediction.edit
+    period = _since(prediction.selection)
     if not result.calls:
         return [f"It changes no TTL, mode, minimum or sharing for any call {period}."]
-    return [_outcome_sentence(result, period), *_caveats(result)]
+    return [_outcome_sentence(result, period), *_other_costs(prediction), *_caveats(result)]
+
+
+def _other_costs(prediction: Prediction) -> list[str]:
+    """Sentences on what the calls really cost and on what shared instructions would, where those costs differ."""
+    before = prediction.edit.actual.input_cost_usd
+    after = prediction.edit.replayed.input_cost_usd
+    actual = prediction.with_shared_instructions.actual.input_cost_usd
+    shared = prediction.with_shared_instructions.replayed.input_cost_usd
+    if before is None or after is None or actual is None or shared is None:
+        return []
+    sentences = []
+    if _is_clearly_less(shared, after):
+        sentences.append(
+            "Sessions that are kept apart each pay for their own copy of the tools and instructions. With"
+            f" “Share instructions” (share_instructions: true), the calls would have cost {formats.dollars(shared)}."
+        )
+    if _is_clearly_less(actual, before) or _is_clearly_less(before, actual):
+        sentences.append(
+            f"That compares with the policy as it stands, under which they would have cost {formats.dollars(before)}."
+            f" Under the settings of their time, they really cost {formats.dollars(actual)}."
+        )
+    return sentences
+
+
+def _is_clearly_less(cost: str, other_cost: str) -> bool:
+    return Decimal(cost) < Decimal(other_cost) * (1 - _NOTICEABLE_SHARE)
 
 
 class _Select(NamedTuple):
@@ -48,8 +82,12 @@ class WhatIf(FilteredPage):
 
     def context(self) -> dict[str, Any]:
         given = self.request.GET
-        kept_filters = [(name, given[name]) for name in ("workspace", "period", *self.filters) if name in given]
+        filter_names = ("workspace", "period", *self.filters, *_EXACT_FILTERS)
+        kept_filters = [(name, given[name]) for name in filter_names if name in given]
         context: dict[str, Any] = {"selects": self._selects(), "kept_filters": kept_filters}
+        if any(given.get(name) for name in _EXACT_FILTERS):
+            context["exact_calls"] = " · ".join(chip.value for chip in self.chips) or "all agents and models"
+            context["other_calls_url"] = self.here(**dict.fromkeys(_EXACT_FILTERS))
         if settings := self.query(ReplaySettings):
             context |= self._result_context(settings)
         return context
@@ -71,21 +109,30 @@ class WhatIf(FilteredPage):
 
     def _result_context(self, settings: dict[str, Any]) -> dict[str, Any]:
         """Replay the latest of the selected calls now, and describe the result."""
-        selection = latest_calls(replace(self.selection, column_filters={}), MOST_CALLS_FOR_A_PAGE)
+        wanted = replace(self.selection, column_filters={})
+        period = self.period_words
+        if times := self.query(Range):
+            in_range = Selection.of(times)
+            wanted = replace(wanted, start=in_range.start, end=in_range.end)
+            period = _between(times)
+        selection = latest_calls(wanted, MOST_CALLS_FOR_A_PAGE)
         assume_consent = bool(self.request.GET.get("assume_consent"))
-        result = run_to_end(replay(selection, settings, assume_consent))
+        one_seat = bool(self.request.GET.get("one_seat"))
+        result = run_to_end(replay(selection, settings, assume_consent, one_seat))
         notes = _caveats(result)
-        was_cut_short = selection.start > self.selection.start
+        was_cut_short = selection.start > wanted.start
         if was_cut_short:
             period = _since(selection)
             notes.append("This page replays only the latest calls. POST /replays takes any number.")
-        else:
-            period = self.period_words
         return {"status": _outcome_sentence(result, period), "notes": notes, "sides": _comparison_table(result)}
 
 
 def _since(selection: Selection) -> str:
     return f"since {formats.moment(from_micros(selection.start))}"
+
+
+def _between(times: dict[str, Any]) -> str:
+    return " ".join(f"{name} {formats.moment(times[name])}" for name in ("from", "to") if name in times)
 
 
 def _outcome_sentence(result: Comparison, period: str) -> str:
@@ -99,7 +146,18 @@ def _outcome_sentence(result: Comparison, period: str) -> str:
         effect = f"cost {amount} more"
     else:
         effect = "cost the same"
-    return f"It would have {effect} on {result.calls:,} call{pluralize(result.calls)} {period}."
+    return f"It would have {effect} on {result.calls:,} call{pluralize(result.calls)} {period}.{_steep_rise(result)}"
+
+
+def _steep_rise(result: Comparison) -> str:
+    """A sentence to append if the cost would have risen steeply, or else nothing."""
+    before = Decimal(result.actual.input_cost_usd or 0)
+    after = Decimal(result.replayed.input_cost_usd or 0)
+    if not before or after < before * _STEEP_RISE:
+        return ""
+    # Two significant digits, such as 1.8 or 11.
+    times = float(f"{after / before:.2g}")
+    return f" That is about {times:,g} times as much: {formats.dollars(after)} in place of {formats.dollars(before)}."
 
 
 def _caveats(result: Comparison) -> list[str]:

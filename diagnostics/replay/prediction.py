@@ -2,7 +2,7 @@
 
 from dataclasses import replace
 from datetime import timedelta
-from typing import Any
+from typing import Any, NamedTuple
 
 import msgspec
 from django.utils import timezone
@@ -23,6 +23,16 @@ from tenants.workspaces.models import Workspace
 LOOK_BACK = timedelta(days=30)
 # A choice: few enough to replay while someone waits for the page.
 MOST_CALLS_FOR_A_PAGE = 50_000
+
+
+class Prediction(NamedTuple):
+    """What an edit would have done to the calls of the seats that it changes."""
+
+    selection: Selection
+    # The policy as it stands, beside the edited one.
+    edit: Comparison
+    # What really happened, beside the edited policy with `share_instructions` on.
+    with_shared_instructions: Comparison
 
 
 def effective_settings(decision: Decision) -> dict[str, Any]:
@@ -52,8 +62,8 @@ def explicit_settings(decision: Decision) -> dict[str, Any]:
     return explicit
 
 
-def predict(workspace: Workspace | None, document: Document) -> tuple[Comparison, Selection]:
-    """Compare the policy as it stands with the same after saving this document, and say on which calls.
+def predict(workspace: Workspace | None, document: Document) -> Prediction:
+    """Compare the policy as it stands with the same after saving this document.
 
     The document is the workspace's or, with none given, the tenant's. Only the seats that it changes count.
     """
@@ -75,23 +85,39 @@ def predict(workspace: Workspace | None, document: Document) -> tuple[Comparison
         changed_seats = [seat for seat in seats if seat.trials]
         run_to_end(run(replace(selection, workspaces=[selected_workspace]), changed_seats))
         all_changed_seats += changed_seats
-    return compare(all_changed_seats, "before", "after"), selection
+    return Prediction(
+        selection,
+        edit=compare(all_changed_seats, "before", "after"),
+        with_shared_instructions=compare(all_changed_seats, None, "shared"),
+    )
 
 
 def _add_trials_if_changed(seat: SeatReplay, edited_bundle: Bundle) -> None:
-    """Give the seat the trials `before` and `after`, if the edit changes a setting that a replay takes."""
+    """Give the seat the trials `before`, `after` and `shared`, if the edit changes anything that a replay can tell."""
     decisions = {"before": seat.decision(), "after": seat.decision(edited_bundle)}
     before = effective_settings(decisions["before"])
     after = effective_settings(decisions["after"])
     changed = {name for name in before if before[name] != after[name]}
-    if not changed:
+    changes_strategy = decisions["before"].strategy != decisions["after"].strategy
+    changes_caller_markers = decisions["before"].caller_markers != decisions["after"].caller_markers
+    if not (changed or changes_strategy or changes_caller_markers):
         return
     lifted_bypasses: frozenset[str] = frozenset()
     if "mode" in changed:
         # The effective mode stands for these two gates.
         lifted_bypasses = frozenset(["ambient", "reuse"])
+    if "mode" in changed or changes_caller_markers:
+        # The policy's TTL may now take over from the agent's, even where it is only the model's default.
+        changed.add("ttl_seconds")
     for trial, decision in decisions.items():
         effective = effective_settings(decision)
-        settings = explicit_settings(decision) | {name: effective[name] for name in changed}
-        scenario = Scenario(**settings, consent_limits=seat.consent_limits(), lifted_bypasses=lifted_bypasses)
-        seat.add_trial(trial, scenario)
+        scenario = Scenario(
+            **explicit_settings(decision) | {name: effective[name] for name in changed},
+            consent_limits=seat.consent_limits(),
+            lifted_bypasses=lifted_bypasses,
+            keeps_callers_ttl=decision.caller_markers == "keep",
+            changes_tags=changes_strategy,
+        )
+        seat.add_trial(trial, scenario, decision)
+    shared = seat.trials["after"].scenario._replace(share_instructions=True)
+    seat.add_trial("shared", shared, decisions["after"])

@@ -7,8 +7,10 @@ This runs for every call and every scenario of a replay, so it is split into few
 from typing import Literal, NamedTuple
 
 from diagnostics.replay.behaviour import CacheBehaviour
+from diagnostics.replay.callers import Caller
 from diagnostics.replay.observer import CacheObservation
 from diagnostics.replay.prefixes import readable
+from diagnostics.replay.tags import TaggedPrefix, Tagging
 from diagnostics.storage.calls import Call
 from holacache_client.rules.events import BypassReason
 from holacache_client.rules.gates import is_too_short
@@ -20,6 +22,8 @@ SimulatedTokens = tuple[int, int, int, int]
 # A bypass reason: that gate would have left the call uncached.
 Verdict = Literal["unchanged", "unjudged"] | BypassReason
 
+# At these gates the client removes the agent's own markers too. At any other it leaves the request alone.
+_GATES_THAT_STOP_ALL_CACHING = ("disabled", "retention")
 _SHARING_BEYOND_A_SESSION = ("workspace", "principal")
 # Choices. A real read between these multiples of the expected one counts as explained by what was observed.
 _LOWEST_EXPLAINED_READ = 0.5
@@ -42,50 +46,91 @@ class Scenario(NamedTuple):
     kept_stable: str | None = None
     # A change to the agent's code: a short prefix is padded up to the model's minimum.
     is_padded: bool = False
+    # Whether `ttl_seconds` is a policy's, and so gives way to the TTL of any markers that the agent sets itself.
+    keeps_callers_ttl: bool = False
+    # Whether calls that had a tag get another one. Setting `sharing` implies it.
+    changes_tags: bool = False
+    # The tags of those calls, and of any that the client starts to govern. `SeatReplay.add_trial` sets it.
+    tagging: Tagging = Tagging()
 
 
 def simulate(
-    call: Call, observation: CacheObservation, scenario: Scenario, behaviour: CacheBehaviour
+    call: Call,
+    observation: CacheObservation,
+    scenario: Scenario,
+    behaviour: CacheBehaviour,
+    caller: Caller,
+    tagged: TaggedPrefix | None,
 ) -> SimulatedTokens | Verdict:
-    """The call's tokens under the scenario, or a verdict if it stays as it was or goes uncached."""
+    """The call's tokens under the scenario, or a verdict if it stays as it was or goes uncached.
+
+    `tagged` is what it would have found under the scenario's tags, where its hashes show that.
+    """
     was_cached = observation.was_cached
     real_read = call.cache_read or 0
+    # A call that the client bypassed went out with no tag. It may have cached all the same.
+    had_no_tag = call.bypass_reason is not None
+    is_turned_on = (had_no_tag or not was_cached) and _may_start_caching(call, scenario)
+    stays_untagged = had_no_tag and not is_turned_on
+    gets_new_tag = not stays_untagged and (had_no_tag or scenario.changes_tags)
+    if not gets_new_tag:
+        tagged = None
 
-    # 1. No setting affects a model that caches by itself. Only a more stable prompt does.
+    # 1. A model that caches by itself takes no markers. Only its tags matter, and a more stable prompt.
     if not behaviour.takes_markers:
-        read = _read_if_stable(observation, scenario, observation.ttl)
-        if read > real_read:
-            return call.total_input - read, read, 0, 0
-        return "unchanged"
+        return _simulate_without_markers(call, observation, scenario, behaviour, tagged)
 
-    ttl = observation.ttl
-    if scenario.ttl_seconds and behaviour.ttls:
-        ttl = scenario.ttl_seconds
+    asked_ttl = scenario.ttl_seconds
+    if not behaviour.ttls or (scenario.keeps_callers_ttl and caller.own_ttl):
+        asked_ttl = None
+    ttl = asked_ttl or observation.ttl
 
     # 2. Would the call have asked for caching?
-    if not was_cached and not _may_start_caching(call, scenario):
+    if not was_cached and not is_turned_on:
         return "unchanged"
-    if gate := _first_closed_gate(call, observation, scenario, behaviour, ttl):
-        # The other gates leave the request alone, and what a provider that caches unasked then does is not known.
-        stops_all_caching = gate in ("disabled", "retention")
-        if was_cached and behaviour.caches_implicitly and not stops_all_caching:
-            return "unjudged"
-        return gate
+    gate = _first_closed_gate(call, observation, scenario, behaviour, ttl, stays_untagged)
+    if not gate and asked_ttl in behaviour.ttls_of_responses_api and caller.api == "chat":
+        # The client would leave the request alone, and how much the provider would cache by itself is not known.
+        return "unjudged"
+    if not gate and gets_new_tag:
+        gate = _gate_of_the_request(call, observation, scenario, behaviour)
+    if gate:
+        return _verdict_at(gate, call, observation, behaviour, caller)
 
     # 3. Is there evidence enough? Another TTL, or starting to cache, needs any. Wider sharing by itself needs hashes.
+    sharing = scenario.sharing
+    share_instructions = scenario.share_instructions
+    if stays_untagged:
+        sharing = share_instructions = None
+    elif had_no_tag:
+        sharing, share_instructions, _ = scenario.tagging
     if was_cached and ttl == observation.ttl:
-        widens_sharing = scenario.sharing in _SHARING_BEYOND_A_SESSION or scenario.share_instructions
+        if stays_untagged and not scenario.kept_stable:
+            return "unchanged"
+        widens_sharing = sharing in _SHARING_BEYOND_A_SESSION or share_instructions
         if widens_sharing and observation.evidence != "hashes":
             return "unjudged"
     elif observation.evidence is None:
         return "unjudged"
 
     # 4. How much of its prefix would it have read?
+    if tagged:
+        prefix_tokens = tagged.tokens
+        available = readable(tagged.candidates, ttl)
+    else:
+        prefix_tokens = observation.prefix_tokens
+        available = readable(observation.own_candidates, ttl)
+        if observation.shared_candidates:
+            available = max(available, _tokens_from_other_sessions(observation, sharing, share_instructions, ttl))
+    if available < (scenario.min_prefix_tokens or 0):
+        # So short a prefix would never have been written.
+        available = 0
     padding = 0
     if scenario.is_padded and not was_cached:
-        padding = max(behaviour.min_prefix_tokens - observation.prefix_tokens, 0)
-    available = _available_tokens(observation, scenario, ttl)
-    if was_cached:
+        padding = max(behaviour.min_prefix_tokens - prefix_tokens, 0)
+    # A first tag leaves nothing of what the call really read.
+    starts_afresh = not was_cached or (had_no_tag and tagged is not None)
+    if not starts_afresh:
         read = _adjusted_read(real_read, available, observation)
     elif available + padding >= behaviour.min_prefix_tokens:
         read = available
@@ -93,20 +138,42 @@ def simulate(
         read = 0
     if scenario.kept_stable:
         read = max(read, _read_if_stable(observation, scenario, ttl))
-    read = min(read, observation.prefix_tokens)
-    if was_cached and read == real_read and scenario.ttl_seconds is None:
+    read = min(read, prefix_tokens)
+    if not starts_afresh and read == real_read and asked_ttl is None:
         return "unchanged"
 
     # 5. It writes the rest of its prefix. Padding is read or written along with the start of the prompt.
     if read:
         read += padding
-    written = observation.prefix_tokens + padding - read
-    uncached = call.total_input - observation.prefix_tokens
+    written = prefix_tokens + padding - read
+    uncached = call.total_input - prefix_tokens
     return uncached, read, written, ttl
 
 
+def _simulate_without_markers(
+    call: Call,
+    observation: CacheObservation,
+    scenario: Scenario,
+    behaviour: CacheBehaviour,
+    tagged: TaggedPrefix | None,
+) -> SimulatedTokens | Verdict:
+    real_read = call.cache_read or 0
+    read = real_read
+    # No gate stops such a model from caching, but a closed one leaves the call with no new tag.
+    if tagged and not behaviour.closed_gates(scenario.mode or "automatic", observation.ttl, scenario.consent_limits):
+        available = readable(tagged.candidates, observation.ttl)
+        if call.bypass_reason:
+            read = min(real_read, available)
+        else:
+            read = _adjusted_read(real_read, available, observation)
+    read = max(read, _read_if_stable(observation, scenario, observation.ttl))
+    if read == real_read:
+        return "unchanged"
+    return call.total_input - read, read, 0, 0
+
+
 def _may_start_caching(call: Call, scenario: Scenario) -> bool:
-    """For a call that cached nothing: whether the scenario may remove the reason for that."""
+    """For a call that was bypassed or cached nothing: whether the scenario may remove the reason for that."""
     reason: BypassReason | None = call.bypass_reason
     turns_caching_on = scenario.mode in ("automatic", "expert")
     if reason is None:
@@ -117,6 +184,8 @@ def _may_start_caching(call: Call, scenario: Scenario) -> bool:
         return turns_caching_on
     if reason == "ttl":
         return scenario.ttl_seconds is not None
+    if reason == "partition":
+        return scenario.changes_tags
     if reason == "size":
         return scenario.is_padded or scenario.min_prefix_tokens is not None
     # Every scenario has its own consents, which the gates check next.
@@ -124,13 +193,18 @@ def _may_start_caching(call: Call, scenario: Scenario) -> bool:
 
 
 def _first_closed_gate(
-    call: Call, observation: CacheObservation, scenario: Scenario, behaviour: CacheBehaviour, ttl: int
+    call: Call,
+    observation: CacheObservation,
+    scenario: Scenario,
+    behaviour: CacheBehaviour,
+    ttl: int,
+    stays_untagged: bool,
 ) -> BypassReason | None:
     """The gate that would have stopped the call from asking for caching, if any."""
     consent_limits = scenario.consent_limits
-    follows_policy = call.policy_revision is not None
-    if not follows_policy and observation.was_cached and ttl <= observation.ttl:
-        # A tool that does not follow the policy caches with or without a consent. It needs one only for a longer TTL.
+    is_governed = call.policy_revision is not None and not stays_untagged
+    if not is_governed and observation.was_cached and ttl <= observation.ttl:
+        # A call that no policy governs caches with or without a consent. It needs one only for a longer TTL.
         consent_limits = None
     for gate in behaviour.closed_gates(scenario.mode or "automatic", ttl, consent_limits):
         if gate == "ttl" and not scenario.ttl_seconds:
@@ -147,31 +221,56 @@ def _first_closed_gate(
     return None
 
 
-def _available_tokens(observation: CacheObservation, scenario: Scenario, ttl: int) -> int:
-    """The longest prefix that the cache would have held for the call under the scenario."""
-    tokens = readable(observation.own_candidates, ttl)
-    if observation.shared_candidates:
-        tokens = max(tokens, _tokens_from_other_sessions(observation, scenario, ttl))
-    if tokens < (scenario.min_prefix_tokens or 0):
-        # So short a prefix would never have been written.
-        return 0
-    return tokens
+def _gate_of_the_request(
+    call: Call, observation: CacheObservation, scenario: Scenario, behaviour: CacheBehaviour
+) -> BypassReason | None:
+    """For a call that would get a new tag: the gate that the client would close on seeing the request, if any."""
+    if call.policy_revision is None:
+        return None
+    if scenario.tagging.partition_of(call) is None:
+        return "partition"
+    keeps_own_markers = scenario.keeps_callers_ttl and call.bypass_reason and call.requested
+    if not (keeps_own_markers and behaviour.needs_longer_ttls_first and observation.segments):
+        return None
+    own_ttl_is_shorter = (call.ttl_seconds or behaviour.default_ttl) < (scenario.ttl_seconds or 0)
+    *earlier_segments, last_segment = observation.segments
+    would_follow_own_marker = not last_segment.marked and any(segment.marked for segment in earlier_segments)
+    if own_ttl_is_shorter and would_follow_own_marker:
+        return "ttl"
+    return None
 
 
-def _tokens_from_other_sessions(observation: CacheObservation, scenario: Scenario, ttl: int) -> int:
-    """How much of what other sessions had cached the scenario's sharing lets the call read."""
+def _verdict_at(
+    gate: BypassReason, call: Call, observation: CacheObservation, behaviour: CacheBehaviour, caller: Caller
+) -> Verdict:
+    """What becomes of a call that this gate stops."""
+    if gate in _GATES_THAT_STOP_ALL_CACHING or not observation.was_cached:
+        return gate
+    if call.bypass_reason:
+        # Its request is left alone, as it really was.
+        return "unchanged"
+    if behaviour.caches_implicitly or caller.own_ttl:
+        # It would still cache, and how much is not known.
+        return "unjudged"
+    return gate
+
+
+def _tokens_from_other_sessions(
+    observation: CacheObservation, sharing: str | None, share_instructions: bool | None, ttl: int
+) -> int:
+    """How much of what other sessions had cached these settings let the call read. None leaves one as it was."""
     tokens = readable(observation.shared_candidates, ttl)
-    if scenario.sharing in _SHARING_BEYOND_A_SESSION:
+    if sharing in _SHARING_BEYOND_A_SESSION:
         return tokens
-    if scenario.share_instructions:
-        if observation.sessions_share and scenario.sharing is None:
+    if share_instructions:
+        if observation.sessions_share and sharing is None:
             # They already share, and the scenario does not narrow that.
             return tokens
         return min(tokens, observation.instruction_tokens)
-    if scenario.sharing == "session":
+    if sharing == "session":
         return 0
     shared_only_instructions = tokens <= observation.instruction_tokens
-    if scenario.share_instructions is False and shared_only_instructions:
+    if share_instructions is False and shared_only_instructions:
         return 0
     # Sharing stays as it really was.
     return tokens if observation.sessions_share else 0

@@ -12,7 +12,7 @@ from tests.client.conversations import Conversation
 from tests.client.fakes.provider import Provider
 from tests.client.routes import ROUTES
 from tests.clock import stopped_at
-from tests.diagnostics.fleets import PREFIX, call, conversation, segments
+from tests.diagnostics.fleets import PREFIX, call, conversation, replayed, segments
 from tests.installation import eventually
 from tests.organisation import faults
 
@@ -90,7 +90,8 @@ def test_turning_on_needs_a_consent_and_applying_grants_none(acme):
 def test_applying_changes_one_seat_and_model_and_can_be_undone(acme):
     before = {"agents": {"mira": {"unlisted_seats": "off", "seats": {"critic": {}}}}}
     acme.owner.put("workspaces/prod/policy", before)
-    chat, critic = advice(acme, *conversation(60, 200), *conversation(600, seat="critic"))[:2]
+    uncached = [call(n * 60, 0, 0, uncached=PREFIX, bypass_reason="off") for n in range(200)]
+    chat, critic = advice(acme, *uncached, *conversation(600, seat="critic"))[:2]
     subjects = list(
         itertools.product(["claude-sonnet-4-6", "claude-opus-4-6"], ["mira", "vega"], ["chat", "critic", "x"])
     )
@@ -226,3 +227,33 @@ def test_undoing_keeps_the_order_in_which_the_policy_was_written(acme):
     for step in ("apply", "undo"):
         acme.owner.post(f"advice/{item['id']}/{step}")
     assert list(acme.owner.get("workspaces/prod/policy")["agents"]) == names
+
+
+@pytest.mark.any_database
+@pytest.mark.parametrize(
+    ("id_prefix", "offered", "unjudged"), [("resp_", [43200], 0), ("chatcmpl-", [], 120), ("unknown-", [], 0)]
+)
+def test_twelve_hours_are_offered_only_on_the_responses_api(acme, id_prefix, offered, unjudged):
+    acme.consent("openai", None)
+    events = conversation(7200, ttl=1800, provider="openai", model="gpt-5.6-sol")
+    items = advice(acme, *(event | {"id": id_prefix + event["id"]} for event in events))
+    assert [item["change"]["ttl_seconds"] for item in items if item["kind"] == "longer_ttl"] == offered
+    assert replayed(acme, {"ttl_seconds": 43200})["unjudged_calls"] == unjudged
+
+
+@pytest.mark.any_database
+@pytest.mark.parametrize(
+    ("model", "own_ttl", "ttl", "is_parted"),
+    [({"provider": "openai", "model": "gpt-5.6-sol"}, 1800, 43200, True), ({}, 300, 3600, False)],
+    ids=["OpenAI", "Anthropic"],
+)
+def test_only_openai_takes_a_longer_ttl_after_the_agents_own_marker(acme, model, own_ttl, ttl, is_parted):
+    acme.consent("openai", None)
+    revision = acme.owner.put("policy", {})["revision"]
+    hashes = [*segments(), {"id": "turn.0", "hash": "ab" * 8, "tokens": PREFIX + 40}]
+    fields = {"bypass_reason": "off", "requested": True, "ttl_seconds": own_ttl, "policy_revision": revision, **model}
+    acme.report(*(call(n, PREFIX * n, PREFIX * (1 - n), f"s{n}", 50, segments=hashes, **fields) for n in range(2)))
+    acme.run_job()
+    # A call that the client cannot mark gets no tag, and goes on sharing.
+    page = acme.member("admin").submit("policy/edit", based_on=revision, predict=1, mode="automatic", ttl_seconds=ttl)
+    assert ("times as much" in page, "would have cost the same" in page) == (is_parted, not is_parted)

@@ -2,6 +2,7 @@ from datetime import UTC, datetime, timedelta
 from decimal import Decimal
 
 from diagnostics.demo.story import create_demo
+from tests.diagnostics.advice.links import check_figures
 from tests.diagnostics.dashboard.pages import SHOWN
 from tests.organisation import Organisation
 
@@ -24,6 +25,7 @@ def test_the_demo_has_a_history_and_its_planted_problems(db):
         "translator": "missing_consent",
         "watcher": "turn_off",
     }
+    check_figures(demo)
     alerts = demo.owner.all_of("alerts")
     assert {"agent_silent", "unpriced"} <= {alert["kind"] for alert in alerts}
     assert {alert["labels"].get("agent") for alert in alerts} <= {None, "indexer", *(item["agent"] for item in advice)}

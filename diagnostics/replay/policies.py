@@ -1,0 +1,47 @@
+"""A workspace's policy as it stood at earlier revisions, which events name in `policy_revision`."""
+
+import json
+from functools import cache
+
+import msgspec
+from django.utils import timezone
+
+from holacache_client.rules.bundle import Bundle
+from holacache_client.rules.decision import resolve
+from holacache_client.rules.dimensions import PolicyTarget
+from holacache_client.rules.documents import Document
+from holacache_client.rules.settings import SWITCHED_OFF
+from tenants.policy.models import PolicyRevision
+from tenants.workspaces.models import Workspace
+
+
+class PolicyHistory:
+    """The present bundle, and what the documents before it asked for."""
+
+    def __init__(self, workspace: Workspace, bundle: Bundle) -> None:
+        self.bundle = bundle
+        self._workspace = workspace
+        # Cached, because every seat asks about the same few revisions.
+        self._bundle_at = cache(self._read_bundle_at)
+
+    def ttl_at(self, target: PolicyTarget, revision: int) -> int | None:
+        """The TTL that the policy asked of these calls, or None if it did not turn caching on."""
+        decision = resolve(self._bundle_at(revision), now=timezone.now(), **target._asdict())
+        if decision.mode in SWITCHED_OFF:
+            return None
+        return decision.ttl_seconds
+
+    def _read_bundle_at(self, revision: int) -> Bundle:
+        return msgspec.structs.replace(
+            self.bundle,
+            tenant_policy=_document_at(None, revision),
+            workspace_policy=_document_at(self._workspace, revision),
+        )
+
+
+def _document_at(workspace: Workspace | None, revision: int) -> Document:
+    row = PolicyRevision.objects.filter(workspace=workspace, revision__lte=revision).order_by("revision").last()
+    if row is None:
+        return {}
+    document: Document = json.loads(row.document)
+    return document
