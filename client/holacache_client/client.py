@@ -17,7 +17,8 @@ from holacache_client.planning.dialects.base import as_object
 from holacache_client.planning.prompt import Json
 from holacache_client.rules.bundle import Bundle
 from holacache_client.rules.decision import Decision
-from holacache_client.rules.dimensions import FIRST_EVENT_VERSION, PolicyTarget
+from holacache_client.rules.dimensions import PolicyTarget
+from holacache_client.rules.event_versions import FIRST_EVENT_VERSION
 from holacache_client.rules.events import Status
 from holacache_client.rules.labels import ID_LENGTH, as_label
 from holacache_client.runtime import WAIT_SECONDS, Runtime

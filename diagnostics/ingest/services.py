@@ -10,6 +10,7 @@ from msgspec import Raw, Struct
 from diagnostics.ingest.batch import Batch
 from diagnostics.storage.store import EventStore
 from holacache.counters import count_ingest
+from holacache_client.rules.attempts import calls_of_reply
 from holacache_client.rules.errors import FieldError
 from holacache_client.rules.events import Event, EventReader
 from tenants.workspaces.models import Workspace
@@ -38,20 +39,26 @@ def ingest(
     `bound_agent` is the agent that the sender's key is bound to, if it is bound to one.
     """
     now = now or timezone.now()
-    read_event = EventReader(now).read
+    read_event = EventReader(now).read_with_usage
     events: list[Event] = []
+    side_calls: list[Event] = []
     rejected = []
     for index, text in enumerate(texts):
         try:
-            event = read_event(text)
+            event, claude_usage = read_event(text)
             if bound_agent is not None:
                 if event.agent not in (None, bound_agent):
                     raise FieldError("agent", "is not the agent that this key is bound to")
                 event.agent = bound_agent
+            if claude_usage is not None and claude_usage.says_more_than_counts:
+                event, *its_side_calls = calls_of_reply(event, claude_usage)
+                side_calls += its_side_calls
             events.append(event)
         except FieldError as field_error:
             rejected.append(Rejection(index, field_error.field, field_error.detail))
     accepted = store_events(workspace, events, bound_agent, now)
+    # Apart from the rest, so that the answer's counts add up to the events that were sent.
+    store_events(workspace, side_calls, bound_agent, now)
     duplicates = len(events) - accepted
     count_ingest("events", accepted, duplicates, [rejection.field for rejection in rejected])
     return Ingested(accepted, duplicates, rejected)

@@ -11,6 +11,7 @@ from diagnostics.pricing.book import PriceBook
 from diagnostics.storage.calls import SECOND, Call, from_micros
 from diagnostics.storage.models.events import NEW
 from diagnostics.storage.store import EventStore
+from holacache.catalog.adjustments import adjustment_of
 from holacache.catalog.prices import Price
 from holacache_client.rules.losses import CalledModel, SessionCall, entry_ttl, find_loss
 
@@ -48,6 +49,8 @@ class CallAnalyser:
             stored = self._book.in_force(target.provider, target.model, time, call.service_tier, earlier_price_id)
             if stored is None:
                 continue
+            if adjustment := adjustment_of(target.provider, target.model, call):
+                stored = self._book.adjusted(stored, adjustment)
             self._prices_in_force[call.seq] = stored.price
             tier = stored.price.tier_for(call.total_input)
             if stored.price.rates(tier).has_write_rates(call.writes()):
@@ -125,4 +128,6 @@ def _as_session_call(call: Call, model: CalledModel) -> SessionCall:
         entry_ttl=call.last_write_ttl,
         reuse_key=call.reuse_key,
         segments=call.segment_list,
+        first_read_tokens=call.first_read_tokens,
+        held_tokens=call.held_tokens,
     )

@@ -8,8 +8,9 @@ import msgspec
 from django.utils import timezone
 
 from diagnostics.pricing.models import PriceSnapshot
+from holacache.catalog.adjustments import Adjustment
 from holacache.catalog.capabilities import SHIPPED_CATALOG
-from holacache.catalog.prices import Price, by_precedence
+from holacache.catalog.prices import Price, by_precedence, scaled
 from holacache.catalog.shipped_prices import SOURCE, shipped_prices
 from holacache_client.rules.capabilities import Capabilities
 from holacache_client.rules.model_ids import spellings
@@ -28,6 +29,8 @@ class StoredPrice:
     # None for a shipped price that has priced nothing yet.
     id: int | None = None
     uid: str | None = None
+    # For a price that is another one times an adjustment, that other one's id.
+    base_id: int | None = None
 
 
 def stored_prices() -> dict[int, StoredPrice]:
@@ -41,6 +44,7 @@ def stored_prices() -> dict[int, StoredPrice]:
             shipped=bool(row.fingerprint),
             id=row.id,
             uid=str(row.uid),
+            base_id=row.base_id,
         )
     return prices
 
@@ -58,6 +62,8 @@ class PriceBook:
         self._saves_shipped = saves_shipped
         # By provider and model.
         self._candidates: dict[tuple[str, str], list[StoredPrice]] = {}
+        # By the id of the base price.
+        self._adjusted: dict[tuple[int | None, Adjustment], StoredPrice] = {}
 
     def in_force(
         self, provider: str, model: str, time: datetime, service_tier: str | None, earlier_price_id: int | None
@@ -69,14 +75,28 @@ class PriceBook:
             if not candidate.price.applies(time, service_tier):
                 continue
             if earlier_price_id:
-                earlier = self.by_id[earlier_price_id]
+                earlier = self._unadjusted(earlier_price_id)
                 if earlier.shipped and candidate.shipped and earlier.model == candidate.model:
                     # An upgrade's new list prices do not replace the one that a call already has.
                     return earlier
             if candidate.id is None:
-                self._assign_id(candidate)
+                self._assign_id(candidate, SOURCE)
             return candidate
         return None
+
+    def adjusted(self, base: StoredPrice, adjustment: Adjustment) -> StoredPrice:
+        """A price from `in_force`, times the adjustment. Rollups keep tokens by price, so it has its own id."""
+        key = (base.id, adjustment)
+        if key not in self._adjusted:
+            price = scaled(base.price, adjustment.factor)
+            derived = StoredPrice(base.provider, base.model, price, shipped=True, base_id=base.id)
+            self._assign_id(derived, source=adjustment.name)
+            self._adjusted[key] = derived
+        return self._adjusted[key]
+
+    def _unadjusted(self, price_id: int) -> StoredPrice:
+        stored_price = self.by_id[price_id]
+        return self.by_id[stored_price.base_id or price_id]
 
     def _in_lookup_order(self, provider: str, model: str) -> list[StoredPrice]:
         """Every price that could apply to a model. The first that does is in force."""
@@ -125,18 +145,20 @@ class PriceBook:
     def _shipped(self, provider: str, model: str) -> list[StoredPrice]:
         return [StoredPrice(provider, model, price, shipped=True) for price in shipped_prices(provider, model).prices]
 
-    def _assign_id(self, stored_price: StoredPrice) -> None:
+    def _assign_id(self, stored_price: StoredPrice, source: str) -> None:
         if self._saves_shipped:
-            stored_price.id = self._save(stored_price)
+            stored_price.id = self._save(stored_price, source)
         else:
             # Negative, so that it is no row's id.
             stored_price.id = -len(self.by_id) - 1
         self.by_id.setdefault(stored_price.id, stored_price)
 
-    def _save(self, stored_price: StoredPrice) -> int:
+    def _save(self, stored_price: StoredPrice, source: str) -> int:
         """Save a shipped price, unless it is saved already. Returns its row's id."""
         definition = msgspec.json.encode(stored_price.price).decode()
         identity = f"{stored_price.provider} {stored_price.model} {definition}"
+        if stored_price.base_id:
+            identity += f" {stored_price.base_id} {source}"
         row, _ = PriceSnapshot.objects.get_or_create(
             tenant_id=self._tenant_id,
             fingerprint=hashlib.sha256(identity.encode()).hexdigest(),
@@ -144,7 +166,8 @@ class PriceBook:
                 "provider": stored_price.provider,
                 "model": stored_price.model,
                 "definition": definition,
-                "source": SOURCE,
+                "source": source,
+                "base_id": stored_price.base_id,
                 "created_at": timezone.now(),
             },
         )

@@ -16,8 +16,10 @@ class PriceSnapshot(TenantOwned):
     # A `Price` as JSON, with its rates as decimal strings.
     definition = models.TextField()
     source = models.TextField(null=True)
-    # Only shipped prices have one. It keeps two workers from storing the same price twice.
+    # A price that the tenant added has none. It keeps two workers from storing the same price twice.
     fingerprint = models.CharField(max_length=64, null=True)
+    # For a price that is another one times an `Adjustment`, that other one.
+    base = models.ForeignKey("self", models.CASCADE, "+", null=True, db_index=False)
     created_at = models.DateTimeField()
 
     class Meta:

@@ -83,7 +83,7 @@ EXPORTED_TABLES = (
     ExportedTable(
         PriceSnapshot,
         "pricesnapshot",
-        "id tenant_id uid provider model definition source fingerprint created_at",
+        "id tenant_id uid provider model definition source fingerprint base_id created_at",
         json_columns="definition",
     ),
     ExportedTable(
@@ -121,7 +121,8 @@ OTHER_TABLES = (
         "events/WORKSPACE.jsonl has each event as it was sent. The job works out the rest again.",
         """workspace_id series_id time seq received call_id provider_request_id run session chain outcome source
         service_tier requested ttl_seconds prefix_tokens latency_ms policy_revision bypass_reason stated_reason
-        principal reuse_key segments uncached cache_read cache_write output write_split borrowed todo price_id tier
+        principal reuse_key segments inference_geo billed first_read_tokens held_tokens reported_cost_micros original
+        uncached cache_read cache_write output write_split borrowed todo price_id tier
         reason lost last_write_ttl verdict retention""",
     ),
     OtherTable(LedgerEntry, "ledger.jsonl has the ledger in its signed form.", "id tenant_id seq canonical"),

@@ -75,6 +75,12 @@ class Call(msgspec.Struct, gc=False):
     reuse_key: str | None
     # As JSON.
     segments: str | None
+    inference_geo: str | None
+    billed: bool | None
+    first_read_tokens: int | None
+    held_tokens: int | None
+    reported_cost_micros: int | None
+    original: bool | None
     uncached: int | None
     cache_read: int | None
     cache_write: int | None

@@ -5,6 +5,7 @@ from datetime import UTC, datetime
 from decimal import Context, Decimal, Inexact, localcontext
 
 from msgspec import Struct
+from msgspec.structs import replace
 
 from holacache_client.rules.writes import UNSTATED_TTL
 
@@ -94,6 +95,27 @@ class Price(Struct, frozen=True, kw_only=True):
 def by_precedence(price: Price) -> tuple[bool, datetime, bool]:
     """Of the prices that apply to a call, the greatest by this key is in force."""
     return (price.service_tier is not None, price.effective_from, bool(price.windows))
+
+
+def scaled(price: Price, factor: Decimal, read_factor: Decimal | None = None) -> Price:
+    """A price with every rate multiplied by `factor`. Reads take `read_factor`, if it is given."""
+
+    def scale(rates: Rates) -> Rates:
+        return Rates(
+            input=EXACT.multiply(rates.input, factor),
+            cache_read=_scaled_rate(rates.cache_read, read_factor or factor),
+            cache_write={ttl: EXACT.multiply(rate, factor) for ttl, rate in rates.cache_write.items()},
+            output=_scaled_rate(rates.output, factor),
+        )
+
+    tiers = [Tier(tier.above_input_tokens, scale(tier.per_million)) for tier in price.tiers]
+    return replace(price, per_million=scale(price.per_million), tiers=tiers)
+
+
+def _scaled_rate(rate: Decimal | None, factor: Decimal) -> Decimal | None:
+    if not rate:
+        return rate
+    return EXACT.multiply(rate, factor)
 
 
 def cost_and_savings(rates: Rates, uncached: int, read: int, writes: Mapping[int, int]) -> tuple[Decimal, Decimal]:

@@ -9,7 +9,7 @@ from msgspec.structs import replace
 
 from holacache.catalog.capabilities import SHIPPED_CATALOG
 from holacache.catalog.library_rates import AZURE_BILLS_12H_FROM, price_from_library
-from holacache.catalog.prices import EXACT, Price, Rates, Tier, Window, by_precedence
+from holacache.catalog.prices import Price, Window, by_precedence, scaled
 from holacache_client.rules.model_ids import spellings
 
 if TYPE_CHECKING:
@@ -196,7 +196,7 @@ def _deepseek_v4_peaks(off_peak: list[Price]) -> list[Price]:
         windows = list(_DEEPSEEK_V4_PEAK_WINDOWS)
         if start >= _DEEPSEEK_WEEKENDS_OFF_PEAK_FROM:
             windows = [replace(window, days=_MONDAY_TO_FRIDAY) for window in windows]
-        prices.append(replace(_scaled(base, _DEEPSEEK_PEAK_FACTOR), windows=windows))
+        prices.append(replace(scaled(base, _DEEPSEEK_PEAK_FACTOR), windows=windows))
     return prices
 
 
@@ -211,7 +211,7 @@ def _service_tier_prices(provider: str, info: "ModelInfo", standard: list[Price]
                 break
     if "batch" in by_tier and info.id.startswith("gemini"):
         by_tier.setdefault("flex", by_tier["batch"])
-        by_tier.setdefault("priority", [_scaled(price, _GEMINI_PRIORITY_FACTOR) for price in standard])
+        by_tier.setdefault("priority", [scaled(price, _GEMINI_PRIORITY_FACTOR) for price in standard])
     prices = []
     for service_tier, tier_prices in by_tier.items():
         prices += [replace(price, service_tier=service_tier) for price in tier_prices]
@@ -236,7 +236,7 @@ def _variant_prices(provider: str, info: "ModelInfo", context: dict[str, str], s
     # Reads have a ratio of their own: Gemini 3.1 Pro's get no batch discount.
     read_ratio = round(first.per_million.read / standard_rates.read, _RATIO_PLACES)
     earlier = [price for price in standard if price.effective_from < first.effective_from]
-    assumed = [_scaled(price, input_ratio, read_ratio) for price in earlier]
+    assumed = [scaled(price, input_ratio, read_ratio) for price in earlier]
     listed = dated[dated.index(first) :]
     return _without_repeats(assumed + listed)
 
@@ -260,24 +260,3 @@ def _without_repeats(prices: list[Price]) -> list[Price]:
         if replace(price, effective_from=kept[-1].effective_from) != kept[-1]:
             kept.append(price)
     return kept
-
-
-def _scaled(price: Price, factor: Decimal, read_factor: Decimal | None = None) -> Price:
-    """A price with every rate multiplied by `factor`. Reads take `read_factor`, if it is given."""
-
-    def scale(rates: Rates) -> Rates:
-        return Rates(
-            input=EXACT.multiply(rates.input, factor),
-            cache_read=_scaled_rate(rates.cache_read, read_factor or factor),
-            cache_write={ttl: EXACT.multiply(rate, factor) for ttl, rate in rates.cache_write.items()},
-            output=_scaled_rate(rates.output, factor),
-        )
-
-    tiers = [Tier(tier.above_input_tokens, scale(tier.per_million)) for tier in price.tiers]
-    return replace(price, per_million=scale(price.per_million), tiers=tiers)
-
-
-def _scaled_rate(rate: Decimal | None, factor: Decimal) -> Decimal | None:
-    if not rate:
-        return rate
-    return EXACT.multiply(rate, factor)

@@ -4,7 +4,8 @@ from collections import Counter, defaultdict
 from collections.abc import Iterable
 from decimal import Decimal
 
-from holacache.catalog.prices import EXACT, cost_and_savings
+from holacache.catalog.adjustments import adjustment_of
+from holacache.catalog.prices import EXACT, cost_and_savings, scaled
 from holacache.catalog.shipped_prices import list_price
 from holacache_client.rules.events import RATED_OUTCOMES, Event
 from holacache_client.rules.usage import Usage
@@ -58,6 +59,8 @@ def _cost_and_savings(event: Event, usage: Usage) -> tuple[Decimal, Decimal] | N
     price = list_price(event.provider, event.model, event.time, event.service_tier)
     if price is None:
         return None
+    if adjustment := adjustment_of(event.provider, event.model, event):
+        price = scaled(price, adjustment.factor)
     rates = price.rates(price.tier_for(usage.total_input))
     writes = writes_by_ttl(usage.cache_write, usage.cache_write_by_ttl, event.ttl_seconds)
     if not rates.has_write_rates(writes):

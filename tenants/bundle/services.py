@@ -14,7 +14,7 @@ from django.utils.crypto import constant_time_compare
 
 from holacache.catalog.capabilities import SHIPPED_DIGEST
 from holacache_client.rules.bundle import BUNDLE_FORMAT, Bundle, Identity
-from holacache_client.rules.events import EVENT_VERSION
+from holacache_client.rules.event_versions import EVENT_VERSION
 from tenants.capabilities.services import tenant_catalog
 from tenants.consent.services import has_lapsed, terms_of, unrevoked_consents
 from tenants.database import snapshot

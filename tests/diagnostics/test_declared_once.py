@@ -17,7 +17,8 @@ from holacache_client import Decision, parse_bundle, resolve
 from holacache_client.planning.keys import Scope, key_parts
 from holacache_client.rules import decision, dimensions
 from holacache_client.rules.dimensions import DIMENSION_NAMES, DIMENSIONS, Dimension, Dimensions, labels_to_send
-from holacache_client.rules.events import EVENT_VERSION, BypassReason, Event, InvalidationReason
+from holacache_client.rules.event_versions import EVENT_VERSION
+from holacache_client.rules.events import BypassReason, Event, InvalidationReason
 from holacache_client.rules.reasons import BYPASSES, LOSSES
 from holacache_client.rules.settings import SETTINGS, KeyUse, NumberType, Setting, replayed_settings
 from tests.clock import TODAY

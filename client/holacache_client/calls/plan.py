@@ -18,7 +18,8 @@ from holacache_client.planning.planner import Hints, PlannedRequest, plan_reques
 from holacache_client.planning.prompt import Json, Position
 from holacache_client.rules.bundle import Bundle
 from holacache_client.rules.decision import Decision
-from holacache_client.rules.dimensions import FIRST_EVENT_VERSION, PolicyTarget, labels_to_send
+from holacache_client.rules.dimensions import PolicyTarget, labels_to_send
+from holacache_client.rules.event_versions import FIRST_EVENT_VERSION
 from holacache_client.rules.events import BypassReason, Event, InvalidationReason, Status
 from holacache_client.rules.labels import ID_LENGTH, SHORTEST_UNIQUE_ID, as_label
 from holacache_client.rules.segments import Segment

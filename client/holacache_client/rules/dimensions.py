@@ -8,10 +8,8 @@ from dataclasses import dataclass
 from functools import cached_property
 from typing import NamedTuple
 
+from holacache_client.rules.event_versions import FIRST_EVENT_VERSION
 from holacache_client.rules.labels import MODEL_LENGTH, NAME_LENGTH, as_label, check_label, check_model
-
-# Every released server takes events of this version.
-FIRST_EVENT_VERSION = 1
 
 
 @dataclass(frozen=True)

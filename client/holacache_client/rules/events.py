@@ -13,9 +13,16 @@ from holacache_client.rules.dimensions import DIMENSION_NAMES, DIMENSIONS
 from holacache_client.rules.errors import FieldError, field_error_from
 from holacache_client.rules.labels import ID_LENGTH, check_label
 from holacache_client.rules.segments import MAX_SEGMENTS, Hash, Segment, segment_position
-from holacache_client.rules.usage import COUNT_LIMIT, Count, Usage, UsageFormat, decode_usage
+from holacache_client.rules.usage import (
+    COUNT_LIMIT,
+    AnthropicUsage,
+    Count,
+    Usage,
+    UsageFormat,
+    counts_of,
+    decode_reported,
+)
 
-EVENT_VERSION = 1
 # The limits of one `POST /events`. They keep its transaction short, and the server's memory flat.
 MAX_BATCH_EVENTS = 1000
 MAX_BATCH_BYTES = 8 * 1024 * 1024
@@ -81,6 +88,14 @@ class _EventFields(Struct, forbid_unknown_fields=True, omit_defaults=True, gc=Fa
     principal: Hash | None = None
     reuse_key: Hash | None = None
     segments: Annotated[list[Segment], Meta(max_length=MAX_SEGMENTS)] | None = None
+    # `event_versions.py` says from which version on a server takes each of the rest.
+    inference_geo: str | None = None
+    billed: bool | None = None
+    first_read_tokens: Count | None = None
+    held_tokens: Count | None = None
+    reported_cost_micros: Count | None = None
+    original: bool | None = None
+    former_id: str | None = None
 
 
 class SentEvent(_EventFields, gc=False):
@@ -147,9 +162,15 @@ class EventReader:
 
     def read(self, text: bytes | msgspec.Raw) -> Event:
         """Turn one event's JSON into an `Event`, or raise a `FieldError`."""
+        event, _ = self.read_with_usage(text)
+        return event
+
+    def read_with_usage(self, text: bytes | msgspec.Raw) -> tuple[Event, AnthropicUsage | None]:
+        """As `read`. Also returns the usage as it was sent, if it is Anthropic's, for `calls_of_reply`."""
         try:
             sent = _decode(text)
-            usage = decode_usage(sent.usage_format or "holacache", sent.usage)
+            reported = decode_reported(sent.usage_format or "holacache", sent.usage)
+            usage = counts_of(reported)
         except msgspec.ValidationError as error:
             raise field_error_from(error, _EXPECTATIONS) from None
         except (msgspec.DecodeError, UnicodeError, RecursionError):
@@ -172,9 +193,12 @@ class EventReader:
         event.segments = event.segments or None
         if event.latency_ms is not None:
             event.latency_ms = round(event.latency_ms)
-        return event
+        if sent.usage_format == "anthropic":
+            return event, reported
+        return event, None
 
     def check_time_and_labels(self, sent: _EventFields) -> None:
+        """Raise a `FieldError` for a bad one. Also puts the provider in lower case."""
         if sent.time < _EARLIEST:
             raise FieldError("time", "is before 1970")
         if sent.time > self._latest:
@@ -182,7 +206,11 @@ class EventReader:
         check_label("id", sent.id, ID_LENGTH)
         if sent.provider_request_id is not None:
             check_label("provider_request_id", sent.provider_request_id, ID_LENGTH)
-        _check_names(_dimension_values(sent), sent.service_tier)
+        if sent.former_id is not None:
+            check_label("former_id", sent.former_id, ID_LENGTH)
+        _check_names(_dimension_values(sent), sent.service_tier, sent.inference_geo)
+        # After the check, which knows credentials by their case.
+        sent.provider = sent.provider.lower()
         if sent.run not in self._good_ids:
             check_label("run", sent.run or "", ID_LENGTH)
             self._good_ids.add(sent.run)
@@ -208,12 +236,14 @@ class EventReader:
 
 # Only names that pass are remembered, and a fleet repeats them from batch to batch.
 @lru_cache(maxsize=8192)
-def _check_names(dimension_values: tuple[str | None, ...], service_tier: str | None) -> None:
+def _check_names(dimension_values: tuple[str | None, ...], service_tier: str | None, inference_geo: str | None) -> None:
     for dimension, value in zip(DIMENSIONS, dimension_values, strict=True):
         if value is not None:
             dimension.check(dimension.name, value)
     if service_tier is not None:
         check_label("service_tier", service_tier)
+    if inference_geo is not None:
+        check_label("inference_geo", inference_geo)
 
 
 def _is_hex(text: str) -> bool:

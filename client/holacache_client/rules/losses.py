@@ -64,6 +64,9 @@ class SessionCall(Struct, gc=False):
     reuse_key: str | None
     # A function, because the server decodes segments only for the few calls that lost tokens.
     segments: Callable[[], Sequence[Segment]]
+    # The event's fields of these names. A call has them if its counts are sums over several iterations.
+    first_read_tokens: int | None = None
+    held_tokens: int | None = None
 
 
 class Loss(NamedTuple):
@@ -112,6 +115,8 @@ def entry_ttl(
 
 def held_tokens(call: SessionCall) -> int:
     """How many tokens the provider holds after the call."""
+    if call.held_tokens is not None:
+        return call.held_tokens
     if _hides_writes(call.model, call.cache_write):
         return call.total_input
     return (call.cache_read or 0) + (call.cache_write or 0)
@@ -123,7 +128,10 @@ def reason_for_segment(segment_id: str) -> InvalidationReason:
 
 
 def _lost_tokens(previous: SessionCall, call: SessionCall) -> int:
-    shortfall = held_tokens(previous) - (call.cache_read or 0)
+    read = call.first_read_tokens
+    if read is None:
+        read = call.cache_read or 0
+    shortfall = held_tokens(previous) - read
     if shortfall <= 0 or not _hides_writes(previous.model, previous.cache_write):
         return shortfall
     # Such a provider caches in blocks, so the end of a prompt may never have been stored.

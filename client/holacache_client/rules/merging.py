@@ -9,7 +9,9 @@ from typing import Any, NamedTuple
 from holacache_client.rules.events import Event
 
 # Where reports disagree, the source of the higher rank wins.
-_SOURCE_RANK = {"otlp": 0, "import": 1, "client": 2}
+# An original is an import from the log of the run that made the call. It beats a copy in another run's log.
+_ORIGINAL = "original"
+_SOURCE_RANK = {"otlp": 0, "import": 1, _ORIGINAL: 2, "client": 3}
 
 
 class Merged(NamedTuple):
@@ -21,10 +23,12 @@ class Merged(NamedTuple):
 
 
 def merge(first: Merged, second: Merged) -> Merged:
-    first_source = first.event.source or "client"
-    second_source = second.event.source or "client"
+    first_source = _source_of(first.event)
+    second_source = _source_of(second.event)
     strongest = max(first_source, second_source, key=lambda source: _SOURCE_RANK[source])
-    fields: dict[str, Any] = {"time": min(first.event.time, second.event.time), "source": strongest}
+    fields: dict[str, Any] = {"time": min(first.event.time, second.event.time), "source": strongest, "original": None}
+    if strongest == _ORIGINAL:
+        fields |= {"source": "import", "original": True}
     borrowed: dict[str, str] = {}
     reports = ((first, first_source), (second, second_source))
     for field in Event.__struct_fields__:
@@ -44,6 +48,12 @@ def merge(first: Merged, second: Merged) -> Merged:
     return Merged(Event(**fields), borrowed)
 
 
+def _source_of(event: Event) -> str:
+    if event.source == "import" and event.original:
+        return _ORIGINAL
+    return event.source or "client"
+
+
 def _strength(field: str, value: Any, source: str) -> tuple[Any, ...]:
     """A sort key for the values reported for one field. The value itself breaks ties, so order never matters."""
     rank = _SOURCE_RANK[source]
@@ -52,6 +62,9 @@ def _strength(field: str, value: Any, source: str) -> tuple[Any, ...]:
         counts = [_absent_lowest(count) for count in (value.cache_read, value.cache_write, value.uncached)]
         split = sorted((value.cache_write_by_ttl or {}).items())
         return (_absent_lowest(value.output), rank, counts, split)
+    if field == "billed":
+        # Only some of a reply's lines in a log say why it was refused.
+        return (value, rank)
     if field == "segments":
         segments = [
             (segment.id, segment.hash, _absent_lowest(segment.tokens), _absent_lowest(segment.marked))

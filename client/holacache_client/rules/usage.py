@@ -153,25 +153,44 @@ class _AnthropicCounts(Struct, gc=False):
         return from_exclusive(usage.uncached, usage.cache_read, write, usage.output, split.by_ttl())
 
 
-class _AnthropicIteration(_AnthropicCounts, gc=False):
+class AnthropicIteration(_AnthropicCounts, gc=False):
     type: str | None = None
+    model: str | None = None
 
 
-class _Anthropic(_AnthropicCounts, gc=False):
+class AnthropicUsage(_AnthropicCounts, gc=False):
     """The usage of Anthropic's Messages API."""
 
-    iterations: list[_AnthropicIteration] | None = None
+    iterations: list[AnthropicIteration] | None = None
+    # These take any value, since an odd one is no reason to lose the counts.
+    inference_geo: Any = None
+    service_tier: Any = None
+    speed: Any = None
+
+    @property
+    def special_tier(self) -> str | None:
+        """The service tier, unless it is the standard one."""
+        if self.speed == "fast":
+            return "fast"
+        if self.service_tier in ("batch", "priority"):
+            return str(self.service_tier)
+        return None
+
+    @property
+    def says_more_than_counts(self) -> bool:
+        return bool(self.iterations or self.inference_geo == "us" or self.special_tier)
 
     def normalised(self) -> Usage:
         usage = self.counts()
         # Compaction is billed but missing from the top-level counts. Advisor turns are another model's.
         for iteration in self.iterations or ():
             if iteration.type == "compaction":
-                usage = _combined(usage, iteration.counts())
+                usage = combined(usage, iteration.counts())
         return usage
 
 
-def _combined(usage: Usage, other: Usage) -> Usage:
+def combined(usage: Usage, other: Usage) -> Usage:
+    """The sum of two usages."""
     split = usage.cache_write_by_ttl or {}
     other_split = other.cache_write_by_ttl or {}
     return from_exclusive(
@@ -334,7 +353,7 @@ class _Gemini(Struct, gc=False):
 
 _DECODERS: dict[str, msgspec.json.Decoder[Any]] = {
     "holacache": msgspec.json.Decoder(Usage | None),
-    "anthropic": msgspec.json.Decoder(_Anthropic | None),
+    "anthropic": msgspec.json.Decoder(AnthropicUsage | None),
     "bedrock-converse": msgspec.json.Decoder(_Converse | None),
     "openai-chat": msgspec.json.Decoder(_Chat | None),
     "openai-responses": msgspec.json.Decoder(_Responses | None),
@@ -345,24 +364,32 @@ _EXPECTATIONS = {"usage": "an object", "cache_write_by_ttl": "an object of token
 _NOTHING = Usage()
 
 
-def decode_usage(usage_format: str, text: bytes | msgspec.Raw) -> Usage | None:
-    """Read a usage object from JSON. None if it holds no count that the format knows."""
+def decode_reported(usage_format: str, text: bytes | msgspec.Raw) -> Any:
+    """Read a usage object from JSON, as the struct of its own format. None for a null."""
     try:
-        reported = _DECODERS[usage_format].decode(text)
+        return _DECODERS[usage_format].decode(text)
     except msgspec.ValidationError as error:
         raise field_error_from(error, _EXPECTATIONS, "usage") from None
+
+
+def counts_of(reported: Any) -> Usage | None:
+    """The counts in what `decode_reported` returned. None if it holds no count that its format knows."""
     if reported is None:
         return None
     usage: Usage = reported.normalised()
-    if max(usage.uncached or 0, usage.cache_read or 0, usage.cache_write or 0, usage.output or 0) >= COUNT_LIMIT:
-        raise FieldError("usage", "adds up to a count of 2^31 or more")
+    check_sums(usage)
     if usage == _NOTHING:
         return None
     return usage
+
+
+def check_sums(usage: Usage) -> None:
+    if max(usage.uncached or 0, usage.cache_read or 0, usage.cache_write or 0, usage.output or 0) >= COUNT_LIMIT:
+        raise FieldError("usage", "adds up to a count of 2^31 or more")
 
 
 def normalise_usage(usage_format: UsageFormat, usage: Mapping[str, Any]) -> Usage:
     """Map a provider's usage object to disjoint counts. Raises ValueError, naming the field, on a bad count."""
     if usage_format not in _DECODERS:
         raise FieldError("usage_format", f"must be one of {', '.join(_DECODERS)}")
-    return decode_usage(usage_format, msgspec.json.encode(usage)) or Usage()
+    return counts_of(decode_reported(usage_format, msgspec.json.encode(usage))) or Usage()

@@ -88,7 +88,7 @@ class Prices(TenantView):
         names = {name: self.query[name] for name in ("provider", "model") if name in self.query}
         wants_own = self.query["origin"] == "tenant"
         # Only a shipped price has a fingerprint.
-        rows = PriceSnapshot.objects.filter(fingerprint__isnull=wants_own, **names)
+        rows = PriceSnapshot.objects.filter(fingerprint__isnull=wants_own, base=None, **names)
         return paginate(self, rows, PriceInfo.of)
 
     @endpoint(WRITERS, body=NewPrice, status=201)

@@ -33,7 +33,7 @@ class Prices(Tab):
         headings = ["Model", "Provider", "From", "Service tier", "Input", "Read", "Write"]
         own = Table("Your prices", headings, "None. List prices are in force.", hidden_on_phone=(1, 2, 3, 6))
         shipped = Table("List prices in use", headings, "None has priced a call yet.", hidden_on_phone=(1, 2, 3, 6))
-        for row in PriceSnapshot.objects.order_by("provider", "model", "-id"):
+        for row in PriceSnapshot.objects.filter(base=None).order_by("provider", "model", "-id"):
             price = PriceInfo.of(row)
             if price.origin == "tenant":
                 own.add(*_cells(price))
