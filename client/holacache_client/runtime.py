@@ -1,7 +1,9 @@
 """The parts behind a `Holacache`, and their life in the process: start, fork and exit."""
 
 import atexit
+import multiprocessing.util
 import os
+import threading
 import time
 from contextlib import suppress
 from http import HTTPStatus
@@ -28,7 +30,7 @@ _forking: list["Runtime"] = []
 
 
 class Runtime:
-    """Owns the state file, the link to the server, and the two loops that poll and send."""
+    """Owns the state file, the link to the server, and the loops that poll, send and keep the file small."""
 
     def __init__(
         self, url: str, key: str, state_dir: str | os.PathLike[str] | None, agent: str | None, threads: bool, limit: int
@@ -41,7 +43,7 @@ class Runtime:
         credential = self._server.credential if self._server else ""
         self.call_log = CallLog(self._database, self.notices, credential, agent, limit)
 
-        # Polling and sending each have a thread, so that a slow upload never delays a revocation.
+        # Each job has a thread, so that a slow upload delays neither a revocation nor the tidying.
         self._loops: list[Loop] = []
         self._poller: Poller | None = None
         self._polling: Loop | None = None
@@ -52,6 +54,7 @@ class Runtime:
         sender = Sender(self._server, self._database, self.call_log, self.notices)
         self._sending = Loop("send events", sender.work, self.notices, threads)
         self._loops.append(self._sending)
+        self._loops.append(Loop("tidy the state file", self._database.keep_log_small, self.notices, threads))
 
         _running.add(self)
         if self._polling and not self._has_lease():
@@ -163,6 +166,30 @@ def _close_all() -> None:
         with runtime.notices.contained("close"):
             runtime.close(deadline - time.monotonic())
 
+
+def _end_child() -> None:
+    """Send what a child of multiprocessing has recorded. A forked one ends with `os._exit`, which skips `atexit`."""
+    if multiprocessing.parent_process() is None:
+        return
+    other_threads = set(threading.enumerate()) - {threading.current_thread()}
+    if all(thread.daemon for thread in other_threads):
+        _close_all()
+        return
+    # The child has yet to wait for those threads, and their calls still need a policy.
+    deadline = time.monotonic() + WAIT_SECONDS
+    for runtime in list(_running):
+        with runtime.notices.contained("send events"):
+            runtime.flush(deadline - time.monotonic())
+
+
+def _register_end_of_child(_: object = None) -> None:
+    # A negative priority runs after the child's own children have ended.
+    multiprocessing.util.Finalize(None, _end_child, exitpriority=-1)
+
+
+# A child may import this module itself. One that inherits it has its finalisers cleared as it starts.
+_register_end_of_child()
+multiprocessing.util.register_after_fork(_end_child, _register_end_of_child)
 
 if hasattr(os, "register_at_fork"):
     os.register_at_fork(

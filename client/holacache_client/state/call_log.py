@@ -4,6 +4,7 @@ import sqlite3
 import time
 from collections import deque
 from contextlib import suppress
+from pathlib import Path
 from typing import Any, NamedTuple
 
 import msgspec
@@ -11,6 +12,7 @@ import msgspec
 from holacache_client.notices import Notices
 from holacache_client.rules.events import Event, InvalidationReason
 from holacache_client.rules.usage import Usage
+from holacache_client.state import spool
 from holacache_client.state.database import Database, Unavailable
 from holacache_client.state.snapshots import CallSnapshot
 
@@ -19,6 +21,10 @@ DEFAULT_OUTBOX_LIMIT = 50_000
 _KEPT_SECONDS = 30 * 86400
 _MOST_CALLS_KEPT = 200_000
 _MOST_SESSIONS_IN_MEMORY = 2000
+# A choice: the most calls that one transaction moves or deletes, which bounds what it adds to the write-ahead log.
+_ROWS_AT_ONCE = 500
+# A choice: a spooled file that is still not whole after this long never will be.
+_SPOOLING_SECONDS = 60
 # A choice: how long other processes leave alone the events that one process is sending.
 _CLAIM_SECONDS = 30
 # Selects the rows of this key, and this agent's rows under other keys of the same server and workspace. Another
@@ -39,6 +45,14 @@ class Entry(NamedTuple):
     snapshot: CallSnapshot | None
 
 
+class _Rows(msgspec.Struct):
+    """What a call adds to each table."""
+
+    session: tuple[Any, ...] | None = None
+    call: tuple[Any, ...] | None = None
+    outbox: tuple[Any, ...] | None = None
+
+
 class OutboxCounts(NamedTuple):
     # Our own events that wait to be sent.
     waiting: int
@@ -52,10 +66,14 @@ class CallLog:
         self._database = database
         self._notices = notices
         self._limit = limit
+        self._credential = credential
+        self._agent = agent
         # The parameters of `_OURS`.
         self._owner = {"credential": credential, "agent": agent}
-        # Calls wait here while the file is busy.
-        self._unwritten: deque[Entry] = deque()
+        # While the file is busy, calls wait in the spool or, if that cannot be written, in memory.
+        self._spool = spool.Spool(database)
+        self._unwritten: deque[_Rows] = deque()
+        self._calls_since_write = 0
         self._dropped_unwritten = 0
         self._snapshots: dict[str, CallSnapshot] = {}
 
@@ -70,37 +88,76 @@ class CallLog:
         return in_memory
 
     def record(self, entry: Entry) -> None:
-        """Log a call. If the file is busy, the call waits in memory for the next write."""
+        """Log a call. It is on disk when this returns, because the process may end with no chance to clean up."""
         if entry.snapshot:
             if len(self._snapshots) >= _MOST_SESSIONS_IN_MEMORY:
                 self._snapshots = {}
             self._snapshots[entry.chain] = entry.snapshot
-        if len(self._unwritten) >= self._limit:
-            self._dropped_unwritten += 1
-        else:
-            self._unwritten.append(entry)
-        with suppress(Unavailable):
-            self.write_out(patient=False)
-
-    def write_out(self, patient: bool = True) -> None:
-        """Move the calls that wait in memory into the file. If that fails, they all wait on."""
-        if not self._unwritten:
-            return
-        taken: list[Entry] = []
+        rows = self._rows_of(entry)
         try:
-            with self._database.writing(patient) as connection:
+            with self._database.writing(patient=False) as connection:
+                _insert(connection, rows)
+                self._keep_within_limit(connection)
+        except Unavailable:
+            self._keep_for_later(rows)
+        else:
+            self._calls_since_write = 0
+
+    def _keep_for_later(self, rows: _Rows) -> None:
+        self._calls_since_write += 1
+        if self._calls_since_write > self._limit:
+            self._dropped_unwritten += 1
+            self._notices.once("busy", f"{self._limit} calls wait for the state file, so newer ones are being dropped.")
+        elif not self._spool.add(self._credential, msgspec.msgpack.encode(rows)):
+            self._unwritten.append(rows)
+
+    def write_out(self) -> None:
+        """Move the calls that wait into the file: this process's from memory, and any process's from the spool."""
+        self._write_from_memory()
+        spooled = self._spool.files()
+        for start in range(0, len(spooled), _ROWS_AT_ONCE):
+            self._write_from_spool(spooled[start : start + _ROWS_AT_ONCE])
+        self._calls_since_write = 0
+
+    def _write_from_memory(self) -> None:
+        if not (self._unwritten or self._dropped_unwritten):
+            return
+        taken: list[_Rows] = []
+        dropped = 0
+        try:
+            with self._database.writing() as connection:
                 while self._unwritten:
-                    entry = self._unwritten.popleft()
-                    taken.append(entry)
-                    self._insert(connection, entry)
+                    taken.append(self._unwritten.popleft())
+                    _insert(connection, taken[-1])
+                dropped, self._dropped_unwritten = self._dropped_unwritten, 0
+                connection.execute("UPDATE counters SET dropped = dropped + ?", [dropped])
                 self._keep_within_limit(connection)
         except Unavailable:
             self._unwritten.extendleft(reversed(taken))
+            self._dropped_unwritten += dropped
             raise
 
+    def _write_from_spool(self, paths: list[Path]) -> None:
+        """A file is removed only after the commit. Until then its name is in `unspooled`, so none is written twice."""
+        with self._database.writing() as connection:
+            # Not a migration, which would shut out older clients that share the file.
+            connection.execute("CREATE TABLE IF NOT EXISTS unspooled (name TEXT PRIMARY KEY) WITHOUT ROWID")
+            written = {name for (name,) in connection.execute("SELECT name FROM unspooled")}
+            removed = written - {path.name for path in self._spool.files()}
+            connection.executemany("DELETE FROM unspooled WHERE name = ?", [(name,) for name in removed])
+            for path in paths:
+                if path.name not in written and _insert_spooled(connection, path):
+                    connection.execute("INSERT INTO unspooled VALUES (?)", [path.name])
+                    written.add(path.name)
+            self._keep_within_limit(connection)
+        for path in paths:
+            if path.name in written:
+                spool.remove(path)
+
     def forget_unwritten(self) -> None:
-        """Drop the calls that wait in memory. A child process does this, because they are the parent's to write."""
+        """Drop what waits in memory. A child process does this, because that is the parent's to write."""
         self._unwritten.clear()
+        self._dropped_unwritten = 0
 
     def claim(self, count: int, even_if_claimed: bool) -> dict[int, bytes]:
         """Claim the oldest events for sending, and return them by id.
@@ -137,10 +194,12 @@ class CallLog:
             connection.execute(update, (removed, min(dropped, removed)))
 
     def counts(self) -> OutboxCounts:
+        # Counted first, so that a call that moves into the file meanwhile is not missed.
+        unwritten = len(self._unwritten) + len(self._spool.files(self._credential))
         with self._database.reading() as connection:
             select = f"SELECT (SELECT COUNT(*) FROM outbox WHERE {_OURS}), dropped FROM counters"
             queued, dropped = connection.execute(select, self._owner).fetchone()
-        return OutboxCounts(queued + len(self._unwritten), dropped + self._dropped_unwritten)
+        return OutboxCounts(queued + unwritten, dropped + self._dropped_unwritten)
 
     def calls_of(self, run: str) -> list[Any]:
         """A run's calls, as rows of outcome, bypass reason, invalidation reason, count and the four sums of tokens."""
@@ -155,30 +214,30 @@ class CallLog:
     def prune(self) -> None:
         """Delete old sessions and calls. The outbox has its own limit."""
         oldest = time.time() - _KEPT_SECONDS
-        with self._database.writing() as connection:
-            connection.execute("DELETE FROM sessions WHERE time < ?", [oldest])
-            too_old = f"time < ? OR id <= (SELECT MAX(id) FROM calls) - {_MOST_CALLS_KEPT}"
-            connection.execute(f"DELETE FROM calls WHERE {too_old}", [oldest])
+        self._delete("sessions", "chain", f"time < {oldest}")
+        self._delete("calls", "id", f"time < {oldest} OR id <= (SELECT MAX(id) FROM calls) - {_MOST_CALLS_KEPT}")
 
-    def _insert(self, connection: sqlite3.Connection, entry: Entry) -> None:
+    def _delete(self, table: str, key: str, condition: str) -> None:
+        some_keys = f"SELECT {key} FROM {table} WHERE {condition} LIMIT {_ROWS_AT_ONCE}"
+        deleted = _ROWS_AT_ONCE
+        while deleted == _ROWS_AT_ONCE:
+            with self._database.writing() as connection:
+                deleted = connection.execute(f"DELETE FROM {table} WHERE {key} IN ({some_keys})").rowcount
+
+    def _rows_of(self, entry: Entry) -> _Rows:
         event = entry.event
-        owner = (self._owner["credential"], self._owner["agent"])
+        owner = (self._credential, self._agent)
+        rows = _Rows()
         if entry.snapshot:
-            connection.execute(
-                """INSERT INTO sessions VALUES (?, ?, ?) ON CONFLICT (chain) DO UPDATE
-                   SET time = excluded.time, footprint = excluded.footprint WHERE excluded.time >= time""",
-                (entry.chain, entry.snapshot.time, msgspec.json.encode(entry.snapshot)),
-            )
+            rows.session = (entry.chain, entry.snapshot.time, msgspec.json.encode(entry.snapshot))
         if event.run:
             facts = (event.run, event.time.timestamp(), event.outcome, event.bypass_reason, entry.reason)
             usage = event.usage or Usage()
             tokens = (usage.uncached, usage.cache_read, usage.cache_write, usage.output)
-            connection.execute(
-                "INSERT INTO calls VALUES (NULL, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?)", owner + facts + tokens
-            )
-        if self._owner["credential"]:
-            connection.execute("INSERT INTO outbox VALUES (NULL, ?, ?, 0, ?)", (*owner, msgspec.json.encode(event)))
-            connection.execute("UPDATE counters SET queued = queued + 1")
+            rows.call = owner + facts + tokens
+        if self._credential:
+            rows.outbox = (*owner, msgspec.json.encode(event))
+        return rows
 
     def _keep_within_limit(self, connection: sqlite3.Connection) -> None:
         (queued,) = connection.execute("SELECT queued FROM counters").fetchone()
@@ -187,3 +246,32 @@ class CallLog:
             connection.execute("DELETE FROM outbox WHERE id IN (SELECT id FROM outbox ORDER BY id LIMIT ?)", [excess])
             connection.execute("UPDATE counters SET queued = queued - ?1, dropped = dropped + ?1", [excess])
             self._notices.once("full", f"{self._limit} events wait to be sent, so the oldest are being dropped.")
+
+
+def _insert(connection: sqlite3.Connection, rows: _Rows) -> None:
+    if rows.session:
+        connection.execute(
+            """INSERT INTO sessions VALUES (?, ?, ?) ON CONFLICT (chain) DO UPDATE
+               SET time = excluded.time, footprint = excluded.footprint WHERE excluded.time >= time""",
+            rows.session,
+        )
+    if rows.call:
+        connection.execute("INSERT INTO calls VALUES (NULL, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?)", rows.call)
+    if rows.outbox:
+        connection.execute("INSERT INTO outbox VALUES (NULL, ?, ?, 0, ?)", rows.outbox)
+        connection.execute("UPDATE counters SET queued = queued + 1")
+
+
+def _insert_spooled(connection: sqlite3.Connection, path: Path) -> bool:
+    """Insert a spooled call, or count a damaged one as dropped. False if the file is gone, or still being written."""
+    try:
+        rows = msgspec.msgpack.decode(path.read_bytes(), type=_Rows)
+    except FileNotFoundError:
+        return False
+    except (msgspec.DecodeError, OSError):
+        if spool.age_seconds(path) < _SPOOLING_SECONDS:
+            return False
+        connection.execute("UPDATE counters SET dropped = dropped + 1")
+    else:
+        _insert(connection, rows)
+    return True

@@ -16,6 +16,12 @@ FILE_NAME = "prompt-cache.sqlite3"
 _BUSY_SECONDS = 0.01
 _PATIENT_SECONDS = 1
 _FIRST_OPEN_SECONDS = 0.5
+# Choices: the size at which a background thread empties the write-ahead log, how often it looks, and how long it waits
+# for a lock. At the larger size, whoever wants to write does it, and model calls add no more to the log.
+_LARGE_LOG_BYTES = 4_000_000
+_LOG_CHECK_SECONDS = 0.25
+_LOG_LOCK_SECONDS = 0.1
+_FULL_LOG_BYTES = 16_000_000
 
 # The low byte of one of SQLite's extended result codes is its primary code.
 _PRIMARY_CODE_MASK = 0xFF
@@ -87,24 +93,52 @@ class Database:
     @contextmanager
     def writing(self, patient: bool = True) -> Iterator[sqlite3.Connection]:
         """Like `reading`, within a transaction."""
+        if self._log_bytes() > _FULL_LOG_BYTES:
+            self._empty_log(_BUSY_SECONDS)
+            if not patient and self._log_bytes() > _FULL_LOG_BYTES:
+                raise Unavailable
         with self.reading(patient) as connection, connection:
             connection.execute("BEGIN IMMEDIATE")
             yield connection
 
     def checkpoint(self) -> None:
-        """Copy the write-ahead log into the file.
+        """Copy the write-ahead log into the file. That waits for the disk, so no commit does it."""
+        self._checkpoint("PASSIVE", lock_seconds=0)
 
-        That waits for the disk, so it has a connection of its own and is never left to a model call's commit.
+    def keep_log_small(self, deadline: float) -> float:
+        """A background job, which returns the pause until its next run.
+
+        SQLite starts the log afresh only when all of it has been copied, which never happens while others keep writing.
         """
-        if self.path is None:
+        if self._log_bytes() > _LARGE_LOG_BYTES:
+            self._empty_log(_LOG_LOCK_SECONDS)
+        return _LOG_CHECK_SECONDS
+
+    def _empty_log(self, lock_seconds: float) -> None:
+        # Most of the copying is done first, since the second step shuts out writers.
+        self.checkpoint()
+        self._checkpoint("TRUNCATE", lock_seconds)
+
+    def _checkpoint(self, mode: str, lock_seconds: float) -> None:
+        """On a connection of its own, so that other threads go on. It does nothing if another is under way."""
+        path = self.path
+        if path is None or not self._checkpoint_lock.acquire(blocking=False):
             return
-        address = f"{self.path.absolute().as_uri()}?mode=rw"
-        with (
-            self._checkpoint_lock,
-            suppress(sqlite3.Error),
-            closing(sqlite3.connect(address, timeout=0, uri=True)) as connection,
-        ):
-            connection.execute("PRAGMA wal_checkpoint(PASSIVE)")
+        address = f"{path.absolute().as_uri()}?mode=rw"
+        try:
+            with (
+                suppress(sqlite3.Error),
+                closing(sqlite3.connect(address, timeout=lock_seconds, uri=True)) as connection,
+            ):
+                connection.execute(f"PRAGMA wal_checkpoint({mode})")
+        finally:
+            self._checkpoint_lock.release()
+
+    def _log_bytes(self) -> int:
+        if self.path:
+            with suppress(OSError):
+                return Path(f"{self.path}-wal").stat().st_size
+        return 0
 
     def release_file(self) -> None:
         """Close the file. The next use opens it again."""

@@ -5,12 +5,17 @@ import sqlite3
 import subprocess
 import sys
 import threading
-from contextlib import closing
+from contextlib import closing, contextmanager
+from datetime import timedelta
+from pathlib import Path
 
 import pytest
 
+from holacache_client.state import call_log, database, spool
 from tests.client.conversations import Conversation
 from tests.client.routes import ROUTES
+from tests.clock import TODAY, stopped_at
+from tests.installation import eventually
 
 PRELUDE = """
 import os, sys, time
@@ -35,12 +40,35 @@ def state(tmp_path):
 
 
 @pytest.fixture
-def program(control, state):
+def environment(control, state):
+    return os.environ | {
+        "HOLACACHE_URL": control.url,
+        "HOLACACHE_KEY": "key-1",
+        "HOLACACHE_STATE_DIR": str(state.parent),
+    }
+
+
+@pytest.fixture
+def program(environment):
     def start(script, *arguments):
-        settings = {"HOLACACHE_URL": control.url, "HOLACACHE_KEY": "key-1", "HOLACACHE_STATE_DIR": str(state.parent)}
-        return subprocess.Popen([sys.executable, "-c", PRELUDE + script, *arguments], env=os.environ | settings)
+        return subprocess.Popen([sys.executable, "-c", PRELUDE + script, *arguments], env=environment)
 
     return start
+
+
+@contextmanager
+def locked(state):
+    with closing(sqlite3.connect(state, isolation_level=None)) as other:
+        other.execute("BEGIN IMMEDIATE")
+        yield
+
+
+def spooled(state):
+    return list(state.parent.glob("*.waiting_*"))
+
+
+def log_bytes(state):
+    return Path(f"{state}-wal").stat().st_size
 
 
 def test_state_is_owner_only_and_holds_no_text_or_key(cache, provider, control, state, caplog):
@@ -92,11 +120,93 @@ def test_a_newer_versions_file_is_left_as_it_is(connect, state):
 
 
 def test_a_locked_file_loses_no_call(cache, sent, state):
-    with closing(sqlite3.connect(state, isolation_level=None)) as other:
-        other.execute("BEGIN IMMEDIATE")
+    with locked(state):
         assert call(cache).bypass_reason is None
         assert not cache.flush(0.05)
+        assert [path.stat().st_mode & 0o777 for path in spooled(state)] == [0o600]
+    assert (len(sent()), spooled(state)) == (1, [])
+
+
+def test_a_call_waits_in_memory_if_it_cannot_be_spooled(cache, sent, state, monkeypatch):
+    monkeypatch.setattr(spool, "_PREFIX", "too long for a name" * 20)
+    with locked(state):
+        call(cache)
     assert len(sent()) == 1
+
+
+def test_a_spooled_call_counts_once_although_its_file_outlasts_the_commit(cache, connect, control, state, monkeypatch):
+    with locked(state):
+        call(cache)
+    with monkeypatch.context() as patch:
+        patch.setattr(spool, "remove", lambda path: None)
+        cache.flush(0.05)
+    assert (connect().run_summary("r").calls, len(control.events), spooled(state)) == (1, 1, [])
+
+
+def test_a_spooled_call_that_was_cut_short_is_counted_as_dropped(cache, state):
+    with locked(state):
+        call(cache)
+    (path,) = spooled(state)
+    path.write_bytes(path.read_bytes()[:40])
+    cache.flush()
+    assert cache.outbox() == (1, 0)
+    with stopped_at(TODAY + timedelta(days=1)):
+        cache.flush()
+    assert cache.outbox() == (0, 1)
+
+
+def test_calls_past_the_limit_of_a_locked_file_are_counted_for_every_process(connect, control, state):
+    with connect(outbox_limit=2) as cache, locked(state):
+        for _ in range(5):
+            call(cache)
+    assert (len(control.events), connect().outbox()) == (2, (0, 3))
+
+
+def test_a_backlog_is_written_and_pruned_in_several_transactions(connect, state, monkeypatch):
+    monkeypatch.setattr(call_log, "_ROWS_AT_ONCE", 2)
+    cache = connect()
+    assert cache.flush()
+    with locked(state):
+        for _ in range(5):
+            call(cache)
+    assert cache.run_summary("r").calls == 5
+    with stopped_at(TODAY + timedelta(days=31)):
+        assert connect().run_summary("r").calls == 0
+
+
+def test_a_thread_keeps_the_log_small(connect, state, monkeypatch):
+    monkeypatch.setattr(database, "_LARGE_LOG_BYTES", 100_000)
+    cache = connect()
+    for _ in range(20):
+        call(cache)
+    assert log_bytes(state) > 100_000
+    connect(threads=True, key="key-2", agent="other")
+    eventually(lambda: log_bytes(state) < 100_000)
+
+
+@pytest.mark.parametrize("has_reader", [False, True])
+def test_the_log_stops_growing_with_no_thread_and_under_a_long_read(cache, sent, state, monkeypatch, has_reader):
+    monkeypatch.setattr(database, "_FULL_LOG_BYTES", 200_000)
+    with closing(sqlite3.connect(state, isolation_level=None)) as reader:
+        if has_reader:
+            reader.execute("BEGIN")
+            reader.execute("SELECT * FROM counters").fetchall()
+        for _ in range(20):
+            call(cache)
+        assert log_bytes(state) < 260_000
+        assert bool(spooled(state)) == has_reader
+    assert len(sent()) == 20
+
+
+@pytest.mark.parametrize("start_method", ["fork", "spawn", "forkserver"])
+def test_children_of_multiprocessing_lose_no_event(cache, sent, control, state, environment, start_method):
+    command = [sys.executable, Path(__file__).with_name("children.py"), start_method]
+    subprocess.run([*command, "orderly"], env=environment, check=True, timeout=60)
+    assert [event.id for event in control.events] == ["process", "executor"]
+    with locked(state):
+        subprocess.run([*command, "abrupt"], env=environment, check=True, timeout=60)
+    assert {event.id for event in sent()[2:]} == {"pool-1", "pool-2", "vanished"}
+    assert (cache.run_summary("r").calls, cache.outbox()) == (5, (0, 0))
 
 
 def test_several_processes_share_the_file_and_flush_at_exit(program, control, state):
