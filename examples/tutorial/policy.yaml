@@ -1,2 +1,3 @@
 defaults:
   mode: automatic
+  sharing: session

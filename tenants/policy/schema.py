@@ -33,7 +33,10 @@ def _document(setting_schemas: dict[str, Any], unlisted_seats: dict[str, Any]) -
         paid_write_providers={"type": "array", "items": {"type": "string"}},
         locked={"type": "array", "items": {"enum": list(SETTINGS)}, "description": "In the tenant's document only."},
     )
-    example = {"defaults": {"mode": "automatic"}, "models": {"anthropic/*": {"ttl_seconds": 3600}}}
+    example = {
+        "defaults": {"mode": "automatic", "share_instructions": True},
+        "models": {"anthropic/*": {"ttl_seconds": 3600}},
+    }
     return document | {"examples": [example]}
 
 

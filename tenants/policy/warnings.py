@@ -22,9 +22,11 @@ def policy_warnings(workspace: Workspace | None, document: Document) -> list[Fie
     if workspace:
         tenant_document = current_policy(None).document
         warnings = list(_overridden_locks(tenant_document, document))
+        if "caller_markers" not in tenant_document.get("locked", []):
+            warnings += _markers_kept_over_a_lock(tenant_document, document)
     else:
         tenant_document = {}
-        warnings = list(_locks_over_workspaces(document))
+        warnings = [*_locks_over_workspaces(document), *_leaks_in_a_ttl_lock(document)]
     all_blocks = [*blocks(tenant_document), *blocks(document)]
     names_breakpoints = any(block.settings.get("breakpoints") for block in all_blocks)
     checker = _BlockChecker(workspace, names_breakpoints)
@@ -53,6 +55,51 @@ def _locks_over_workspaces(document: Document) -> Iterator[FieldError]:
     for workspace in Workspace.objects.order_by("slug"):
         for overridden in _overridden_locks(document, current_policy(workspace).document):
             yield FieldError("locked", f"overrides {overridden.field} in the workspace {workspace.slug}")
+
+
+def _leaks_in_a_ttl_lock(document: Document) -> Iterator[FieldError]:
+    """Where this document, the tenant's, locks the TTL and yet an agent's own markers would keep theirs."""
+    locked = document.get("locked", [])
+    if "ttl_seconds" not in locked:
+        return
+    all_blocks = list(blocks(document))
+    replacing = [block for block in all_blocks if block.settings.get("caller_markers") == "replace"]
+    # With no TTL set, the lock holds every call to its model's default.
+    with_a_ttl = [block for block in all_blocks if "ttl_seconds" in block.settings] or [Block((), {})]
+    if not all(any(_covers(outer, block) for outer in replacing) for block in with_a_ttl):
+        yield FieldError(
+            "locked",
+            "has ttl_seconds, but markers that an agent sets itself are kept, and their TTL overrides it."
+            " To enforce it, set caller_markers to replace, and lock that too",
+        )
+        return
+    yield from _markers_kept_over_a_lock(document, document)
+    if "caller_markers" in locked:
+        return
+    for workspace in Workspace.objects.order_by("slug"):
+        for kept in _markers_kept_over_a_lock(document, current_policy(workspace).document):
+            cause = f"has ttl_seconds, but in the workspace {workspace.slug}, {kept.field} {kept.detail}"
+            yield FieldError("locked", cause)
+
+
+def _markers_kept_over_a_lock(tenant_document: Document, document: Document) -> Iterator[FieldError]:
+    """The places where a document keeps agents' own markers, although the tenant's document locks the TTL."""
+    if "ttl_seconds" not in tenant_document.get("locked", []):
+        return
+    for block in blocks(document):
+        if block.settings.get("caller_markers") == "keep":
+            cause = "is keep, so the TTL of an agent's own markers overrides the locked ttl_seconds"
+            yield FieldError(f"{block.path}.caller_markers", cause)
+
+
+def _covers(outer: Block, inner: Block) -> bool:
+    """Whether the outer block applies to every call that the inner one does."""
+    provider, _, _ = (inner.target or "").partition("/")
+    return (
+        outer.agent in (None, inner.agent)
+        and outer.seat in (None, inner.seat)
+        and outer.target in (None, inner.target, f"{provider}/*")
+    )
 
 
 class _BlockChecker:

@@ -4,9 +4,8 @@ import json
 import shlex
 from typing import Any
 
-from holacache_client.rules.bundle import Bundle
-from holacache_client.rules.documents import blocks
 from tenants.bundle.services import build_bundle
+from tenants.policy.sharing import SHARING_CHOICES, chooses_sharing, turns_caching_on
 from tenants.web.base import TenantPage
 
 
@@ -14,22 +13,17 @@ def first_steps(page: TenantPage) -> dict[str, Any]:
     """The context of first_steps.html."""
     workspace = page.workspace.slug
     bundle = build_bundle(page.workspace.id).bundle
+    policies = (bundle.tenant_policy, bundle.workspace_policy)
     return {
         "consented": sorted({consent.provider for consent in bundle.consents}),
-        "has_policy": _turns_caching_on(bundle),
+        "is_caching_on": turns_caching_on(*policies),
+        "has_policy": turns_caching_on(*policies) and chooses_sharing(*policies),
+        "sharing_choices": SHARING_CHOICES,
         "consent_url": page.action("new-consent"),
         "policy_url": page.action("edit-settings", workspace=workspace),
         "key_url": page.action("new-key", workspace=workspace, role="agent"),
         "snippets": snippets(page.server_url),
     }
-
-
-def _turns_caching_on(bundle: Bundle) -> bool:
-    for policy in (bundle.tenant_policy, bundle.workspace_policy):
-        for block in blocks(policy):
-            if block.settings.get("mode") in ("automatic", "expert"):
-                return True
-    return False
 
 
 def snippets(server_url: str, key: str | None = None) -> dict[str, str]:

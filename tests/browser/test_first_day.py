@@ -32,7 +32,8 @@ def test_from_the_first_link_to_the_first_figures(installation, open_page):
     assert key not in page.content()
     agent = installation.client(key, f"{installation.url}/api/v1")
     question = {"provider": "anthropic", "model": "claude-sonnet-4-6"}
-    assert agent.get("decision", params=question).json()["emit_markers"]
+    decision = agent.get("decision", params=question).json()
+    assert (decision["emit_markers"], decision["share_instructions"]) == (True, True)
 
     subprocess.run(["bash", "-c", snippet(page, "curl")], env=installation.env | {"HOLACACHE_KEY": key}, check=True)
     # 9,000 tokens, read at $0.30 and not $3 a million.

@@ -70,6 +70,42 @@ def test_a_document_that_will_not_do_what_it_seems_to_gets_a_warning(acme, docum
     assert cause in warning["detail"]
 
 
+HOUR_ON_CLAUDE = {"anthropic/*": {"ttl_seconds": 3600}}
+REPLACE, KEEP = {"caller_markers": "replace"}, {"caller_markers": "keep"}
+
+
+@pytest.mark.any_database
+@pytest.mark.parametrize(
+    ("document", "fields"),
+    [
+        ({}, ["locked"]),
+        ({"models": HOUR_ON_CLAUDE}, ["locked"]),
+        ({"models": HOUR_ON_CLAUDE, "agents": {"mira": {"defaults": REPLACE}}}, ["locked"]),
+        ({"models": HOUR_ON_CLAUDE, "defaults": REPLACE}, []),
+        ({"models": {"anthropic/*": REPLACE, "anthropic/claude-sonnet-4-6": {"ttl_seconds": 3600}}}, []),
+        ({"defaults": REPLACE, "agents": {"mira": {"defaults": KEEP}}}, ["agents.mira.defaults.caller_markers"]),
+    ],
+)
+def test_a_locked_ttl_that_a_kept_marker_overrides_gets_a_warning(acme, document, fields):
+    acme.consent()
+    assert acme.owner.put("policy", document)["warnings"] == []
+    warnings = acme.owner.put("policy", document | {"locked": ["ttl_seconds"]})["warnings"]
+    assert [warning["field"] for warning in warnings] == fields
+    assert all("overrides" in warning["detail"] and "markers" in warning["detail"] for warning in warnings)
+
+
+@pytest.mark.any_database
+def test_a_workspace_that_keeps_markers_under_a_locked_ttl_gets_a_warning(acme):
+    tenant_document = {"defaults": REPLACE, "locked": ["ttl_seconds"]}
+    acme.owner.put("policy", tenant_document)
+    (warning,) = acme.owner.put("workspaces/prod/policy", {"defaults": KEEP})["warnings"]
+    assert "overrides the locked ttl_seconds" in warning["detail"]
+    (warning,) = acme.owner.put("policy", tenant_document)["warnings"]
+    assert "in the workspace prod, defaults.caller_markers is keep" in warning["detail"]
+    (warning,) = acme.owner.put("policy", tenant_document | {"locked": ["ttl_seconds", "caller_markers"]})["warnings"]
+    assert warning["detail"] == "overrides defaults.caller_markers in the workspace prod"
+
+
 def test_a_new_lock_warns_of_the_workspaces_that_it_overrides(acme):
     acme.owner.put("workspaces/prod/policy", {"defaults": {"sharing": "workspace"}})
     (warning,) = acme.owner.put("policy", {"locked": ["sharing"]})["warnings"]

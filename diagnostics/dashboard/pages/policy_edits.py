@@ -12,6 +12,7 @@ from diagnostics.catalog.api.capabilities import ModelName
 from diagnostics.dashboard.pages.policy import AboutPolicy, RevisionQuery
 from diagnostics.dashboard.pages.settings_form import SettingsForm
 from diagnostics.replay.pages import prediction_sentences
+from diagnostics.storage.models.events import Series
 from holacache_client.rules.capabilities import Capability
 from holacache_client.rules.documents import Document, check_document
 from holacache_client.rules.errors import FieldError
@@ -21,15 +22,29 @@ from tenants.capabilities.services import tenant_catalog
 from tenants.errors import Refused, Stale
 from tenants.policy.edits import Place, settings_at, with_settings
 from tenants.policy.services import current_policy, put_policy
+from tenants.policy.sharing import SHARING_CHOICES, chooses_sharing, turns_caching_on
 from tenants.policy.warnings import policy_warnings
 from tenants.policy.yaml_text import difference, from_yaml, to_yaml
 from tenants.web.base import Action, without_blanks
 from tenants.web.forms import Form
+from tenants.workspaces.models import Workspace
 
 # The longest `provider/model`.
 _TARGET_LENGTH = NAME_LENGTH + len("/") + MODEL_LENGTH
 _REVISION_PATTERN = r"[1-9][0-9]{0,9}"
 _STALE_FORM = "Someone else changed this policy after you opened the form. Open it again to see their change"
+
+
+def _is_first_policy(workspace: Workspace | None) -> bool:
+    """Whether sharing is still to be chosen for this workspace or, with none given, for the tenant.
+
+    Not once agents cache under a policy: an edit of some other setting must not widen their sharing unnoticed.
+    """
+    workspaces = [workspace] if workspace else list(Workspace.objects.all())
+    documents = [current_policy(layer).document for layer in (None, *workspaces)]
+    if chooses_sharing(*documents):
+        return False
+    return not turns_caching_on(*documents) or not Series.objects.filter(workspace__in=workspaces).exists()
 
 
 class EditSettings(AboutPolicy, Action):
@@ -72,7 +87,10 @@ class EditSettings(AboutPolicy, Action):
         for capability in self.capabilities():
             ttls.update(capability.ttl_seconds)
         is_whole_agent = bool(place.agent) and not (place.seat or place.target)
-        return SettingsForm(data, initial, sorted(ttls), offers_ambient=is_whole_agent)
+        form = SettingsForm(data, initial, sorted(ttls), offers_ambient=is_whole_agent)
+        if not any(place) and _is_first_policy(self.named_workspace):
+            form.suggest_sharing()
+        return form
 
     def act(self, data: dict[str, Any]) -> HttpResponse:
         document = self._edited_document(data)
@@ -217,6 +235,8 @@ class EditYaml(AboutPolicy, Action):
     def _editor(self, text: str, based_on: str, **context: Any) -> HttpResponse:
         """Render either step, with any change that someone else has made since the revision `based_on`."""
         context |= {"page": self, "text": text, "based_on": based_on}
+        if _is_first_policy(self.named_workspace):
+            context["sharing_choices"] = SHARING_CHOICES
         policy = current_policy(self.named_workspace)
         if based_on != str(policy.revision):
             context["is_stale"] = True

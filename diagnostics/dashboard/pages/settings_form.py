@@ -6,6 +6,7 @@ from typing import Any
 from django import forms
 
 from holacache_client.rules.settings import SETTINGS, ChoiceType, FlagType, NumberType, Setting
+from tenants.policy.sharing import SHARE_EVERYTHING, SHARE_INSTRUCTIONS, SHARE_NOTHING, SUGGESTED_SHARING
 from tenants.web import formats
 from tenants.web.forms import Form
 
@@ -22,9 +23,23 @@ class SettingsForm(Form):
         for name, setting in SETTINGS.items():
             self.fields[name] = _field_for(setting)
         self._offer_ttls(offered_ttls)
+        self._explain_sharing()
         if offers_ambient:
             help_text = "The agent calls too rarely to read what it writes."
             self.fields["ambient"] = forms.BooleanField(required=False, help_text=help_text)
+
+    def suggest_sharing(self) -> None:
+        """For a first policy: put the choice beside the mode, and start it at the suggestion."""
+        self.initial = {**self.initial, **SUGGESTED_SHARING}
+        self.order_fields(["mode", "share_instructions", "sharing"])
+
+    def _explain_sharing(self) -> None:
+        self.fields["share_instructions"].help_text = f"Yes is suggested. {SHARE_INSTRUCTIONS.effect}"
+        self.fields["sharing"].help_text = (
+            f"For whatever is not shared as instructions. One session: {SHARE_NOTHING.effect}"
+            " One principal: The same, for each end user."
+            f" One workspace: {SHARE_EVERYTHING.effect}"
+        )
 
     def _offer_ttls(self, ttls: list[int]) -> None:
         """Offer a choice of the TTLs that the models list, in place of a field for any number."""

@@ -2,7 +2,8 @@ import re
 
 import pytest
 
-from tests.organisation import SONNET
+from tenants.policy.sharing import SHARING_CHOICES
+from tests.organisation import SONNET, event
 
 EDIT_SONNET = "models/edit?provider=anthropic&model=claude-sonnet-4-6"
 
@@ -96,3 +97,33 @@ def test_why_names_each_layer_and_the_gate(acme, admin):
     assert "mode automatic Tenant defaults" in page
     assert "ttl_seconds 1 h Workspace agents.mira.seats.chat" in page
     assert "These calls are cached" in admin.read("policy/why", agent="mira", **SONNET)
+
+
+def suggests_sharing(admin, **query):
+    return '<option value="true" selected>' in admin.get("policy/edit", query).text
+
+
+@pytest.mark.any_database
+def test_a_first_policy_makes_sharing_a_choice(acme, admin):
+    for page in ("", "policy/edit", "policy/yaml"):
+        words = admin.read(page, workspace="prod")
+        assert all(choice.effect in words for choice in SHARING_CHOICES)
+    assert suggests_sharing(admin, workspace="prod")
+    assert not suggests_sharing(admin, workspace="prod", agent="mira")
+
+    acme.owner.put("policy", {"defaults": {"mode": "automatic"}})
+    assert "Choose sharing" in admin.read("")
+    assert suggests_sharing(admin, workspace="prod")
+    acme.owner.put("workspaces/prod/policy", {"defaults": {"sharing": "session"}})
+    assert "Choose sharing" not in admin.read("")
+    assert not suggests_sharing(admin)
+
+
+@pytest.mark.any_database
+def test_a_policy_in_use_keeps_its_sharing(acme, admin):
+    acme.report(event(**SONNET))
+    assert suggests_sharing(admin)
+    acme.owner.put("policy", {"defaults": {"mode": "automatic"}})
+    assert not suggests_sharing(admin)
+    assert not suggests_sharing(admin, workspace="prod")
+    assert (acme.decide()["sharing"], acme.decide()["share_instructions"]) == ("session", False)

@@ -45,6 +45,9 @@ def test_the_editor_says_what_parting_an_agents_sessions_will_cost(acme, agent):
     set_policy(acme, ON)
     enforced = agent.do(FAQ)
     assert (enforced["outcomes"]["hit"], round(cost_of(enforced), 2)) == (0, 1.67)
+    set_policy(acme, SHARED)
+    shared = agent.do(FAQ)
+    assert (shared["outcomes"]["hit"], round(cost_of(shared), 2)) == (109, 0.16)
 
 
 def test_advice_starts_from_the_ttl_of_the_agents_own_markers(acme, agent):
