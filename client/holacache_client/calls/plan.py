@@ -9,13 +9,15 @@ from typing import Any, NamedTuple
 
 from msgspec.structs import replace
 
+from holacache_client.calls import fallback
 from holacache_client.calls.invalidation import note_usage, reason_for, snapshot_of
 from holacache_client.calls.replies import Reply
 from holacache_client.notices import Notices
 from holacache_client.planning.dialects import Api, usage_format_of
 from holacache_client.planning.keys import HASH_BYTES, Hasher, Scope
-from holacache_client.planning.planner import Hints, PlannedRequest, plan_request, without_caching
+from holacache_client.planning.planner import Hints, PlannedRequest, plan_request
 from holacache_client.planning.prompt import Json, Position
+from holacache_client.planning.safeguards import unplanned
 from holacache_client.rules.bundle import Bundle
 from holacache_client.rules.decision import Decision
 from holacache_client.rules.dimensions import PolicyTarget, labels_to_send
@@ -24,6 +26,7 @@ from holacache_client.rules.events import BypassReason, Event, InvalidationReaso
 from holacache_client.rules.labels import ID_LENGTH, SHORTEST_UNIQUE_ID, as_label
 from holacache_client.rules.segments import Segment
 from holacache_client.rules.usage import COUNT_LIMIT, Usage, normalise_usage
+from holacache_client.sensitive.memory import MARKED_TEXTS
 from holacache_client.state.call_log import CallLog, Entry
 from holacache_client.state.snapshots import CallSnapshot
 
@@ -61,25 +64,42 @@ class Plan:
         self._decision: Decision | None = None
         self._bundle: Bundle | None = None
         self._previous: CallSnapshot | None = None
+        self._recipe: fallback.Recipe | None = None
         self._was_resent = False
         self._session_hash = _session_hash(subject)
         self.reply = Reply(subject.api)
 
-        failure = PlannedRequest(
+        self._planned = PlannedRequest(
             request=request, bypass_reason="policy_unavailable", explanation="holacache itself failed."
         )
-        self._planned = failure
         with notices.contained("plan a request"):
             self._decision, self._bundle = decide()
-            self._previous = call_log.previous(self._session_hash)
-            hints = _hints_from(self._previous)
-            self._planned = plan_request(subject.api, request, self._decision, self._bundle, subject.scope, hints)
-            if self._planned.bypass_reason:
-                notices.bypass(self._planned.bypass_reason, self._planned.explanation)
-        if self._planned is failure and self._decision and self._decision.suppress_caching:
-            with notices.contained("remove a request's markers"):
-                failure.bypass_reason = self._decision.bypass_reason
-                failure.request = without_caching(subject.api, request, self._decision, self._bundle)
+            try:
+                self._plan(request, self._decision)
+            except Exception:
+                self._send_unplanned(request, self._decision)
+                raise
+
+    def _plan(self, request: Json, decision: Decision) -> None:
+        subject = self._subject
+        self._previous = self._call_log.previous(self._session_hash)
+        hints = _hints_from(self._previous)
+        if subject.api == "anthropic":
+            planned, self._recipe = fallback.plan_with_credit(request, decision, self._bundle, subject.scope, hints)
+        else:
+            planned = plan_request(subject.api, request, decision, self._bundle, subject.scope, hints)
+        if planned.bypass_reason:
+            self._notices.bypass(planned.bypass_reason, planned.explanation)
+        for kind, message in planned.warnings.items():
+            self._notices.once(kind, message)
+        self._planned = planned
+
+    def _send_unplanned(self, request: Json, decision: Decision) -> None:
+        subject = self._subject
+        # Nothing shows where marked data is in a request that was not read, so any that the process has may be there.
+        may_be_sensitive = bool(MARKED_TEXTS or subject.scope.sensitive_tools or _hints_from(self._previous).sensitive)
+        self._planned.bypass_reason = decision.bypass_reason or self._planned.bypass_reason
+        self._planned.request = unplanned(subject.api, request, decision, self._bundle, may_be_sensitive)
 
     @property
     def provider(self) -> str:
@@ -128,6 +148,8 @@ class Plan:
         """Read the provider's reply, or one event of its stream."""
         with self._notices.contained("read a reply"):
             self.reply.take(data)
+            if self.reply.credit_token and self._recipe:
+                fallback.remember(self.reply.credit_token, self._recipe)
 
     def fail(self, error: BaseException) -> None:
         if isinstance(error, Exception):

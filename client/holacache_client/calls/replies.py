@@ -1,4 +1,4 @@
-"""Takes a call's id, usage and status from the provider's reply or stream, and nothing else."""
+"""Takes a call's id, usage, status and fallback credit from the provider's reply or stream, and nothing else."""
 
 from collections.abc import Mapping
 from typing import Any
@@ -22,6 +22,8 @@ class Reply:
         self.id: str | None = None
         self.request_id: str | None = None
         self.usage: dict[str, Any] = {}
+        # What a refusal of Anthropic's offers to a retry on another model.
+        self.credit_token: str | None = None
         self._tier: Any = None
         # How the call ended, once the provider has said so.
         self.status: Status | None = None
@@ -55,6 +57,10 @@ class Reply:
             if count is not None:
                 self.usage[name] = count
         self._tier = body.get("service_tier") or (body.get("serviceTier") or {}).get("type") or self._tier
+
+        if self.api == "anthropic":
+            ending = data.get("delta") or body
+            self.credit_token = (ending.get("stop_details") or {}).get("fallback_credit_token")
 
         ends_converse_stream = self.api == "bedrock-converse" and "metadata" in data
         if event_type in _FAILURES or body.get("error") or body.get("status") == "failed":

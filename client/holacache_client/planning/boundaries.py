@@ -30,7 +30,7 @@ def automatic(layout: Layout, minimum: int, written: Position | None) -> list[Po
     end_of_tools = layout.last_markable(Position(1, 0))
     candidates = [tail, *earlier_entries[:1], end_of_instructions, *earlier_entries[1:], end_of_tools]
     distinct = dict.fromkeys(candidates)
-    return [position for position in distinct if position and layout.tokens_through(position) >= minimum]
+    return [position for position in distinct if position and not layout.is_short_through(position, minimum)]
 
 
 def _entries_out_of_reach(layout: Layout, tail: Position, written: Position | None) -> list[Position]:
@@ -87,14 +87,15 @@ def _boundary(layout: Layout, number: int | None) -> Position:
 
 
 def fit_among_callers(layout: Layout, wanted: list[Position], kept: Markers, ttl: int, limit: int) -> list[Position]:
-    """Those of `wanted` that fit among the markers that the caller set. Longer TTLs must come first."""
+    """Those of `wanted` that fit among the markers that the caller set."""
     taken = {position for position, _ in kept}
     if WHOLE_REQUEST in taken and layout.end.piece == len(layout.pieces):
         # The provider puts that marker on the last block, which here is also the end of the stable prefix.
         taken.add(layout.last_markable(layout.end) or WHOLE_REQUEST)
     free = [position for position in wanted if position not in taken]
-    callers_shorter = [position for position, callers_ttl in kept if callers_ttl < ttl]
-    callers_longer = [position for position, callers_ttl in kept if callers_ttl > ttl]
+    ordered = kept if layout.dialect.orders_ttls else []
+    callers_shorter = [position for position, callers_ttl in ordered if callers_ttl < ttl]
+    callers_longer = [position for position, callers_ttl in ordered if callers_ttl > ttl]
     if free and callers_shorter and min(callers_shorter) < max(free):
         fix = "Give it the same TTL, or set caller_markers to replace."
         raise Bypass("ttl", f"A marker of {ttl} seconds cannot follow the caller's shorter one. {fix}")

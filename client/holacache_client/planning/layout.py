@@ -6,16 +6,10 @@ from typing import Any, NamedTuple
 from holacache_client.planning.dialects.base import Dialect
 from holacache_client.planning.keys import canonical_json
 from holacache_client.planning.prompt import TAG_BLOCK, Json, Position, Prompt
+from holacache_client.planning.sizes import BYTES_PER_TOKEN, counted_bytes, has_unknown_size
+from holacache_client.rules.gates import is_too_short
 from holacache_client.sensitive.marks import SensitiveText, dump_model
 from holacache_client.sensitive.memory import MARKED_TEXTS, Place
-
-# A rough estimate, which needs no tokeniser.
-_BYTES_PER_TOKEN = 4
-# An image costs about this much, however many bytes it has.
-_MEDIA_BYTES = 1600 * _BYTES_PER_TOKEN
-_MEDIA_FIELDS = frozenset({"data", "bytes", "url", "image_url", "file_data"})
-# A choice: a string with no space among this many first characters is taken for base64 or a URL.
-_SAMPLED_CHARACTERS = 200
 
 
 class _StablePart(NamedTuple):
@@ -71,11 +65,33 @@ class Layout:
                 size = self._bytes_before[position.piece + 1]
             else:
                 earlier_blocks = _plain(blocks[: position.block], [])
-                size += _size(canonical_json(earlier_blocks), earlier_blocks)
-        return size // _BYTES_PER_TOKEN
+                size += counted_bytes(canonical_json(earlier_blocks), earlier_blocks)
+        return size // BYTES_PER_TOKEN
 
-    def tokens_through(self, position: Position) -> int:
-        return self.tokens_before(Position(position.piece, position.block + 1))
+    def is_short_before(self, position: Position, minimum: int) -> bool:
+        """Whether all that comes before this block is known to be under the minimum. An unknown size is not short."""
+        if not is_too_short(self.tokens_before(position), minimum):
+            return False
+        if self.dialect.names_template(self.prompt.request):
+            return False
+        content = [piece.canonical for piece in self.pieces[: position.piece]]
+        if position.block:
+            content += self.pieces[position.piece].blocks[: position.block]
+        return not has_unknown_size(content)
+
+    def is_short_through(self, position: Position, minimum: int) -> bool:
+        """Whether a marker on this block would cover too little."""
+        after = Position(position.piece, position.block + 1)
+        if position.piece == 0 and position.block != TAG_BLOCK:
+            # The estimate alone decides whether the tools get the tag, and no marker of ours may come before the tag.
+            return is_too_short(self.tokens_before(after), minimum)
+        return self.is_short_before(after, minimum)
+
+    def has_unmarkable_results(self, end: Position) -> bool:
+        """Whether tool results lie between the last block that can take a marker and `end`."""
+        last = self.last_markable(end)
+        start = last.piece + 1 if last else 0
+        return any(piece.kind == "results" for piece in self.pieces[start : end.piece])
 
     def markable_before(self, end: Position) -> Iterator[Position]:
         """The blocks that may take a marker of ours, from the last to the first."""
@@ -91,8 +107,9 @@ class Layout:
             if number == end.piece:
                 block_count = min(end.block, block_count)
             for index in reversed(range(block_count)):
-                if self.dialect.can_mark(piece, piece.blocks[index]):
-                    yield Position(number, index)
+                position = Position(number, index)
+                if self.dialect.can_mark_at(self.prompt, position):
+                    yield position
 
     def last_markable(self, end: Position) -> Position | None:
         """The last block that may take a marker, before `end` and within the stable prefix."""
@@ -147,7 +164,7 @@ class Layout:
         total = 0
         totals = [total]
         for piece, encoded in zip(self.pieces, self.encoded, strict=True):
-            total += _size(encoded, piece.canonical)
+            total += counted_bytes(encoded, piece.canonical)
             totals.append(total)
         return totals
 
@@ -237,27 +254,3 @@ def _plain(value: Any, marked: list[str]) -> Any:
     if hasattr(value, "model_dump"):
         return dump_model(value)
     return value
-
-
-def _size(encoded: bytes, value: Any) -> int:
-    """The bytes that count towards tokens. No image or file counts for more than `_MEDIA_BYTES`."""
-    if len(encoded) < _MEDIA_BYTES:
-        return len(encoded)
-    return len(encoded) - _excess_media(value)
-
-
-def _excess_media(value: Any, field: str = "") -> int:
-    """The bytes by which the images and files in `value` each exceed `_MEDIA_BYTES`."""
-    if isinstance(value, dict):
-        return sum(_excess_media(item, name) for name, item in value.items())
-    if isinstance(value, list):
-        return sum(_excess_media(item) for item in value)
-    if field not in _MEDIA_FIELDS:
-        return 0
-    if isinstance(value, bytes):
-        base64_length = len(value) * 4 // 3
-        return max(base64_length - _MEDIA_BYTES, 0)
-    # A document of plain text is in `data` too, and counts in full.
-    if isinstance(value, str) and " " not in value[:_SAMPLED_CHARACTERS]:
-        return max(len(value) - _MEDIA_BYTES, 0)
-    return 0

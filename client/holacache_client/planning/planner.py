@@ -4,15 +4,14 @@ from typing import Any, NamedTuple, get_args
 
 from msgspec import Struct
 
-from holacache_client.planning import boundaries
+from holacache_client.planning import boundaries, cautions
 from holacache_client.planning.boundaries import Bypass, Markers
 from holacache_client.planning.dialects import DIALECTS, Api
 from holacache_client.planning.keys import HASH_BYTES, Hasher, Scope, key_parts, missing_from, shared_parts, tag_for
 from holacache_client.planning.layout import Layout
-from holacache_client.planning.prompt import TAG_BLOCK, Edits, Json, Position
+from holacache_client.planning.prompt import TAG_BLOCK, WHOLE_REQUEST, Edits, Json, Position
+from holacache_client.planning.safeguards import capability_of, exceeds_consent, without_caching
 from holacache_client.rules.bundle import Bundle
-from holacache_client.rules.capabilities import Capability
-from holacache_client.rules.consents import accepts_retention, retention_of_marker
 from holacache_client.rules.decision import Decision
 from holacache_client.rules.events import BypassReason
 from holacache_client.rules.gates import is_too_short
@@ -48,6 +47,8 @@ class PlannedRequest(Struct, kw_only=True):
     first_turn: int = 1
     parameters: dict[str, Any] = {}
     hints: Hints = Hints()
+    # What to tell the caller once, by kind.
+    warnings: dict[str, str] = {}
 
 
 def plan_request(
@@ -55,20 +56,6 @@ def plan_request(
 ) -> PlannedRequest:
     """Never changes `request`. Under a bypass that leaves it alone, the answer holds the very same object."""
     return _Planner(api, request, decision, bundle, scope, hints or Hints()).plan()
-
-
-def without_caching(api: Api, request: Json, decision: Decision, bundle: Bundle | None) -> Json:
-    """With none of the caller's markers, and with the provider's switch for no caching."""
-    dialect = DIALECTS[api](_capability(decision, bundle))
-    prompt = dialect.read(request)
-    removed = {position for position, _ in dialect.caller_markers(prompt)}
-    return dialect.write(prompt, Edits(removed=removed, overrides=True, only_at_markers=True))
-
-
-def _capability(decision: Decision, bundle: Bundle | None) -> Capability | None:
-    if bundle is None:
-        return None
-    return bundle.catalog.find(decision.provider, decision.model)
 
 
 def _positions(markers: Markers) -> set[Position]:
@@ -86,7 +73,7 @@ class _Planner:
         self.bundle = bundle
         self.scope = scope
         self.hints = hints
-        self.capability = _capability(decision, bundle)
+        self.capability = capability_of(decision, bundle)
         self.dialect = DIALECTS[api](self.capability)
         # The prompt as the caller wrote it. The layout has it with its tools sorted.
         self.given = self.dialect.read(request)
@@ -100,6 +87,10 @@ class _Planner:
         self.kept_markers: Markers = []
         if decision.caller_markers == "keep":
             self.kept_markers = self._before_sensitive_data(self.callers_markers)
+        # An empty prefix is too short even where the model has no minimum.
+        self.is_short = self.layout.is_short_before(self.layout.end, max(self.minimum, 1))
+        # Whether the provider's own marker, at the end of the prompt, is left on beside ours.
+        self.provider_marks_tail = False
         # Each closed gate, with its explanation.
         self.gates: dict[BypassReason, str] = {}
 
@@ -134,8 +125,7 @@ class _Planner:
         if self.continues_stored_prompt:
             if self.is_sensitive:
                 self.gates["sensitivity"] = "The stored conversation holds tainted or restricted data."
-        # An empty prefix is too short even where the model has no minimum.
-        elif is_too_short(self.layout.prefix_tokens, max(self.minimum, 1)):
+        elif self.is_short:
             self._close_size_gate(self.layout.prefix_tokens)
 
     def _close_size_gate(self, tokens: int) -> None:
@@ -156,9 +146,13 @@ class _Planner:
                 wanted = self._expert_boundaries(limit)
             elif self.dialect.takes_markers and not self.continues_stored_prompt:
                 wanted = boundaries.automatic(self.layout, self.minimum, self.hints.written)
+                self.provider_marks_tail = self._needs_providers_marker(wanted)
             else:
                 return []
-            if not wanted and not self.gates:
+            if self.provider_marks_tail and WHOLE_REQUEST not in _positions(self.kept_markers):
+                # It takes one of the slots.
+                limit -= 1
+            if not wanted and not self.provider_marks_tail and not self.gates:
                 self._close_size_gate(min(self.layout.prefix_tokens, self.minimum - 1))
             ttl = self.ttl_seconds or 0
             return boundaries.fit_among_callers(self.layout, wanted, self.kept_markers, ttl, limit)
@@ -166,13 +160,24 @@ class _Planner:
             self.gates[bypass.reason] = bypass.explanation
             return []
 
+    def _needs_providers_marker(self, wanted: list[Position]) -> bool:
+        """Whether our markers alone would cache less than the provider does by itself, and it is safe to let it."""
+        layout = self.layout
+        overrides = self.decision.caller_markers == "replace"
+        if self.is_sensitive or not self.dialect.marks_tail_itself(self.given.request, overrides):
+            return False
+        if not wanted or layout.has_unmarkable_results(layout.end):
+            return True
+        # No marker of ours can reach the entry that the provider's marker wrote in the call before.
+        return layout.has_unmarkable_results(layout.end_one_call_ago())
+
     def _expert_boundaries(self, limit: int) -> list[Position]:
         wanted = boundaries.expert(self.layout, self.decision.breakpoints, limit)
         # Again, for the error that names the first breakpoint for which the caller's markers leave no room.
         elsewhere = [position for position, _ in self.kept_markers if position not in wanted]
         boundaries.expert(self.layout, self.decision.breakpoints, limit - len(elsewhere))
         last = wanted[0]
-        if is_too_short(self.layout.tokens_through(last), self.minimum):
+        if self.layout.is_short_through(last, self.minimum):
             return []
         return wanted
 
@@ -181,14 +186,8 @@ class _Planner:
         return [(position, ttl) for position, ttl in markers if sensitive is None or position < sensitive]
 
     def _exceeds_consent(self, markers: Markers) -> bool:
-        if not (self.bundle and self.capability and self.capability.can_cache):
-            return False
-        consents = [consent for consent in self.bundle.consents if consent.id in self.decision.consent_ids]
-        for _, ttl in markers:
-            retention = retention_of_marker(self.capability, ttl)
-            if not any(accepts_retention(consent.max_retention_seconds, retention) for consent in consents):
-                return True
-        return False
+        ttls = {ttl for _, ttl in markers}
+        return any(exceeds_consent(ttl, self.decision, self.bundle) for ttl in ttls)
 
     def _bypass(self) -> PlannedRequest:
         reason = min(self.gates, key=_GATE_ORDER.index)
@@ -234,14 +233,23 @@ class _Planner:
             key=first_key,
             overrides=decision.caller_markers == "replace",
             keeps_markers=bool(self.kept_markers),
-            only_at_markers=not self.continues_stored_prompt,
+            only_at_markers=not (self.continues_stored_prompt or self.provider_marks_tail),
         )
         request = self.dialect.write(self.layout.prompt, edits)
         our_markers = [(position, self.ttl_seconds or 0) for position in added]
         planned = self._describe(request, self.kept_markers + our_markers, None, decision.explanation, reuse_key)
         planned.requested = True
         planned.ttl_seconds = planned.ttl_seconds or marker_ttl
+        planned.warnings = self._warnings(marker_ttl)
         return planned
+
+    def _warnings(self, marker_ttl: int | None) -> dict[str, str]:
+        callers_ttls = [ttl for _, ttl in self.callers_markers] + self.dialect.ttls_by_option(self.given.request)
+        warnings = {
+            "caller's prefix": cautions.about_tag(self.decision, self.callers_markers, self.given.first_turn),
+            "caller's TTL": cautions.about_ttl(self.decision, callers_ttls, marker_ttl),
+        }
+        return {kind: message for kind, message in warnings.items() if message}
 
     def _tags(self, added: list[Position], first_key: str, reuse_key: str) -> tuple[str | None, str | None, str | None]:
         """The tags for the first tool, for the start of the instructions, and for their end."""
@@ -284,7 +292,11 @@ class _Planner:
         layout = self.layout
         hashes = self._stable_hashes()
         marked = [position for position, _ in markers if position.piece < len(layout.pieces)]
-        prefix_tokens = None if self.continues_stored_prompt else layout.prefix_tokens
+        prefix_tokens: int | None = layout.prefix_tokens
+        # Reported, such an estimate would make a replay take the call for too short to cache.
+        only_seems_short = is_too_short(prefix_tokens, self.minimum) and not self.is_short
+        if self.continues_stored_prompt or only_seems_short:
+            prefix_tokens = None
         return PlannedRequest(
             request=request,
             bypass_reason=reason,

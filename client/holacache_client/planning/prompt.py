@@ -9,6 +9,13 @@ from msgspec import Struct
 Json = dict[str, Any]
 # `results` is a turn of tool results, `reply` is the model's, and `note` is an instruction in mid-conversation.
 Kind = Literal["tools", "system", "user", "results", "reply", "note"]
+# What these fields hold is the user's own, such as a tool's arguments or a schema. Its keys mean nothing to us.
+USER_DATA_FIELDS = frozenset(
+    {"input", "arguments", "args", "response", "json"}
+    | {"input_schema", "input_examples", "inputSchema", "output_schema", "parameters", "schema", "json_schema"}
+    | {"parametersJsonSchema", "parameters_json_schema", "responseSchema", "responseJsonSchema", "response_schema"}
+    | {"metadata", "requestMetadata", "promptVariables", "annotations", "attributes", "configs", "headers"}
+)
 
 
 class Position(NamedTuple):

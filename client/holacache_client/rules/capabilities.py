@@ -6,7 +6,7 @@ from typing import Literal
 from msgspec import Struct
 from msgspec.structs import replace
 
-from holacache_client.rules.model_ids import spellings
+from holacache_client.rules.model_ids import gpt_family, spellings
 
 CACHING_KINDS = ("explicit", "implicit", "both", "none")
 MARKERS = ("anthropic", "bedrock-converse", "openai", "openai-key", "openrouter", "gemini", "none")
@@ -104,6 +104,16 @@ class _Index:
                 return row
         return None
 
+    def by_family(self, provider: str, model: str) -> Capability | None:
+        """A row for a variant such as `gpt-6.2-astra-law`, which caches as its family does but is a model of its own."""
+        family = gpt_family(model)
+        if family is None:
+            return None
+        for row in self.exact.values():
+            if row.provider == provider and gpt_family(row.model) == family:
+                return replace(row, model=spellings(provider, model)[-1], aliases=[])
+        return None
+
 
 class Capabilities:
     """The catalog: the shipped rows and one tenant's."""
@@ -114,7 +124,7 @@ class Capabilities:
         self._shipped = _Index(row for row in self.rows if row.origin == "shipped")
 
     def find(self, provider: str, model: str) -> Capability | None:
-        """By the tenant's exact id, the shipped exact id, the tenant's alias, then the shipped alias."""
+        """By the tenant's exact id, the shipped exact id, the tenant's alias, the shipped alias, then the family."""
         own = self._own.exact.get((provider, model))
         if own is None and (provider, model) not in self._shipped.exact:
             own = self._own.by_alias(provider, model)
@@ -123,7 +133,7 @@ class Capabilities:
             # A tenant's row for a shipped model also serves the shipped aliases of that model.
             own = self._own.exact.get((provider, shipped.model))
         if own is None:
-            return shipped
+            return shipped or self._shipped.by_family(provider, model)
         # The name that was asked for and the tenant's id for it may each lead to a shipped row.
         for floor in (shipped, self._shipped.by_alias(provider, own.model)):
             if floor is not None:

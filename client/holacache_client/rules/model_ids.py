@@ -30,6 +30,22 @@ _DECORATIONS = (
     _Decoration(r"(-v\d+)?@(\d{8}|default|latest)$|-(\d{8}|\d{4}-\d\d-\d\d|latest)$"),
     _Decoration(r"-(00\d|preview(-\d\d-\d+)?)$", "google", "vertex", "openrouter"),
 )
+# The major version has one digit, since Azure spells GPT-3.5 as gpt-35. A host or a fine-tune puts a prefix first.
+_GPT_VERSION = re.compile(r"(?:^|[/.:])gpt-(\d)(?:\.(\d+))?(?![\w.])")
+# The first to take `prompt_cache_options`.
+_FIRST_WITH_BREAKPOINTS = (5, 6)
+
+
+@lru_cache(maxsize=4096)
+def gpt_family(model: str) -> tuple[int, int] | None:
+    """The version of a GPT model that takes breakpoints, such as (6, 2) for `gpt-6.2-astra-law`. Else None."""
+    match = _GPT_VERSION.search(model.lower())
+    if match is None:
+        return None
+    version = (int(match[1]), int(match[2] or 0))
+    if version < _FIRST_WITH_BREAKPOINTS:
+        return None
+    return version
 
 
 @lru_cache(maxsize=4096)

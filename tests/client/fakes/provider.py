@@ -18,6 +18,7 @@ from tests.client.fakes.http import LocalServer
 from tests.client.fakes.prefix_cache import BadRequest, PrefixCache
 
 ANSWER = '{"word": "ok"}'
+CREDITED_FIELDS = ("system", "messages", "tools", "tool_choice", "thinking", "cache_control")
 
 
 def sse(data, named=False):
@@ -51,6 +52,9 @@ class Provider(LocalServer):
         self.repeats_usage = False
         self.finish_reason = "stop"
         self.refusing_models = set()
+        # For each retry that claimed a fallback credit, whether it repeated the refused request.
+        self.credits_applied = []
+        self._refused = {}
         self.may_answer = threading.Event()
         self.may_answer.set()
         self._lock = threading.Lock()
@@ -104,6 +108,7 @@ class Provider(LocalServer):
         if "/responses" in path:
             return self._responses(model, self._count(model, prefix_cache.openai_blocks(body, is_chat=False)))
         self._check_thinking(headers, body)
+        self._check_credit(body)
         whole, events = self._messages(model, body, self._count(model, prefix_cache.anthropic_blocks(body)))
         if path.startswith("/model/"):
             return whole, [frame("chunk", {"bytes": base64.b64encode(json.dumps(e).encode()).decode()}) for e in events]
@@ -115,9 +120,23 @@ class Provider(LocalServer):
             if "thinking-binding-controls-2026-08-01" not in betas:
                 raise BadRequest("thinking.block_binding: Extra inputs are not permitted")
             return
-        blocks = [b for message in body["messages"] if isinstance(message["content"], list) for b in message["content"]]
+        contents = [message.get("content") for message in body["messages"]]
+        blocks = [block for content in contents if isinstance(content, list) for block in content]
         if any(block.get("signature") not in (None, "unbound", signature(body)) for block in blocks):
             raise BadRequest("Invalid `signature` in `thinking` block. The block is bound to a different conversation.")
+
+    def _check_credit(self, body):
+        credit = body.get("fallback_credit_token")
+        if not credit:
+            return
+        if isinstance(credit, str):
+            credit = {"token": credit}
+        refused = self._refused[credit["token"]]
+        without_partial_answer = body | {"messages": body["messages"][: len(refused["messages"])]}
+        is_same = all(without_partial_answer.get(name) == refused.get(name) for name in CREDITED_FIELDS)
+        if not is_same and credit.get("mode") != "best_effort":
+            raise BadRequest("fallback_credit_token: the request does not match the refused one")
+        self.credits_applied.append(is_same)
 
     def _messages(self, model, body, counts):
         usage = {
@@ -132,7 +151,12 @@ class Provider(LocalServer):
         opening = message | {"content": [], "usage": usage | {"output_tokens": 1, "cache_read_input_tokens": first}}
         closing = usage if self.repeats_usage else {"output_tokens": 7, "cache_read_input_tokens": last}
         thought = [{"type": "thinking", "thinking": "", "signature": signature(body)}] if "thinking" in body else []
-        ending = {"stop_reason": "refusal" if model in self.refusing_models else "end_turn"}
+        ending = {"stop_reason": "end_turn"}
+        if model in self.refusing_models:
+            token = f"credit_{self.ids[-1]}"
+            self._refused[token] = body
+            details = {"type": "refusal", "fallback_credit_token": token, "fallback_has_prefill_claim": True}
+            ending = {"stop_reason": "refusal", "stop_details": details}
         return message | {"content": [*thought, {"type": "text", "text": ANSWER}]} | ending, [
             {"type": "message_start", "message": opening},
             {"type": "content_block_start", "index": 0, "content_block": {"type": "text", "text": ""}},

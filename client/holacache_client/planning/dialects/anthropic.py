@@ -4,7 +4,7 @@ from collections.abc import Iterator
 from typing import Any
 
 from holacache_client.planning.dialects.base import Dialect, as_list, as_object, has_text, with_tagged_description
-from holacache_client.planning.prompt import Json, Kind, Piece, Prompt, ToolResult
+from holacache_client.planning.prompt import Json, Kind, Piece, Position, Prompt, ToolResult
 
 _KINDS: dict[str, Kind] = {"user": "user", "assistant": "reply"}
 # Listed, since a marker on any other block, such as thinking, is an error.
@@ -12,7 +12,7 @@ _MARKABLE = frozenset({"image", "document", "search_result", "tool_use", "tool_r
 
 
 class Messages(Dialect):
-    containers = ("content", "source")
+    containers = frozenset({"content", "source", "tool_references", "tool_changes", "tool", "definition"})
     marker_styles = ("anthropic", "bedrock-converse", "openrouter")
     # As Anthropic documents it.
     lookback = 20
@@ -23,7 +23,12 @@ class Messages(Dialect):
         turns = []
         for message in as_list(request["messages"]):
             message = as_object(message)
-            turn = self.piece(_KINDS.get(message["role"], "note"), message, "content")
+            kind = _KINDS.get(message["role"], "note")
+            if message.get("content") is None:
+                # A system message may only set `output_config`.
+                turns.append(Piece(kind, message, message, []))
+                continue
+            turn = self.piece(kind, message, "content")
             if turn.kind == "user" and turn.blocks and self.is_result(turn.blocks[0]):
                 turn.kind = "results"
             turns.append(turn)
@@ -76,8 +81,31 @@ class Messages(Dialect):
             return has_text(block)
         return block.get("type") in _MARKABLE
 
+    def can_mark_at(self, prompt: Prompt, position: Position) -> bool:
+        if not super().can_mark_at(prompt, position):
+            return False
+        block = prompt.pieces[position.piece].blocks[position.block]
+        if self.is_result(block):
+            return not _is_programmatic(_call_of(block, prompt, position.piece))
+        return not _is_programmatic(block)
+
     def is_result(self, block: Json) -> bool:
         return block.get("type") == "tool_result"
 
     def continues_stored_prompt(self, request: Json) -> bool:
         return bool(request.get("thread"))
+
+
+def _call_of(result: Json, prompt: Prompt, number: int) -> Json:
+    """The `tool_use` that a result in this piece answers. It is empty if the request does not have it."""
+    for earlier in reversed(range(prompt.first_turn, number)):
+        for block in prompt.pieces[earlier].blocks:
+            if block.get("type") == "tool_use" and block.get("id") == result.get("tool_use_id"):
+                return block
+    return {}
+
+
+def _is_programmatic(call: Json) -> bool:
+    """Whether the model's code made the call. Anthropic answers 400 to a marker on it, or on its result."""
+    caller = as_object(call.get("caller") or {})
+    return str(caller.get("type")).startswith("code_execution")

@@ -36,11 +36,13 @@ class Dialect(ABC):
     # The field of a block that holds a marker.
     marker_field: str = "cache_control"
     # The fields that hold blocks within a block.
-    containers: tuple[str, ...] = ()
+    containers: frozenset[str] = frozenset()
     # The values of a capability's `marker` under which this API takes markers.
     marker_styles: tuple[str, ...] = ()
     # How many blocks a marker searches for an earlier entry, itself included.
     lookback = 1
+    # Whether a marker with a longer TTL must come before those with shorter ones.
+    orders_ttls = True
     # The fields, besides the prompt, whose change loses the cache.
     parameters: tuple[str, ...] = ()
 
@@ -75,6 +77,23 @@ class Dialect(ABC):
     def can_mark(self, piece: Piece, block: Json) -> bool:
         """Whether the provider takes a marker on this block."""
         return False
+
+    def can_mark_at(self, prompt: Prompt, position: Position) -> bool:
+        """As `can_mark`, for a dialect in which that also depends on the blocks before."""
+        piece = prompt.pieces[position.piece]
+        return self.can_mark(piece, piece.blocks[position.block])
+
+    def marks_tail_itself(self, request: Json, overrides: bool) -> bool:
+        """Whether the provider can add a marker of its own at the end. With `overrides`, the caller has no say."""
+        return False
+
+    def names_template(self, request: Json) -> bool:
+        """Whether the prompt starts with a template that the provider has stored."""
+        return False
+
+    def ttls_by_option(self, request: Json) -> list[int]:
+        """The TTLs that the caller asks for in a field that is no marker."""
+        return []
 
     def is_result(self, block: Json) -> bool:
         """Whether a block of a `results` turn is a tool's result, and not the user's words after them."""
@@ -126,6 +145,10 @@ class Dialect(ABC):
         if WHOLE_REQUEST in edits.removed:
             request.pop("cache_control", None)
 
+    def switch_off(self, request: Json, model: str) -> None:
+        """Tell the provider to cache nothing, in a copy of a request that has no markers."""
+        return
+
     def piece(self, kind: Kind, source: Any, field: str | None = None) -> Piece:
         """Read a piece from a list of blocks or, with `field`, from a message."""
         content = source[field] if field else source
@@ -153,8 +176,8 @@ class Dialect(ABC):
         for block in blocks:
             if type(block) is not dict or self.marker_field in block:
                 return True
-            for container in self.containers:
-                inner = block.get(container)
+            for container in self.containers.intersection(block):
+                inner = block[container]
                 if isinstance(inner, dict):
                     inner = [inner]
                 if isinstance(inner, list | tuple) and self._may_hold_markers(inner):
@@ -210,7 +233,9 @@ class Dialect(ABC):
         tools = Piece("tools", None, blocks, blocks)
         for index, marker in (given.markers or {}).items():
             markable = [place for place in range(index + 1) if self.can_mark(tools, blocks[place])]
-            if markable:
+            if index == _BEFORE_FIRST_BLOCK:
+                tools.add_marker(index, marker)
+            elif markable:
                 tools.add_marker(markable[-1], marker)
             else:
                 tools.add_marker(blocks.index(given.blocks[index]), marker)

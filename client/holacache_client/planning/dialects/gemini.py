@@ -43,7 +43,7 @@ class GenerateContent(Dialect):
 
     def tool_name(self, tool: Json) -> str:
         if declarations := tool.get(_declarations_field(tool)):
-            return str(declarations[0]["name"])
+            return _declared_name(declarations[0])
         # A built-in tool, such as googleSearch, is named by its field.
         return str(min(tool, default=""))
 
@@ -76,7 +76,11 @@ def _with_sorted_declarations(tool: Json) -> Json:
     field = _declarations_field(tool)
     if not tool.get(field):
         return tool
-    return {**tool, field: sorted(tool[field], key=lambda declaration: declaration["name"])}
+    return {**tool, field: sorted(tool[field], key=_declared_name)}
+
+
+def _declared_name(declaration: Json) -> str:
+    return str(declaration.get("name"))
 
 
 def _instruction_field(request: Json) -> str:

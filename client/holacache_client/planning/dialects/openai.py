@@ -1,7 +1,7 @@
 """OpenAI's Responses and Chat Completions, and the hosts that copy them."""
 
 from abc import abstractmethod
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from dataclasses import replace
 from itertools import takewhile
 from typing import Any
@@ -26,14 +26,18 @@ from holacache_client.planning.prompt import (
     Prompt,
     ToolResult,
 )
+from holacache_client.planning.sizes import is_item_reference
 from holacache_client.rules.capabilities import Capability
 from holacache_client.rules.durations import spell_duration
+from holacache_client.rules.model_ids import gpt_family
 
 # OpenAI's default TTL, and the only one that Chat Completions and compaction take.
 _HALF_HOUR = 1800
 _OPTIONS = "prompt_cache_options"
 _BREAKPOINT = "prompt_cache_breakpoint"
 _MARKER_FIELDS = ("cache_control", _BREAKPOINT)
+# The OpenAI Agents SDK makes up such a key for each run or session, unless its user has chosen one.
+_GENERATED_KEY_PREFIX = "agents-sdk:"
 _INSTRUCTING_ROLES = ("system", "developer")
 _KINDS: dict[str | None, Kind] = {
     "user": "user",
@@ -56,6 +60,7 @@ class _OpenAI(Dialect):
         super().__init__(capability)
         if self.style != "openrouter":
             self.marker_field = _BREAKPOINT
+        self.orders_ttls = self.style != "openai"
 
     @abstractmethod
     def turn(self, item: Json) -> Piece:
@@ -101,6 +106,8 @@ class _OpenAI(Dialect):
         """Read a turn that has no parts on which a marker of ours could go."""
         if "cache_control" not in item:
             return Piece(kind, item, item, [])
+        if not item["cache_control"]:
+            return Piece(kind, item, _unmarked(item), [])
         nested = NestedMarkers(item, [item["cache_control"]])
         return Piece(kind, item, _unmarked(item), [], nested={0: nested})
 
@@ -154,10 +161,30 @@ class _OpenAI(Dialect):
         options = request.get(_OPTIONS) or {}
         return "ttl" in options and options.get("mode") != "explicit"
 
+    def ttls_by_option(self, request: Json) -> list[int]:
+        options = request.get(_OPTIONS) or {}
+        if options.get("ttl"):
+            return [_default_ttl(request)]
+        return []
+
+    def marks_tail_itself(self, request: Json, overrides: bool) -> bool:
+        options = request.get(_OPTIONS) or {}
+        return self.style == "openai" and (overrides or options.get("mode") != "explicit")
+
+    def switch_off(self, request: Json, model: str) -> None:
+        options = request.get(_OPTIONS)
+        if not isinstance(options, Mapping):
+            options = {}
+        is_newer_than_catalog = self.capability is None and gpt_family(model) is not None
+        # Older models refuse the options.
+        if self.style == "openai" or is_newer_than_catalog or options.get("mode") == "implicit":
+            request[_OPTIONS] = {name: value for name, value in options.items() if name != "ttl"} | {"mode": "explicit"}
+
     def set_options(self, request: Json, edits: Edits) -> None:
         super().set_options(request, edits)
         takes_key = self.style in ("openai", "openai-key")
-        callers_key_stays = request.get("prompt_cache_key") and not edits.overrides
+        callers_key = str(request.get("prompt_cache_key") or "")
+        callers_key_stays = callers_key and not callers_key.startswith(_GENERATED_KEY_PREFIX) and not edits.overrides
         if edits.key and takes_key and not callers_key_stays:
             request["prompt_cache_key"] = edits.key
         options = self._edited_options(request, edits)
@@ -174,7 +201,9 @@ class _OpenAI(Dialect):
         if edits.overrides:
             options.pop("ttl", None)
         if edits.only_at_markers:
-            options.setdefault("mode", "explicit")
+            options["mode"] = options.get("mode") or "explicit"
+        elif edits.overrides:
+            options.pop("mode", None)
         # The caller's own breakpoints take their TTL from here.
         if edits.ttl_seconds and (edits.overrides or not edits.keeps_markers):
             options.setdefault("ttl", spell_duration(edits.ttl_seconds))
@@ -268,7 +297,8 @@ class Responses(_OpenAI):
         role = item.get("role")
         if role in _KINDS and item.get("content"):
             return self.piece(_KINDS[role], item, "content")
-        if str(item_type).endswith("_output"):
+        # An approval goes on with a tool loop as a result does, and a reference may be to a result.
+        if str(item_type).endswith(("_output", "_approval_response")) or is_item_reference(item):
             return self.bare_turn("results", item)
         return self.bare_turn(_KINDS.get(role, "reply"), item)
 
@@ -318,10 +348,13 @@ class Responses(_OpenAI):
     def can_mark(self, piece: Piece, block: Json) -> bool:
         if block.get("type") == "input_text":
             return has_text(block)
-        return block.get("type") in ("input_image", "input_file")
+        return block.get("type") in ("input_image", "input_file", "input_audio", "input_video_reference")
 
     def continues_stored_prompt(self, request: Json) -> bool:
         return bool(request.get("previous_response_id") or request.get("conversation"))
+
+    def names_template(self, request: Json) -> bool:
+        return bool(request.get("prompt"))
 
     def text_block(self, text: str) -> Json:
         return {"type": "input_text", "text": text}
