@@ -17,7 +17,7 @@ from holacache_client.planning.dialects import Api, usage_format_of
 from holacache_client.planning.keys import HASH_BYTES, Hasher, Scope
 from holacache_client.planning.planner import Hints, PlannedRequest, plan_request
 from holacache_client.planning.prompt import Json, Position
-from holacache_client.planning.safeguards import unplanned
+from holacache_client.planning.safeguards import uncached, unplanned
 from holacache_client.rules.bundle import Bundle
 from holacache_client.rules.decision import Decision
 from holacache_client.rules.dimensions import PolicyTarget, labels_to_send
@@ -73,8 +73,8 @@ class Plan:
             request=request, bypass_reason="policy_unavailable", explanation="holacache itself failed."
         )
         with notices.contained("plan a request"):
-            self._decision, self._bundle = decide()
             try:
+                self._decision, self._bundle = decide()
                 self._plan(request, self._decision)
             except Exception:
                 self._send_unplanned(request, self._decision)
@@ -94,7 +94,10 @@ class Plan:
             self._notices.once(kind, message)
         self._planned = planned
 
-    def _send_unplanned(self, request: Json, decision: Decision) -> None:
+    def _send_unplanned(self, request: Json, decision: Decision | None) -> None:
+        if decision is None:
+            self._planned.request = uncached(request)
+            return
         subject = self._subject
         # Nothing shows where marked data is in a request that was not read, so any that the process has may be there.
         may_be_sensitive = bool(MARKED_TEXTS or subject.scope.sensitive_tools or _hints_from(self._previous).sensitive)

@@ -44,7 +44,8 @@ class Callback(CustomLogger):  # type: ignore[misc]
 
     def log_pre_api_call(self, model: str, messages: Any, kwargs: dict[str, Any]) -> None:
         # The other hooks run on other threads, outside the caller's scope.
-        kwargs.setdefault("holacache_scope", self._scopes.current())
+        with self._notices.contained("note the scope of a call of LiteLLM's"):
+            kwargs.setdefault("holacache_scope", self._scopes.current())
 
     def log_success_event(self, kwargs: dict[str, Any], response_obj: Any, start_time: Any, end_time: Any) -> None:
         self._report(kwargs, response_obj, "ok", start_time, end_time)

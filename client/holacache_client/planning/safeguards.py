@@ -1,5 +1,8 @@
 """Keeps a request within consent without reading its prompt, so it holds even where planning fails."""
 
+from collections.abc import Mapping
+from typing import Any
+
 from holacache_client.planning.dialects import DIALECTS, Api
 from holacache_client.planning.dialects.base import FIVE_MINUTES, ttl_of
 from holacache_client.planning.prompt import Json
@@ -43,3 +46,10 @@ def unplanned(api: Api, request: Json, decision: Decision, bundle: Bundle | None
     if may_be_sensitive or any(exceeds_consent(ttl, decision, bundle) for ttl in ttls):
         return without_caching(api, request, decision, bundle)
     return request
+
+
+def uncached(body: Any) -> Any:
+    """For a fault that comes before the call's policy is known. Consent fails closed, so the markers go."""
+    if not isinstance(body, Mapping):
+        return body
+    return strip_markers(dict(body)).request

@@ -105,7 +105,7 @@ class _Index:
         return None
 
     def by_family(self, provider: str, model: str) -> Capability | None:
-        """A row for a variant such as `gpt-6.2-astra-law`, which caches as its family does but is a model of its own."""
+        """A row for a variant such as `gpt-6.2-astra-law`, which is another model but caches as its family does."""
         family = gpt_family(model)
         if family is None:
             return None

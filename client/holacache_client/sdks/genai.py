@@ -5,27 +5,38 @@ import functools
 import inspect
 import re
 from collections.abc import AsyncGenerator, AsyncIterator, Generator, Iterator
-from contextlib import aclosing, closing
+from contextlib import aclosing, closing, contextmanager
 from typing import Any
 
-from holacache_client.calls.plan import Plan
 from holacache_client.calls.scopes import Names, Scopes
 from holacache_client.planning.prompt import Json
+from holacache_client.planning.safeguards import uncached
 from holacache_client.sdks.hooks import Hooks
-from holacache_client.sdks.watchers import finish_with, take_json
+from holacache_client.sdks.watch import Watch
 
 _GENERATION_PATH = re.compile(r"(?:.*/)?(?P<model>[^/]+):(?:generateContent|streamGenerateContent)(?:\?.*)?")
+# These can ask Google to cache too.
+_UNCOVERED_PATH = re.compile(r"(?:.*/)?(?:cachedContents|batchPredictionJobs|[^/]+:batchGenerateContent)")
+# The methods of the SDK's API client through which its models make their calls.
+_SENDING_METHODS = ("request", "async_request", "request_streamed", "async_request_streamed")
 
 
 def wrap(client: Any, hooks: Hooks) -> Any:
     api_client = _ApiClient(client, hooks)
-    wrapped = _with_models(client, api_client, hooks.scopes)
+    wrapped = _with_models(client, api_client, hooks)
     if hasattr(client, "aio"):
-        wrapped._aio = _with_models(client.aio, api_client, hooks.scopes)
+        wrapped._aio = _with_models(client.aio, api_client, hooks)
+        _require(wrapped.aio is wrapped._aio)
     return wrapped
 
 
-def _with_models(client: Any, api_client: "_ApiClient", scopes: Scopes) -> Any:
+def _require(is_as_expected: bool) -> None:
+    """Setting a private attribute raises nothing in an SDK that no longer reads it."""
+    if not is_as_expected:
+        raise LookupError("This version of google-genai would go round the hooks.")
+
+
+def _with_models(client: Any, api_client: "_ApiClient", hooks: Hooks) -> Any:
     """A copy of a sync or async client, whose models and chats call through `api_client`."""
     wrapped = copy.copy(client)
     client_class = type(client)
@@ -35,7 +46,10 @@ def _with_models(client: Any, api_client: "_ApiClient", scopes: Scopes) -> Any:
         create_chat = factory.create
 
         def create(**options: Any) -> Any:
-            return _keeping_scope(create_chat(**options), "send_message_stream", scopes)
+            chat = create_chat(**options)
+            with hooks.notices.contained("keep a chat's streams in their scope"):
+                _keep_scope(chat, "send_message_stream", hooks.scopes)
+            return chat
 
         factory.create = create
         return factory
@@ -48,12 +62,16 @@ def _with_models(client: Any, api_client: "_ApiClient", scopes: Scopes) -> Any:
     }
     wrapped.__class__ = type(client_class.__name__, (client_class,), members)
     models = type(client.models)(api_client)
-    wrapped._models = _keeping_scope(models, "generate_content_stream", scopes)
+    _keep_scope(models, "generate_content_stream", hooks.scopes)
+    wrapped._models = models
+    _require(wrapped.models is models)
+    for name in ("caches", "batches"):
+        setattr(wrapped, f"_{name}", type(getattr(client, name))(api_client))
     return wrapped
 
 
-def _keeping_scope(owner: Any, method_name: str, scopes: Scopes) -> Any:
-    """Make the streams of one of `owner`'s methods run in the scope in which they were made. Returns `owner`.
+def _keep_scope(owner: Any, method_name: str, scopes: Scopes) -> None:
+    """Make the streams of one of `owner`'s methods run in the scope in which they were made.
 
     These streams send nothing until they are read, which may be in another scope.
     """
@@ -73,7 +91,6 @@ def _keeping_scope(owner: Any, method_name: str, scopes: Scopes) -> Any:
         setattr(owner, method_name, stream_async)
     else:
         setattr(owner, method_name, stream)
-    return owner
 
 
 def _read_within(chunks: Generator[Any, None, None], scopes: Scopes, names: Names) -> Iterator[Any]:
@@ -104,88 +121,93 @@ class _ApiClient:
         self._original = original
         self._inner = original._api_client
         self._hooks = hooks
+        _require(all(hasattr(self._inner, name) for name in _SENDING_METHODS))
 
     def __getattr__(self, name: str) -> Any:
         return getattr(self._inner, name)
 
     def request(self, method: str, path: str, body: Json, *options: Any, **keywords: Any) -> Any:
-        plan = self._plan(path, body)
-        if plan is None:
+        watch, body = self._prepare(method, path, body)
+        if watch is None:
             return self._inner.request(method, path, body, *options, **keywords)
-        try:
-            response = self._inner.request(method, path, plan.request, *options, **keywords)
-        except BaseException as error:
-            plan.fail(error)
-            raise
-        finish_with(plan, response.body or "")
+        with watch.noting_failure():
+            response = self._inner.request(method, path, body, *options, **keywords)
+        with watch.attaching():
+            watch.take_whole(_text_of(response))
         return response
 
     async def async_request(self, method: str, path: str, body: Json, *options: Any, **keywords: Any) -> Any:
-        plan = self._plan(path, body)
-        if plan is None:
+        watch, body = self._prepare(method, path, body)
+        if watch is None:
             return await self._inner.async_request(method, path, body, *options, **keywords)
-        try:
-            response = await self._inner.async_request(method, path, plan.request, *options, **keywords)
-        except BaseException as error:
-            plan.fail(error)
-            raise
-        finish_with(plan, response.body or "")
+        with watch.noting_failure():
+            response = await self._inner.async_request(method, path, body, *options, **keywords)
+        with watch.attaching():
+            watch.take_whole(_text_of(response))
         return response
 
     def request_streamed(self, method: str, path: str, body: Json, *options: Any, **keywords: Any) -> Any:
-        plan = self._plan(path, body)
-        if plan is None:
-            return self._inner.request_streamed(method, path, body, *options, **keywords)
-        chunks = self._inner.request_streamed(method, path, plan.request, *options, **keywords)
-        return _watched(plan, chunks)
+        watch, body = self._prepare(method, path, body)
+        chunks = self._inner.request_streamed(method, path, body, *options, **keywords)
+        if watch is None:
+            return chunks
+        return _tapped(watch, chunks)
 
     async def async_request_streamed(self, method: str, path: str, body: Json, *options: Any, **keywords: Any) -> Any:
-        plan = self._plan(path, body)
-        if plan is None:
+        watch, body = self._prepare(method, path, body)
+        if watch is None:
             return await self._inner.async_request_streamed(method, path, body, *options, **keywords)
-        try:
-            chunks = await self._inner.async_request_streamed(method, path, plan.request, *options, **keywords)
-        except BaseException as error:
-            plan.fail(error)
-            raise
-        plan.is_streaming = True
-        return _watched_async(plan, chunks)
+        with watch.noting_failure():
+            chunks = await self._inner.async_request_streamed(method, path, body, *options, **keywords)
+        watch.plan.is_streaming = True
+        return _tapped_async(watch, chunks)
 
-    def _plan(self, path: str, body: Json) -> Plan | None:
-        """None for a request that is not a model call, or that cannot be read."""
-        with self._hooks.notices.contained("read a request"):
+    def _prepare(self, method: str, path: str, body: Json) -> tuple[Watch | None, Json]:
+        """The watch, or None for a request that is not a model call, and the body to send. It never raises."""
+        hooks = self._hooks
+        with hooks.notices.contained("read a request"):
             if call := _GENERATION_PATH.fullmatch(path):
                 provider = "vertex" if self._inner.vertexai else "google"
-                return self._hooks.start("gemini", provider, call["model"], body)
-        return None
+                plan = hooks.start("gemini", provider, call["model"], body)
+                return Watch(plan, hooks.notices), plan.request
+            if method == "post" and _UNCOVERED_PATH.fullmatch(path):
+                hooks.warn_uncovered("Gemini's explicit caches and batches")
+            return None, body
+        with hooks.notices.contained("remove a request's markers"):
+            body = uncached(body)
+        return None, body
 
 
-def _watched(plan: Plan, chunks: Iterator[Any]) -> Iterator[Any]:
-    plan.is_streaming = True
-    try:
+def _text_of(response: Any) -> str:
+    return response.body or ""
+
+
+def _tapped(watch: Watch, chunks: Iterator[Any]) -> Iterator[Any]:
+    watch.plan.is_streaming = True
+    with _streaming(watch):
         for chunk in chunks:
-            take_json(plan, chunk.body)
+            with watch.guarded():
+                watch.take_event(_text_of(chunk))
             yield chunk
-    except BaseException as error:
-        _interrupted(plan, error)
-        raise
-    plan.finish(plan.reply.status_at_end())
 
 
-async def _watched_async(plan: Plan, chunks: AsyncIterator[Any]) -> AsyncIterator[Any]:
-    try:
+async def _tapped_async(watch: Watch, chunks: AsyncIterator[Any]) -> AsyncIterator[Any]:
+    with _streaming(watch):
         async for chunk in chunks:
-            take_json(plan, chunk.body)
+            with watch.guarded():
+                watch.take_event(_text_of(chunk))
             yield chunk
-    except BaseException as error:
-        _interrupted(plan, error)
-        raise
-    plan.finish(plan.reply.status_at_end())
 
 
-def _interrupted(plan: Plan, error: BaseException) -> None:
-    # The stream has no closing event, so a reader may well stop at the chunk that ends the answer.
-    if isinstance(error, GeneratorExit) and plan.reply.answered:
-        plan.finish("ok")
-    else:
-        plan.fail(error)
+@contextmanager
+def _streaming(watch: Watch) -> Iterator[None]:
+    """End the call as the block that passes on its chunks ends."""
+    with watch.noting_failure():
+        try:
+            yield
+        except GeneratorExit:
+            # The stream has no closing event, so a reader may well stop at the chunk that ends the answer.
+            if watch.plan.reply.answered:
+                watch.finish("ok")
+            raise
+    watch.run_out()

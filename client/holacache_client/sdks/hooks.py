@@ -15,3 +15,7 @@ class Hooks(NamedTuple):
     start: Callable[[Api, str, str, Json], Plan]
     notices: Notices
     scopes: Scopes
+
+    def warn_uncovered(self, calls: str) -> None:
+        """For a route that can ask a provider to cache, and that holacache passes on unchanged."""
+        self.notices.once(calls, f"{calls} are not governed: they follow no policy or consent, and are not reported.")

@@ -1,20 +1,32 @@
 """One model call through the anthropic or openai SDK, with all of its retries."""
 
 import copy
-from collections.abc import Mapping
-from typing import Any, Self
+from collections.abc import Mapping, Sequence
+from typing import Any
 
 from holacache_client.planning.dialects import Api
 from holacache_client.planning.prompt import Json
+from holacache_client.planning.safeguards import uncached
 from holacache_client.sdks import thinking
 from holacache_client.sdks.hooks import Hooks
-from holacache_client.sdks.watchers import ResponseWatcher, finish_with
+from holacache_client.sdks.response_tap import ResponseTap
+from holacache_client.sdks.watch import Watch
 
 _API_BY_PATH: dict[str, Api] = {
     "/v1/messages": "anthropic",
     "/chat/completions": "openai-chat",
     "/responses": "openai-responses",
+    "/responses/compact": "openai-compact",
 }
+# These can ask a provider to cache too.
+_UNCOVERED_BY_PATH = {
+    "/v1/messages/batches": "Anthropic's message batches",
+    "/batches": "OpenAI's batches",
+    "/decisions": "OpenAI's decisions",
+    "/agents/sessions": "OpenAI's agent sessions",
+}
+# For a request that leaves the model to a stored prompt, or to a gateway.
+_UNNAMED_MODEL = "unknown"
 # By a word in the name of the client's class.
 _PROVIDER_BY_CLASS = {"Bedrock": "bedrock", "Vertex": "vertex", "Foundry": "azure", "Azure": "azure"}
 _PROVIDER_BY_HOST = {
@@ -36,46 +48,45 @@ class SdkCall:
     `options` is always the SDK's `FinalRequestOptions`: the method, URL, headers and body of an attempt.
     """
 
-    @classmethod
-    def begin(cls, client: Any, hooks: Hooks, options: Any, is_stream: bool) -> Self | None:
-        """Plan the call. None for a request that is not a model call, or that cannot be read."""
-        if options.method.lower() != "post":
-            return None
-        path, _, _ = str(options.url).partition("?")
-        api = _API_BY_PATH.get(path)
-        if api and isinstance(options.json_data, Mapping):
-            with hooks.notices.contained("read a request"):
-                return cls(client, hooks, api, _body(options), is_stream)
-        return None
-
     def __init__(self, client: Any, hooks: Hooks, api: Api, body: Json, is_stream: bool) -> None:
         self._client = client
         self._notices = hooks.notices
         self._given_body = body
         self._is_stream = is_stream
         self._drops_thinking = False
-        self.plan = hooks.start(api, _provider(client, api), body["model"], body)
-        self._request = self.plan.request
-        # A Chat Completions stream has usage only if it is asked for, except at OpenRouter. Where the caller has not
-        # asked, holacache does, and hides the extra chunk.
-        stream_options = body.get("stream_options") or {}
-        self._hides_usage = (
-            api == "openai-chat"
-            and is_stream
-            and self.plan.provider != "openrouter"
-            and self.plan.bypass_reason not in _UNTOUCHED
-            and not stream_options.get("include_usage")
-        )
-        if self._hides_usage:
+        self._hides_usage = False
+        self._plan = hooks.start(api, _provider(client, api), body.get("model") or _UNNAMED_MODEL, body)
+        self._request = self._plan.request
+        self.watch = Watch(self._plan, hooks.notices)
+        if api == "openai-chat" and is_stream:
+            with hooks.notices.contained("ask for a stream's usage"):
+                self._ask_for_usage()
+
+    def _ask_for_usage(self) -> None:
+        """A Chat Completions stream has usage only if it is asked for, except at OpenRouter."""
+        if self._plan.provider == "openrouter" or self._plan.bypass_reason in _UNTOUCHED:
+            return
+        stream_options = self._request.get("stream_options") or {}
+        if not stream_options.get("include_usage"):
             self._request = self._request | {"stream_options": {**stream_options, "include_usage": True}}
+            self._hides_usage = True
 
     def is_retried_by(self, options: Any) -> bool:
-        return isinstance(options.json_data, Mapping) and _body(options) == self._given_body
+        return _body(options) == self._given_body
 
     def planned_options(self, options: Any) -> Any:
         """The options to send in place of those that the SDK built."""
         if self._request is self._given_body:
             return options
+        with self._notices.contained("copy a request"):
+            return self._planned_copy(options)
+        # The plan may be what keeps the call within consent, so it goes into the SDK's own options instead.
+        with self._notices.contained("change a request"):
+            options.json_data = dict(self._request)
+            options.extra_json = None
+        return options
+
+    def _planned_copy(self, options: Any) -> Any:
         planned = copy.copy(options)
         # A copy, because the Bedrock and Vertex clients take fields out of the body that they are given.
         planned.json_data = dict(self._request)
@@ -94,24 +105,57 @@ class SdkCall:
     def prepare_resend(self, refusal: bytes) -> bool:
         """After a 400, change the request if a tag of ours caused it. Returns whether to send the call again."""
         with self._notices.contained("mend a request"):
-            if thinking.should_resend(self.plan, refusal.decode(errors="replace"), self._request):
+            if thinking.should_resend(self._plan, refusal.decode(errors="replace"), self._request):
                 self._request = thinking.dropping_stale_blocks(self._request)
                 self._drops_thinking = True
                 return True
         return False
 
-    def watch(self, response: Any, error: BaseException | None = None) -> None:
+    def follow(self, response: Any, error: BaseException | None = None) -> None:
         """End the call from a successful response, now or as it is read. `error` is what the SDK raised after it."""
-        with self._notices.contained("watch a reply"):
-            self.plan.reply.request_id = _request_id(response)
+        with self._notices.contained("read a request's id"):
+            self._plan.reply.request_id = _request_id(response)
+        with self.watch.attaching():
             is_already_read = not self._is_stream and response.is_closed and hasattr(response, "_content")
             if is_already_read:
                 # Even if a parse helper then raised: the provider has answered, and billed.
-                finish_with(self.plan, response.content)
+                self.watch.take_whole(response.content)
             elif error:
-                self.plan.fail(error)
+                self.watch.fail(error)
             else:
-                ResponseWatcher(response, self.plan, self._is_stream, self._hides_usage)
+                ResponseTap(response, self.watch, self._is_stream, self._hides_usage)
+
+
+def prepare(
+    client: Any, hooks: Hooks, options: Any, is_stream: bool, unanswered: Sequence[SdkCall] = ()
+) -> tuple[SdkCall | None, Any]:
+    """The call that an attempt belongs to, if it is a model call, and the options to send. It never raises."""
+    with hooks.notices.contained("read a request"):
+        sdk_call = _call_for(client, hooks, options, is_stream, unanswered)
+        if sdk_call is None:
+            return None, options
+        return sdk_call, sdk_call.planned_options(options)
+    with hooks.notices.contained("remove a request's markers"):
+        options.json_data = uncached(options.json_data)
+        options.extra_json = uncached(options.extra_json)
+    return None, options
+
+
+def _call_for(
+    client: Any, hooks: Hooks, options: Any, is_stream: bool, unanswered: Sequence[SdkCall]
+) -> SdkCall | None:
+    """The call that this attempt retries, or else a new one. None if the attempt is not a model call."""
+    if options.method.lower() != "post":
+        return None
+    path, _, _ = str(options.url).partition("?")
+    if path in _UNCOVERED_BY_PATH:
+        hooks.warn_uncovered(_UNCOVERED_BY_PATH[path])
+    if path not in _API_BY_PATH or not isinstance(options.json_data, Mapping):
+        return None
+    for earlier_call in unanswered:
+        if earlier_call.is_retried_by(options):
+            return earlier_call
+    return SdkCall(client, hooks, _API_BY_PATH[path], _body(options), is_stream)
 
 
 def _request_id(response: Any) -> str | None:

@@ -12,9 +12,9 @@ BETA = "thinking-binding-controls-2026-08-01"
 
 def should_resend(plan: Plan, refusal: str, fields: Json) -> bool:
     """Whether a tag of ours may have caused this refusal. `fields` is the part of the request that holds `thinking`."""
-    thinking = fields.get("thinking") or {}
     if "bound to a different conversation" not in refusal:
         return False
+    thinking = fields.get("thinking") or {}
     if "block_binding" in thinking:
         # The caller has chosen what happens to such blocks.
         return False

@@ -49,11 +49,13 @@ def assert_counts_agree(events, provider):
     assert any(read for read, _ in counted)
 
 
-def test_the_sdk_reports_each_call_once(control, provider, environment, tmp_path):
+def test_the_sdk_reports_each_call_once_and_no_fault_leaves_a_hook(control, provider, environment, tmp_path):
     provider.faults = [400]
     script = f"""
-        import asyncio, contextlib, time, litellm
+        import asyncio, contextlib, sys, litellm
         from holacache_client import Holacache
+        sys.path.append({str(REPOSITORY)!r})
+        from tests.client.faults import failing_once, functions_called_by
         cache = Holacache(agent="mira")
         litellm.callbacks = [cache.litellm_callback(seat="chat")]
         claude = dict(model="anthropic/{CLAUDE}", messages={MESSAGES!r})
@@ -72,7 +74,23 @@ def test_the_sdk_reports_each_call_once(control, provider, environment, tmp_path
             # LiteLLM runs callbacks in the background.
             await asyncio.sleep(2)
 
+        async def keep(*arguments):
+            finished_calls.append(arguments)
+
+        finished_calls = []
+        litellm.success_callback = [keep]
         asyncio.run(calls())
+
+        def run_hooks():
+            litellm.callbacks[0].log_pre_api_call("model", [], finished_calls[-1][0])
+            litellm.callbacks[0].log_success_event(*finished_calls[-1])
+
+        hooks = functions_called_by(run_hooks, "integrations", "calls", "client.py")
+        assert len(hooks) > 10
+        for name, code in hooks.items():
+            if not name.endswith(("log_pre_api_call", "log_success_event", "_report")):
+                with failing_once(code):
+                    run_hooks()
     """
     (tmp_path / "agent.py").write_text(textwrap.dedent(script))
     subprocess.run([f"{LITELLM}/bin/python", "agent.py"], cwd=tmp_path, env=environment, check=True, timeout=120)
