@@ -3,11 +3,13 @@ BIN := .venv/bin
 INSTALL := $(BIN)/python -m pip install --quiet --disable-pip-version-check --constraint requirements.lock
 LOCK := $(BIN)/uv pip compile --quiet --universal --python-version 3.11 --no-annotate --custom-compile-command 'make lock'
 LITELLM := tests/client/integrations/litellm
+FRAMEWORKS := tests/client/integrations/frameworks
+OLDEST_SDKS := tests/client/sdks/oldest
 
 # Without bytecode, each of the hundreds of processes that the tests start would compile its imports again.
 unexport PYTHONDONTWRITEBYTECODE
 
-.PHONY: run demo test test-litellm lint snapshot bench lock
+.PHONY: run demo test test-litellm test-frameworks test-oldest-sdks lint snapshot bench lock
 
 run: .venv/installed
 	@exec $(BIN)/holacache serve $(ARGS)
@@ -21,6 +23,12 @@ test: .venv/installed-dev
 
 test-litellm: .venv/installed-dev .venv/installed-litellm
 	HOLACACHE_LITELLM=$(CURDIR)/.venv/litellm $(BIN)/pytest tests/client/integrations/test_litellm.py $(ARGS)
+
+test-frameworks: .venv/installed-frameworks
+	HOLACACHE_FRAMEWORKS=1 .venv/frameworks/bin/pytest -c tests/client/without-server.ini $(FRAMEWORKS) $(ARGS)
+
+test-oldest-sdks: .venv/installed-oldest-sdks
+	.venv/oldest-sdks/bin/pytest -c tests/client/without-server.ini tests/client/sdks -m oldest_sdks $(ARGS)
 
 # These load Django's settings, which would otherwise create the real home.
 lint: export HOLACACHE_HOME = $(CURDIR)/.venv/lint-home
@@ -49,6 +57,8 @@ bench: .venv/installed-dev
 lock: .venv/installed-dev
 	$(LOCK) --output-file requirements.lock --extra dev pyproject.toml $(ARGS)
 	$(LOCK) --output-file $(LITELLM).lock $(LITELLM).in client/pyproject.toml $(ARGS)
+	$(LOCK) --output-file $(FRAMEWORKS)/requirements.lock $(FRAMEWORKS)/requirements.in client/pyproject.toml $(ARGS)
+	$(LOCK) --output-file $(OLDEST_SDKS).lock $(OLDEST_SDKS).in client/pyproject.toml $(ARGS)
 
 $(BIN)/pip:
 	@$(PYTHON) -c 'import sys; sys.version_info >= (3, 11) or sys.exit("holacache needs Python 3.11 or later: make PYTHON=python3.11 ...")'
@@ -64,8 +74,11 @@ $(BIN)/pip:
 	$(BIN)/uv pip install --quiet --compile-bytecode --python .venv --constraint requirements.lock --editable '.[dev]'
 	@touch .venv/installed $@
 
-# LiteLLM pins other versions of the SDKs, so it gets an environment of its own.
-.venv/installed-litellm: $(LITELLM).lock | .venv/installed-dev
-	$(BIN)/uv venv --quiet --allow-existing --python .venv .venv/litellm
-	$(BIN)/uv pip install --quiet --python .venv/litellm --requirement $(LITELLM).lock --editable client
+# These three need other versions of the SDKs, so each gets an environment of its own, with the client and no server.
+.venv/installed-litellm: $(LITELLM).lock
+.venv/installed-frameworks: $(FRAMEWORKS)/requirements.lock
+.venv/installed-oldest-sdks: $(OLDEST_SDKS).lock
+.venv/installed-litellm .venv/installed-frameworks .venv/installed-oldest-sdks: .venv/installed-%: | .venv/installed-dev
+	$(BIN)/uv venv --quiet --allow-existing --python .venv .venv/$*
+	$(BIN)/uv pip install --quiet --python .venv/$* --requirement $< --editable client
 	@touch $@

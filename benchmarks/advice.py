@@ -10,7 +10,8 @@ from typing import Any
 from benchmarks import traces
 from benchmarks.harness import Sender, finish, installed, report
 from holacache_client.rules.events import MAX_BATCH_EVENTS
-from tests.installation import Installation, eventually
+from tests.installation import Installation
+from tests.waiting import eventually
 
 FIVE_MINUTES = 300
 HOUR = 3600

@@ -15,13 +15,14 @@ import anthropic
 import httpx2
 import openai
 
-from holacache_client import Holacache
+from holacache_client import Holacache, restricted
 from tests.client.conversations import CLAUDE, GPT, Conversation
 from tests.client.fakes.control import Control
 
 # The sizes and targets of docs/performance.md.
 ROUNDS = 300
 TURNS = 200
+MARKED_TEXTS = 1000
 OVERHEAD_TARGET = 2
 GROWTH_TARGET = 4
 IMPORT_TARGET = 0.2
@@ -34,15 +35,13 @@ USAGE = {"input_tokens": 9, "prompt_tokens": 9, "cache_read_input_tokens": 100_0
 class Api(NamedTuple):
     name: str
     sdk: type
-    # The methods of the SDK's client that the wrapper hooks.
-    hooked_methods: list[str]
     model: str
     path: str
 
 
 APIS = [
-    Api("anthropic", anthropic.Anthropic, ["_request", "_attempt_request"], CLAUDE, "/v1/messages"),
-    Api("openai-chat", openai.OpenAI, ["request"], GPT, "/chat/completions"),
+    Api("anthropic", anthropic.Anthropic, CLAUDE, "/v1/messages"),
+    Api("openai-chat", openai.OpenAI, GPT, "/chat/completions"),
 ]
 
 
@@ -68,42 +67,33 @@ def conversation(turns: int) -> Conversation:
     return Conversation(prose(15000), [f"tool_{number}" for number in range(20)], prose(500), steps)
 
 
-def baseline_seconds(request: dict[str, Any]) -> float:
+def seconds_for(action: Callable[[], object]) -> float:
     start = time.perf_counter()
-    hashlib.sha256(json.dumps(request).encode()).digest()
+    action()
     return time.perf_counter() - start
 
 
 def time_calls(cache: Holacache, api: Api, turns: int) -> Timing:
-    """The wrapper's time is that around the hooked methods, less the SDK's own time within them."""
-    # One figure for each call so far.
-    added: list[float] = []
-
-    def timed(send: Callable[..., Any], sign: int) -> Callable[..., Any]:
-        """`send`, with its time added to the current call's figure, or taken from it if `sign` is -1."""
-
-        def method(*arguments: Any, **keywords: Any) -> Any:
-            start = time.perf_counter()
-            answer = send(*arguments, **keywords)
-            added[-1] += sign * (time.perf_counter() - start)
-            return answer
-
-        return method
-
+    """Each round sends the request through a wrapped client and a plain one. The wrapper's time is the difference."""
     reply = {"id": "msg_0123456789abcdef", "content": [], "choices": [], "usage": USAGE}
     http = httpx2.Client(transport=httpx2.MockTransport(lambda request: httpx2.Response(200, json=reply)))
-    inner_methods = {name: timed(getattr(api.sdk, name), sign=-1) for name in api.hooked_methods}
-    timed_sdk = type(api.sdk.__name__, (api.sdk,), inner_methods)
-    client = cache.wrap(timed_sdk(api_key="k", http_client=http), session="s", run="r")
-    for name in api.hooked_methods:
-        setattr(client, name, timed(getattr(client, name), sign=1))
+    plain = api.sdk(api_key="k", http_client=http)
+    wrapped = cache.wrap(plain, session="s", run="r")
     request = conversation(turns).request(api.name, api.model)
+    added = []
     baselines = []
     for _ in range(ROUNDS):
-        added.append(0.0)
-        client.post(api.path, cast_to=object, body=request)
-        baselines.append(baseline_seconds(request))
+        wrapped_seconds = seconds_for(lambda: wrapped.post(api.path, cast_to=object, body=request))
+        plain_seconds = seconds_for(lambda: plain.post(api.path, cast_to=object, body=request))
+        added.append(wrapped_seconds - plain_seconds)
+        baselines.append(seconds_for(lambda: hashlib.sha256(json.dumps(request).encode()).digest()))
     return Timing(statistics.median(added), statistics.median(baselines))
+
+
+def mark_other_texts() -> None:
+    """The slowest case: the whole request is searched for each of them, and has none."""
+    for number in range(MARKED_TEXTS):
+        restricted(f"Employee {number} earns {81_500 + number} euros a year, and lives at {number} Elm Street.")
 
 
 def check_overhead(cache: Holacache, api: Api) -> bool:
@@ -137,9 +127,12 @@ def main() -> bool:
     with Control() as control, tempfile.TemporaryDirectory() as folder:
         with Holacache("bench", url=control.url, key="k", state_dir=folder, threads=False) as cache:
             met = [check_overhead(cache, api) for api in APIS]
+            mark_other_texts()
+            print(f"With {MARKED_TEXTS} marked texts in the process:")
+            met += [check_overhead(cache, api) for api in APIS]
             cache.flush(60)
-        # Only a call that was marked and recorded is worth timing. Each API was timed at two sizes.
-        assert len(control.events) == len(APIS) * 2 * ROUNDS
+        # Only a call that was marked and recorded is worth timing. Each check timed two sizes.
+        assert len(control.events) == len(met) * 2 * ROUNDS
         assert all(event.reuse_key for event in control.events)
     met.append(check_import())
     return all(met)

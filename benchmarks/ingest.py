@@ -8,7 +8,8 @@ from typing import Any, NamedTuple
 from benchmarks.fleet import fleet
 from benchmarks.harness import DATABASE, Sender, database_of, finish, installed, report
 from holacache.sqlite import SQLITE_PRAGMAS
-from tests.installation import DATABASE_URL, eventually
+from tests.installation import DATABASE_URL
+from tests.waiting import eventually
 
 # The sizes and targets of docs/performance.md.
 BATCH = 500

@@ -18,7 +18,8 @@ import httpx2
 
 from benchmarks.harness import finish, installed, report
 from benchmarks.spans import PROTOBUF, SPANS_IN_AN_EXPORT, exports
-from tests.installation import descendants, eventually, free_port
+from tests.installation import descendants, free_port
+from tests.waiting import eventually
 
 # The size and target of docs/performance.md.
 EXPORTS = 8

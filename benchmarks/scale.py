@@ -17,7 +17,8 @@ import httpx2
 from benchmarks.fleet import fleet
 from benchmarks.harness import DATABASE, Sender, database_of, finish, installed, report
 from benchmarks.ingest import BATCH, job_rate
-from tests.installation import DATABASE_URL, Installation, descendants, eventually
+from tests.installation import DATABASE_URL, Installation, descendants
+from tests.waiting import eventually
 
 LARGE = int(os.environ.get("HOLACACHE_BENCH_EVENTS", 10_000_000))
 SMALL = LARGE // 10

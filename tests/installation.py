@@ -9,7 +9,6 @@ import socket
 import sqlite3
 import subprocess
 import sys
-import time
 import uuid
 from contextlib import ExitStack, closing, suppress
 from pathlib import Path
@@ -19,6 +18,8 @@ import httpx2
 import psycopg
 import redis
 
+from tests.waiting import eventually
+
 COMMAND = str(Path(sys.executable).with_name("holacache"))
 DATABASE_URL = os.environ.get("HOLACACHE_DATABASE_URL")
 REDIS_URL = os.environ.get("HOLACACHE_REDIS_URL")
@@ -27,15 +28,6 @@ REDIS_URL = os.environ.get("HOLACACHE_REDIS_URL")
 def free_port():
     with socket.create_server(("127.0.0.1", 0)) as probe:
         return probe.getsockname()[1]
-
-
-def eventually(check, seconds=60):
-    """The first true answer. The limit only keeps a broken run from hanging."""
-    deadline = time.monotonic() + seconds
-    while not (answer := check()):
-        assert time.monotonic() < deadline, "it never happened"
-        time.sleep(0.05)
-    return answer
 
 
 def descendants(pid):

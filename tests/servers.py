@@ -10,7 +10,8 @@ from pathlib import Path
 
 import pytest
 
-from tests.installation import DATABASE_URL, eventually, free_port
+from tests.installation import DATABASE_URL, free_port
+from tests.waiting import eventually
 
 on_postgresql = pytest.mark.skipif(not DATABASE_URL, reason="HOLACACHE_DATABASE_URL is not set")
 on_sqlite = pytest.mark.skipif(bool(DATABASE_URL), reason="the run on SQLite covers it")

@@ -2,16 +2,17 @@
 
 import os
 import time
-from collections.abc import Iterable, Mapping
+from collections.abc import Callable, Iterable, Mapping
 from contextlib import AbstractContextManager, suppress
 from functools import partial
-from typing import Any, NamedTuple, Self, TypeVar
+from typing import Any, NamedTuple, Self, TypeVar, cast
 
 from holacache_client import sdks
 from holacache_client.calls import deciding
 from holacache_client.calls.plan import Plan, Subject
 from holacache_client.calls.scopes import Scopes, scope_of, sensitive_tool_names
 from holacache_client.config import load_cache_config
+from holacache_client.integrations import frameworks
 from holacache_client.planning.dialects import DIALECTS, Api, usual_api
 from holacache_client.planning.dialects.base import as_object
 from holacache_client.planning.prompt import Json
@@ -79,18 +80,25 @@ class Holacache:
     ) -> Client:
         """A copy of an anthropic, openai, google-genai or Bedrock runtime client, whose calls follow the policy.
 
+        It also takes a model of LangChain, Pydantic AI or Strands, and raises a TypeError if it cannot govern it.
         Name the `provider` where the client goes through a gateway. A surrounding `scope` overrides the other names.
         The cached prefix ends before the first result of any of `tainted_tools` and `restricted_tools`.
         """
         names = _named(principal=principal, session=session, run=run, profile=profile)
         names |= sensitive_tool_names(tainted_tools=tainted_tools, restricted_tools=restricted_tools)
 
-        def start(api: Api, detected: str, model: str, request: Json) -> Plan:
-            plan = self._plan(api, provider or detected, model, request, seat, names | self._scopes.current())
-            self._runtime.open_plans.add(plan)
-            return plan
+        def wrap_client(sdk_client: Any, framework_names: Callable[[], dict[str, object]] = dict) -> Any:
+            def start(api: Api, detected: str, model: str, request: Json) -> Plan:
+                call_names = names | _named(**framework_names()) | self._scopes.current()
+                plan = self._plan(api, provider or detected, model, request, seat, call_names)
+                self._runtime.open_plans.add(plan)
+                return plan
 
-        return sdks.wrap(client, sdks.Hooks(start, self._runtime.notices, self._scopes))
+            return sdks.wrap(sdk_client, sdks.Hooks(start, self._runtime.notices, self._scopes))
+
+        if wrap_model := frameworks.wrapper_for(client):
+            return cast(Client, wrap_model(client, frameworks.Wrapping(wrap_client, self._runtime.notices)))
+        return cast(Client, wrap_client(client))
 
     def scope(
         self,

@@ -10,7 +10,7 @@ from holacache_client import Holacache
 from tests.client.conversations import CLAUDE, LONG, Conversation, marker_count
 from tests.client.routes import ROUTES
 from tests.clock import stopped_at
-from tests.installation import eventually
+from tests.waiting import eventually
 
 ROUTE = ROUTES["anthropic"]
 

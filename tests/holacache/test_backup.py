@@ -6,8 +6,9 @@ from django.db import transaction
 
 from holacache.audit.verify import verify_export
 from holacache_client import Holacache
-from tests.installation import DATABASE_URL, eventually
+from tests.installation import DATABASE_URL
 from tests.organisation import SONNET, event
+from tests.waiting import eventually
 
 
 @pytest.mark.skipif(bool(DATABASE_URL), reason="backup and restore are for the embedded database")

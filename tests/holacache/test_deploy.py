@@ -14,10 +14,11 @@ from django.test import Client
 
 from holacache.logs import JsonFormatter
 from tests.clock import clock_variables
-from tests.installation import COMMAND, Installation, descendants, eventually, free_port, is_running
+from tests.installation import COMMAND, Installation, descendants, free_port, is_running
 from tests.organisation import SONNET, event
 from tests.paths import REPOSITORY
 from tests.servers import Daemon, on_postgresql, on_sqlite, postgres_server, program, redis_server
+from tests.waiting import eventually
 
 SECRETS = {"HOLACACHE_SECRET_KEY": "0123456789abcdef" * 4, "POSTGRES_PASSWORD": "fedcba9876543210"}
 

@@ -15,9 +15,10 @@ import httpx2
 import psycopg
 import pytest
 
-from tests.installation import DATABASE_URL, Installation, descendants, eventually, free_port
+from tests.installation import DATABASE_URL, Installation, descendants, free_port
 from tests.organisation import M1_PRICE, SONNET, event
 from tests.servers import on_postgresql, postgres_server, redis_server, small_disk
+from tests.waiting import eventually
 
 BATCH = 200
 

@@ -6,8 +6,9 @@ from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 
-from tests.installation import DATABASE_URL, REDIS_URL, descendants, eventually, free_port, is_running
+from tests.installation import DATABASE_URL, REDIS_URL, descendants, free_port, is_running
 from tests.organisation import SONNET, event
+from tests.waiting import eventually
 
 
 @pytest.mark.parametrize("ending", [signal.SIGINT, signal.SIGTERM, signal.SIGKILL], ids=lambda number: number.name)

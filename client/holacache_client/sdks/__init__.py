@@ -14,7 +14,7 @@ Client = TypeVar("Client")
 
 class Sdk(NamedTuple):
     wrap: Callable[[Any, Hooks], Any]
-    # `.ci/oldest-sdks` runs the tests on this version.
+    # `make test-oldest-sdks` runs the tests on this version.
     oldest_version: str
 
 

@@ -11,7 +11,7 @@ import uuid
 import zlib
 from urllib.parse import unquote
 
-from openai.types.responses import ResponseCompactParams
+from openai.types import responses
 
 from tests.client.fakes import prefix_cache
 from tests.client.fakes.http import LocalServer
@@ -203,7 +203,7 @@ class Provider(LocalServer):
         return whole, [*(sse(common | chunk) for chunk in chunks), b"data: [DONE]\n\n"]
 
     def _compaction(self, model, body):
-        if unknown := body.keys() - ResponseCompactParams.__annotations__.keys():
+        if unknown := body.keys() - responses.ResponseCompactParams.__annotations__.keys():
             raise BadRequest(f"unknown parameter: {min(unknown)}")
         if '"ttl": "12h"' in json.dumps(body):
             raise BadRequest("invalid cache option")

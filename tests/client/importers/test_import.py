@@ -5,7 +5,7 @@ import pytest
 
 from holacache_client.importers import claude_code, codex
 from holacache_client.importers.imported_calls import ImportedCalls
-from tests.installation import eventually
+from tests.waiting import eventually
 
 
 def line(message_id="msg_1", output=5, model="claude-sonnet-4-6", **fields):

@@ -10,8 +10,9 @@ import httpx2
 import pytest
 
 from tests.client.conversations import CLAUDE, GPT, LONG
-from tests.installation import eventually, free_port
+from tests.installation import free_port
 from tests.paths import REPOSITORY
+from tests.waiting import eventually
 
 LITELLM = os.environ.get("HOLACACHE_LITELLM")
 pytestmark = pytest.mark.skipif(not LITELLM, reason="run these with make test-litellm")

@@ -11,7 +11,8 @@ from holacache_client.rules.bundle import Identity
 from tests.client.conversations import CLAUDE, LONG, Conversation, marker, marker_count, text
 from tests.client.fakes.control import bundle_with
 from tests.clock import stopped_at
-from tests.installation import eventually, free_port
+from tests.installation import free_port
+from tests.waiting import eventually
 
 DOWN = (503, {}, {})
 REQUEST = Conversation().request("anthropic", CLAUDE)

@@ -31,6 +31,14 @@ GUARDS = {
 TALK = Conversation(LONG * 2)
 
 
+@pytest.fixture(autouse=True)
+def _no_collection():
+    """Or the stream of an earlier call would be closed, and its hooks run, in the middle of a later one."""
+    gc.disable()
+    yield
+    gc.enable()
+
+
 def is_guard(name):
     module, *_, function = name.removesuffix(".<locals>.<genexpr>").split(".")
     return function in GUARDS.get(module, "").split()
@@ -40,8 +48,6 @@ def assert_survives_each_fault(call):
     """`call` returns what the caller sees."""
     call()
     expected = call()
-    # Or the streams of earlier calls would be closed, and their hooks run, in the middle of a later one.
-    gc.collect()
     hooks = {name: code for name, code in functions_called_by(call, *HOOKS).items() if not is_guard(name)}
     assert len(hooks) > 15
     for name, code in hooks.items():

@@ -12,13 +12,14 @@ import pytest
 from google.genai import types
 from msgspec.structs import replace
 
-from holacache_client import tainted
+from holacache_client import sdks, tainted
 from holacache_client.calls import plan as calls
 from holacache_client.planning import planner
 from tests.client.conversations import CLAUDE, GPT, LONG, Conversation, marker, marker_count, tags, text
 from tests.client.fakes.provider import ANSWER
 from tests.client.routes import ROUTES
-from tests.installation import eventually
+from tests.paths import REPOSITORY
+from tests.waiting import eventually
 
 every_route = pytest.mark.parametrize("route", ROUTES.values(), ids=ROUTES)
 SDKS = ["anthropic", "anthropic-bedrock", "responses", "chat", "gemini", "converse", "invoke"]
@@ -43,6 +44,7 @@ def assert_counted(events, provider, route):
 
 
 @every_route
+@pytest.mark.oldest_sdks
 def test_plain_and_streamed_calls(cache, provider, sent, route):
     client, bare = route.connect(cache, provider.url, session="s"), route.make(provider.url, False)
     reply, stream = route.send(client, TALK), route.send(client, TALK, stream=True)
@@ -56,6 +58,7 @@ def test_plain_and_streamed_calls(cache, provider, sent, route):
 
 
 @pytest.mark.parametrize("name", [name for name, route in ROUTES.items() if route.has_async])
+@pytest.mark.oldest_sdks
 def test_async_calls(cache, provider, sent, name):
     async def talk(route):
         client = route.connect(cache, provider.url, is_async=True, session="s")
@@ -67,6 +70,7 @@ def test_async_calls(cache, provider, sent, name):
 
 
 @every_sdk
+@pytest.mark.oldest_sdks
 def test_the_original_stays_unwrapped_and_outlives_its_copies(cache, provider, sent, route):
     bare = route.make(provider.url, False)
     first = cache.wrap(bare, seat="first", session="s")
@@ -81,6 +85,7 @@ def test_the_original_stays_unwrapped_and_outlives_its_copies(cache, provider, s
 
 
 @every_sdk
+@pytest.mark.oldest_sdks
 def test_retries_make_one_event_and_an_error_is_the_sdks_own(cache, provider, sent, route):
     client = route.connect(cache, provider.url, session="s")
     provider.faults += [500]
@@ -107,6 +112,7 @@ def test_a_stream_that_breaks_has_failed(cache, provider, sent, route, fault):
 
 @every_sdk
 @pytest.mark.parametrize("ending", ["closed", "dropped"])
+@pytest.mark.oldest_sdks
 def test_an_abandoned_stream_is_cancelled(cache, provider, sent, route, ending):
     stream = route.send(route.connect(cache, provider.url, session="s"), TALK, stream=True)
     next(iter(stream))
@@ -151,6 +157,7 @@ def test_the_last_count_in_a_stream_that_is_not_null_wins(cache, provider, sent,
     assert sent()[0].usage.cache_read == 4000
 
 
+@pytest.mark.oldest_sdks
 def test_anthropics_helpers(cache, provider, sent):
     route = ROUTES["anthropic"]
     client, request = route.connect(cache, provider.url, session="s"), TALK.request(route.api, CLAUDE)
@@ -169,6 +176,7 @@ def test_anthropics_helpers(cache, provider, sent):
     assert_counted(sent(), provider, route)
 
 
+@pytest.mark.oldest_sdks
 def test_a_fallback_model_gets_its_own_policy_and_event(connect, control, provider):
     consent = next(each for each in control.bundle.consents if each.provider == "anthropic")
     control.change(consents=[replace(consent, model=CLAUDE)])
@@ -202,6 +210,7 @@ def test_strict_validation_is_kept(cache):
     assert client.with_options(timeout=1)._strict_response_validation
 
 
+@pytest.mark.oldest_sdks
 def test_openais_helpers(cache, provider, sent):
     client = ROUTES["chat"].connect(cache, provider.url, session="s")
     chat, responses = TALK.request("openai-chat", GPT), TALK.request("openai-responses", GPT)
@@ -243,6 +252,7 @@ def test_markers_in_extra_body_are_judged_too(connect, control, provider):
     assert (provider.requests[0]["provider"], provider.counts[0].write) == ({"zdr": True}, 0)
 
 
+@pytest.mark.oldest_sdks
 def test_geminis_chats_and_typed_parts(cache, provider, sent):
     route = ROUTES["gemini"]
     config = types.GenerateContentConfig(system_instruction=LONG * 2)
@@ -277,6 +287,7 @@ def test_a_fault_of_ours_still_switches_caching_off_where_it_must(connect, contr
 
 
 @pytest.mark.parametrize("name", ["anthropic", "anthropic-bedrock"])
+@pytest.mark.oldest_sdks
 def test_a_tag_that_comes_in_mid_conversation_does_not_break_thinking(cache, provider, sent, name):
     route = ROUTES[name]
     client = route.connect(cache, provider.url, session="s")
@@ -329,3 +340,11 @@ def test_the_provider_is_told_by_its_host(cache, sent, url, name):
 def test_what_is_no_sdk_client_is_refused(cache):
     with pytest.raises(TypeError, match="use plan"):
         cache.wrap(object())
+
+
+def test_the_oldest_versions_are_those_that_are_tested_and_documented():
+    pins = (REPOSITORY / "tests/client/sdks/oldest.lock").read_text().split()
+    page = (REPOSITORY / "docs/client.md").read_text()
+    for name, sdk in sdks.SDKS.items():
+        assert f"{name}=={sdk.oldest_version}" in pins
+        assert f"| `{name}` | {sdk.oldest_version} |" in page

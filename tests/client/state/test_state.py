@@ -15,7 +15,7 @@ from holacache_client.state import call_log, database, spool
 from tests.client.conversations import Conversation
 from tests.client.routes import ROUTES
 from tests.clock import TODAY, stopped_at
-from tests.installation import eventually
+from tests.waiting import eventually
 
 PRELUDE = """
 import os, sys, time

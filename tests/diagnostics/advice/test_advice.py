@@ -13,8 +13,8 @@ from tests.client.fakes.provider import Provider
 from tests.client.routes import ROUTES
 from tests.clock import stopped_at
 from tests.diagnostics.fleets import PREFIX, call, conversation, replayed, segments
-from tests.installation import eventually
 from tests.organisation import faults
+from tests.waiting import eventually
 
 ON = {"defaults": {"mode": "automatic"}}
 FLEETS = {

@@ -11,8 +11,8 @@ from diagnostics.alerts.deliveries import claim_due, deliver
 from diagnostics.alerts.services import check_alerts
 from tests.client.fakes.http import LocalServer
 from tests.clock import stopped_at
-from tests.installation import eventually
 from tests.organisation import M1_PRICE, SONNET, event, faults
+from tests.waiting import eventually
 
 
 class Receiver(LocalServer):
