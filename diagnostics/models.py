@@ -7,11 +7,13 @@ from diagnostics.replay.models import ReplayJob
 from diagnostics.storage.models.events import EventRow, Receipt, Series, WorkspaceCursor
 from diagnostics.storage.models.findings import Finding
 from diagnostics.storage.models.rollups import ReprocessRequest, Rollup, SetAside
+from diagnostics.storage.models.telemetry import CodexConversation, UnusedRecords
 
 __all__ = [
     "Advice",
     "Alert",
     "Channel",
+    "CodexConversation",
     "Delivery",
     "EventRow",
     "Finding",
@@ -22,5 +24,6 @@ __all__ = [
     "Rollup",
     "Series",
     "SetAside",
+    "UnusedRecords",
     "WorkspaceCursor",
 ]

@@ -12,6 +12,7 @@ from contextlib import suppress
 from celery import shared_task
 from django.contrib.sessions.backends.db import SessionStore
 from django.db import connection
+from django.db.models import Q
 from django.utils import timezone
 from django_scopes import scope, scopes_disabled
 
@@ -23,7 +24,7 @@ from diagnostics.pipeline.job import process_pending
 from diagnostics.replay.jobs import replay_steps, run_jobs
 from diagnostics.replay.models import ReplayJob
 from diagnostics.retention.purge import purge_tenant
-from diagnostics.storage.models.events import WorkspaceCursor
+from diagnostics.storage.models.events import RULES_VERSION, WorkspaceCursor
 from holacache import heartbeat
 from holacache.catalog.shipped_prices import load_price_library
 from tenants.errors import TooMany
@@ -113,7 +114,8 @@ def _between_job_turns() -> None:
 def _workspaces_with_work() -> list[tuple[int, int]]:
     """The tenant's id and the workspace's. Each tenant has a turn before any has a second."""
     with scopes_disabled():
-        cursors = WorkspaceCursor.objects.filter(has_work=True, workspace__deleted_at=None)
+        has_work = Q(has_work=True) | Q(rules_version__lt=RULES_VERSION)
+        cursors = WorkspaceCursor.objects.filter(has_work, workspace__deleted_at=None)
         waiting = list(cursors.values_list("workspace__tenant_id", "workspace_id"))
     # Otherwise the same workspaces would always be the ones whose tasks expire.
     random.shuffle(waiting)

@@ -4,6 +4,7 @@ from unittest import mock
 
 from diagnostics.alerts.services import check_alerts
 from tests.diagnostics.fleets import conversation
+from tests.otlp import JSON, Exporter, log
 
 
 def furnish_loop(organisation, number=1):
@@ -25,5 +26,7 @@ def furnish_loop(organisation, number=1):
         organisation.run_job()
     with organisation.scope():
         check_alerts(organisation.id)
+    start = {"event.name": "codex.conversation_starts", "conversation.id": "c", "provider_name": "Azure"}
+    Exporter(organisation.agent.key, JSON).send("logs", log(start), log({"acme.prompt_tokens": 5}))
     replay = owner.post("replays", {"settings": {}})["id"]
     return {"advice": open_id, "undo": applied_id, "alerts": channel, "alert-channels": channel, "replays": replay}

@@ -19,7 +19,6 @@ from holacache_client.planning.prompt import Json
 from holacache_client.rules.bundle import Bundle
 from holacache_client.rules.decision import Decision
 from holacache_client.rules.dimensions import PolicyTarget
-from holacache_client.rules.event_versions import FIRST_EVENT_VERSION
 from holacache_client.rules.events import Status
 from holacache_client.rules.labels import ID_LENGTH, as_label
 from holacache_client.runtime import WAIT_SECONDS, Runtime
@@ -141,7 +140,7 @@ class Holacache:
         if api is not None and api not in DIALECTS:
             raise ValueError(f"api must be one of {', '.join(DIALECTS)}.")
         names = self._scopes.current() | _named(principal=principal, session=session, run=run, profile=profile)
-        return self._plan(api or usual_api(provider, model, request), provider, model, request, seat, names)
+        return self._plan(api or usual_api(provider.lower(), model, request), provider, model, request, seat, names)
 
     def report(self, plan: Plan, reply: Any = None, *, status: Status | None = None) -> None:
         """Record how a plan's call went. `reply` is the provider's parsed JSON, or a list of its stream's events."""
@@ -164,7 +163,7 @@ class Holacache:
         from holacache_client.integrations.litellm import Callback
 
         names = _named(agent=self._config.agent, seat=seat)
-        return Callback(names, self._scopes, self._runtime.call_log, self._runtime.notices, self._event_version)
+        return Callback(names, self._scopes, self._runtime.call_log, self._runtime.notices)
 
     def run_summary(self, run: object, *, timeout: float = 2) -> RunSummary:
         """Waits for at most `timeout` seconds to get the money from the server."""
@@ -202,19 +201,13 @@ class Holacache:
     def _plan(
         self, api: Api, provider: str, model: str, request: Json, seat: str | None, names: dict[str, str]
     ) -> Plan:
-        target = PolicyTarget(self._config.agent, _name(seat), provider, model)
+        target = PolicyTarget(self._config.agent, _name(seat), provider.lower(), model)
         subject = Subject(api, target, scope_of(names), names)
         return Plan(subject, request, partial(self._decide, target), self._runtime.call_log, self._runtime.notices)
 
     def _decide(self, target: PolicyTarget) -> tuple[Decision, Bundle | None]:
         bundle, is_leased = self._runtime.current()
         return deciding.decide(bundle, is_leased, self._config, target.provider, target.model, target.seat), bundle
-
-    def _event_version(self) -> int:
-        bundle, _ = self._runtime.current()
-        if bundle is None:
-            return FIRST_EVENT_VERSION
-        return bundle.event_version
 
 
 def _name(value: object) -> str | None:

@@ -51,7 +51,7 @@ class Runtime:
             self._poller = Poller(self._server, Leases(self._database, credential), self.notices)
             self._polling = Loop("fetch the policy", self._poller.poll, self.notices, threads)
             self._loops.append(self._polling)
-        sender = Sender(self._server, self._database, self.call_log, self.notices)
+        sender = Sender(self._server, self._database, self.call_log, self.notices, self.current)
         self._sending = Loop("send events", sender.work, self.notices, threads)
         self._loops.append(self._sending)
         self._loops.append(Loop("tidy the state file", self._database.keep_log_small, self.notices, threads))

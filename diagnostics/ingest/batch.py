@@ -1,15 +1,14 @@
 """Counts each call once. A call is known by any of its ids, and its reports merge into one stored event.
 
-Each id leaves a receipt: its digest, and the `seq` of its call. When two stored events turn out to be one call, the
-later is merged into the earlier, and leaves a forwarding receipt.
+When two stored events turn out to be one call, the later is merged into the earlier, and leaves a forwarding receipt.
 """
 
 from collections.abc import Sequence
-from hashlib import blake2b
 from operator import attrgetter
 
-from diagnostics.pipeline.finding_changes import FindingChanges
-from diagnostics.pipeline.rollup_changes import RollupChanges
+from diagnostics.ingest.former_ids import FormerIds
+from diagnostics.ingest.receipts import digest_of, forwarding_digest
+from diagnostics.ingest.removal import remove_calls
 from diagnostics.pipeline.set_aside import try_again
 from diagnostics.storage.calls import Call, new_columns
 from diagnostics.storage.series import series_ids
@@ -19,24 +18,9 @@ from holacache_client.rules.events import Event
 from holacache_client.rules.merging import Merged, merge
 from tenants.errors import Missing
 
-# With PostgreSQL's length byte and the workspace, 11 bytes make a key of 16. Among ten billion ids in one workspace,
-# the chance that any two collide is below one in a million.
-_DIGEST_BYTES = 11
-_EMPTY_HASH = blake2b(digest_size=_DIGEST_BYTES)
 # Gives an event's `Dimensions.values`.
 _dimension_values_of = attrgetter(*DIMENSION_NAMES)
-
-
-def _digest(name: str) -> bytes:
-    # A copy is quicker to make than a new one.
-    hasher = _EMPTY_HASH.copy()
-    hasher.update(name.encode())
-    return hasher.digest()
-
-
-def _forwarding_digest(seq: int) -> bytes:
-    """The digest of the receipt that says which event this one was merged into. No id can hold a #."""
-    return _digest(f"#{seq}")
+_former_id_of = attrgetter("former_id")
 
 
 class Batch:
@@ -45,12 +29,8 @@ class Batch:
     def __init__(self, store: EventStore, events: list[Event], bound_agent: str | None = None) -> None:
         self._store = store
         self._bound_agent = bound_agent
-        self._events = events
-        # In the order of the events. They are hashed here, before the workspace is locked.
-        self._id_digests = [_digest(event.id) for event in events]
-        self._request_digests = [
-            _digest(event.provider_request_id) if event.provider_request_id else None for event in events
-        ]
+        # They are hashed here, before the workspace is locked.
+        self._take(events)
         # From a digest to its seq: every receipt that matters to this batch, and those that are not stored yet.
         self._receipts: dict[bytes, int] = {}
         self._new_receipts: dict[bytes, int] = {}
@@ -59,6 +39,14 @@ class Batch:
         # By seq: each call as it stands now. These are the two halves of a `Merged`, which a new call does not need.
         self._current: dict[int, Event] = {}
         self._borrowed: dict[int, dict[str, str]] = {}
+
+    def _take(self, events: list[Event]) -> None:
+        self._events = events
+        # In the order of the events.
+        self._id_digests = [digest_of(event.id) for event in events]
+        self._request_digests = [
+            digest_of(event.provider_request_id) if event.provider_request_id else None for event in events
+        ]
 
     def commit(self, received: int) -> int:
         """Store the batch, in the caller's transaction. Returns how many of its calls are new.
@@ -69,11 +57,14 @@ class Batch:
         if self._store.is_deleted():
             # It was deleted since the key was checked. No foreign key would stop these events from being left behind.
             raise Missing("workspace")
+        former_ids = FormerIds(self._store, self._bound_agent)
+        if any(map(_former_id_of, self._events)):
+            self._take(former_ids.retire(self._events))
         self._load_repeated_calls()
         last_seq = self._number_or_merge_events(earlier_last_seq)
         self._write(received)
         self._store.set_last_seq(last_seq)
-        return last_seq - earlier_last_seq
+        return max(last_seq - earlier_last_seq - former_ids.replacements, 0)
 
     def _load_repeated_calls(self) -> None:
         request_digests = [digest for digest in self._request_digests if digest]
@@ -138,7 +129,7 @@ class Batch:
             earlier = Merged(self._current.pop(seq), self._borrowed.pop(seq, {}))
             merged = merge(merged, earlier)
             if seq != kept_seq:
-                self._add_receipt(_forwarding_digest(seq), kept_seq)
+                self._add_receipt(forwarding_digest(seq), kept_seq)
         self._current[kept_seq] = merged.event
         self._borrowed[kept_seq] = merged.borrowed
 
@@ -149,7 +140,7 @@ class Batch:
     def _follow_forwarding(self, seq: int) -> int:
         """The seq that holds this event's call now, after any merges."""
         while seq not in self._current:
-            digest = _forwarding_digest(seq)
+            digest = forwarding_digest(seq)
             next_seq = self._receipts.get(digest) or self._store.receipts([digest]).get(digest)
             if next_seq is None:
                 break
@@ -168,18 +159,10 @@ class Batch:
             else:
                 replaced.append(call)
         if replaced:
-            self._remove(replaced)
+            remove_calls(self._store, replaced)
         self._store.add_receipts(self._new_receipts)
         if self._current:
             self._insert_current(received, replaced)
-
-    def _remove(self, calls: list[Call]) -> None:
-        """Delete stored events, along with their share of the rollups and the findings."""
-        changes = RollupChanges()
-        changes.retract(calls)
-        changes.save(self._store)
-        self._store.remove(calls)
-        FindingChanges(calls).save(self._store, now=[])
 
     def _insert_current(self, received: int, replaced: list[Call]) -> None:
         seqs = list(self._current)

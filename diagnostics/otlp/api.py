@@ -16,7 +16,7 @@ from opentelemetry.proto.collector.trace.v1.trace_service_pb2 import ExportTrace
 from rest_framework.request import Request
 
 from diagnostics.otlp import json, protobuf
-from diagnostics.otlp.calls import call_in_log, call_in_span
+from diagnostics.otlp.calls import LogCalls, call_in_span
 from diagnostics.otlp.records import MAX_EXPORT_BYTES, Record
 from diagnostics.otlp.services import receive
 from holacache_client.rules.errors import FieldError
@@ -25,6 +25,7 @@ from tenants.api.bodies import decode_json, read_body
 from tenants.api.views import AgentView, Handler
 from tenants.errors import Unsupported
 from tenants.keys.roles import SENDERS
+from tenants.workspaces.models import Workspace
 
 PROTOBUF = "application/x-protobuf"
 JSON = "application/json"
@@ -54,7 +55,10 @@ def _documented(summary: str) -> Callable[[Handler], Handler]:
 class _Receiver(AgentView):
     """What the two routes share."""
 
-    def receive_export(self, readers: dict[str, _Reader], call_in: Callable[[Record], Event | None]) -> Counter[str]:
+    def call_finder(self, workspace: Workspace) -> Callable[[Record], Event | None]:
+        raise NotImplementedError
+
+    def receive_export(self, readers: dict[str, _Reader]) -> Counter[str]:
         """Store the request's model calls. Returns how many were rejected for each cause."""
         self.admit(SENDERS)
         body = read_body(self.request._request, MAX_EXPORT_BYTES)
@@ -62,7 +66,8 @@ class _Receiver(AgentView):
         if read_records is None:
             raise Unsupported(FieldError("Content-Type", f"must be {PROTOBUF} or {JSON}"))
         with scope(tenant=self.caller.tenant_id):
-            return receive(self.own_workspace(), read_records(body), call_in, self.caller.agent)
+            workspace = self.own_workspace()
+            return receive(workspace, read_records(body), self.call_finder(workspace), self.caller.agent)
 
     def answer(self, message: Message, status: int = 200) -> HttpResponse:
         if self._media_type() == PROTOBUF:
@@ -83,9 +88,12 @@ class _Receiver(AgentView):
 
 
 class Traces(_Receiver):
+    def call_finder(self, workspace: Workspace) -> Callable[[Record], Event | None]:
+        return call_in_span
+
     @_documented("Report the model calls among OpenTelemetry spans")
     def post(self, request: Request) -> HttpResponse:
-        rejections = self.receive_export({PROTOBUF: protobuf.read_spans, JSON: json.read_spans}, call_in_span)
+        rejections = self.receive_export({PROTOBUF: protobuf.read_spans, JSON: json.read_spans})
         response = ExportTraceServiceResponse()
         if rejections:
             response.partial_success.rejected_spans = rejections.total()
@@ -94,9 +102,12 @@ class Traces(_Receiver):
 
 
 class Logs(_Receiver):
+    def call_finder(self, workspace: Workspace) -> Callable[[Record], Event | None]:
+        return LogCalls(workspace).call_in
+
     @_documented("Report the model calls among OpenTelemetry log records")
     def post(self, request: Request) -> HttpResponse:
-        rejections = self.receive_export({PROTOBUF: protobuf.read_logs, JSON: json.read_logs}, call_in_log)
+        rejections = self.receive_export({PROTOBUF: protobuf.read_logs, JSON: json.read_logs})
         response = ExportLogsServiceResponse()
         if rejections:
             response.partial_success.rejected_log_records = rejections.total()

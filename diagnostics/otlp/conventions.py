@@ -28,43 +28,54 @@ _ATTRIBUTES_BY_FIELD: dict[str, Sequence[str]] = {
         "gen_ai.usage.cache_read.input_tokens",
         "gen_ai.usage.cache_read_input_tokens",
         "llm.token_count.prompt_details.cache_read",
+        "gen_ai.usage.input_tokens.cached",
+        "gen_ai.usage.details.cache_read_tokens",
+        "gen_ai.usage.details.cache_read_input_tokens",
+        "ai.usage.inputTokenDetails.cacheReadTokens",
+        "ai.usage.cachedInputTokens",
     ],
     "write": [
         "gen_ai.usage.cache_write.input_tokens",
         "gen_ai.usage.cache_creation.input_tokens",
         "gen_ai.usage.cache_creation_input_tokens",
         "llm.token_count.prompt_details.cache_write",
+        "gen_ai.usage.cache_write_input_tokens",
+        "gen_ai.usage.input_tokens.cache_write",
+        "gen_ai.usage.details.cache_write_tokens",
+        "gen_ai.usage.details.cache_creation_input_tokens",
+        "ai.usage.inputTokenDetails.cacheWriteTokens",
     ],
+    "total": ["gen_ai.usage.total_tokens"],
     "write_5m": ["anthropic.usage.cache_creation.ephemeral_5m_input_tokens"],
     "write_1h": ["anthropic.usage.cache_creation.ephemeral_1h_input_tokens"],
     "event": ["event.name"],
 }
-# Each of these fills the field "claude." + its name.
-_CLAUDE_CODE_ATTRIBUTES = (
-    "model",
-    "input_tokens",
-    "output_tokens",
-    "cache_read_tokens",
-    "cache_creation_tokens",
-    "duration_ms",
-    "request_id",
-    "client_request_id",
-    "speed",
-    "query_source",
-    "success",
-    "event.timestamp",
-    "event.sequence",
-)
+# The coding agents have attributes of their own. Each of these fills the field "tool." + its name.
+_TOOL_ATTRIBUTES = {
+    "all": "model duration_ms event.timestamp",
+    "Claude Code": """input_tokens output_tokens cache_read_tokens cache_creation_tokens cache_creation_5m_tokens
+        cache_creation_1h_tokens cost_usd request_id client_request_id speed query_source agent_id anthropic.provider
+        success event.sequence""",
+    "Codex and Gemini CLI": "input_token_count output_token_count",
+    "Codex": "event.kind conversation.id provider_name service_tier cached_token_count cache_write_token_count",
+    "Gemini CLI": "auth_type cached_content_token_count tool_token_count thoughts_token_count total_token_count",
+}
 
 _LITELLM_AND_OPENLLMETRY_OPERATIONS = ("completion", "acompletion", "responses", "aresponses", "anthropic_messages")
 # The operations that are a model call, in lower case.
 MODEL_OPERATIONS = frozenset(
     ["chat", "generate_content", "text_completion", "llm", *_LITELLM_AND_OPENLLMETRY_OPERATIONS]
 )
+# The operations that are known to be something else, although they may have token counts.
+_AGENT_OPERATIONS = ("invoke_agent", "create_agent", "agent", "agent_step", "invoke_workflow", "workflow", "chain")
+_SEARCH_OPERATIONS = ("embeddings", "embedding", "aembedding", "rerank", "reranker", "retrieval", "retriever")
+OTHER_OPERATIONS = frozenset(["task", "execute_tool", "tool", *_AGENT_OPERATIONS, *_SEARCH_OPERATIONS])
 # The operation as OpenInference spells it.
 OPENINFERENCE_MODEL_CALL = "LLM"
 # Google's agent kit names itself as the provider, on spans that repeat the model call's usage.
 FRAMEWORKS = frozenset(["gcp.vertex.agent"])
+# Strands names itself too, but its span may be the only report of the call.
+NO_PROVIDERS = frozenset(["", "strands-agents"])
 
 
 class _Destination(NamedTuple):
@@ -79,8 +90,8 @@ def _destinations() -> dict[str, _Destination]:
     for field, attributes in _ATTRIBUTES_BY_FIELD.items():
         for rank, attribute in enumerate(attributes):
             destinations[attribute] = _Destination(field, rank)
-    for attribute in _CLAUDE_CODE_ATTRIBUTES:
-        destinations[attribute] = _Destination(f"claude.{attribute}", rank=0)
+    for attribute in " ".join(_TOOL_ATTRIBUTES.values()).split():
+        destinations[attribute] = _Destination(f"tool.{attribute}", rank=0)
     return destinations
 
 

@@ -41,6 +41,9 @@ class _Attribute(_Message):
 class _HasAttributes(_Message):
     attributes: list[_Attribute] | None = None
 
+    def attribute_names(self) -> list[str]:
+        return [attribute.key or "" for attribute in self.attributes or ()]
+
 
 class _Status(_Message):
     # The specification asks for numbers, but protobuf's own printer writes names.
@@ -66,7 +69,12 @@ class _Log(_HasAttributes):
     observed_time_unix_nano: _Nanoseconds = None
 
 
+class _Library(_Message):
+    name: str | None = None
+
+
 class _Scope(_Message):
+    scope: _Library | None = None
     spans: list[_Span] | None = None
     log_records: list[_Log] | None = None
 
@@ -83,7 +91,7 @@ class _Export(_Message):
 
 
 def read_spans(body: bytes) -> Iterator[Record]:
-    for resource, span in _records(body, "resource_spans", "scope_spans", "spans"):
+    for resource, scope_name, span in _records(body, "resource_spans", "scope_spans", "spans"):
         attributes = _allowed_attributes(span)
         name = span.name or ""
         trace_id = (span.trace_id or "").lower()
@@ -92,11 +100,14 @@ def read_spans(body: bytes) -> Iterator[Record]:
         start = int(span.start_time_unix_nano or 0)
         end = int(span.end_time_unix_nano or 0)
         has_failed = span.status is not None and span.status.code in (STATUS_ERROR, "STATUS_CODE_ERROR")
-        yield Record(resource, attributes, name, trace_id, span_id, start, end, parent_id, has_failed)
+        names = span.attribute_names
+        yield Record(
+            resource, attributes, names, scope_name, name, trace_id, span_id, start, end, parent_id, has_failed
+        )
 
 
 def read_logs(body: bytes) -> Iterator[Record]:
-    for resource, log in _records(body, "resource_logs", "scope_logs", "log_records"):
+    for resource, scope_name, log in _records(body, "resource_logs", "scope_logs", "log_records"):
         name = log.event_name
         if not name and log.body is not None:
             name = log.body.string_value
@@ -105,18 +116,23 @@ def read_logs(body: bytes) -> Iterator[Record]:
         time = int(log.time_unix_nano or 0)
         if not time:
             time = int(log.observed_time_unix_nano or 0)
-        yield Record(resource, _allowed_attributes(log), name or "", trace_id, span_id, time)
+        yield Record(
+            resource, _allowed_attributes(log), log.attribute_names, scope_name, name or "", trace_id, span_id, time
+        )
 
 
-def _records(body: bytes, groups_field: str, scopes_field: str, records_field: str) -> list[tuple[Attributes, Any]]:
-    """Each span or log record, with its resource's attributes. Traces and logs nest alike, under other field names."""
+def _records(
+    body: bytes, groups_field: str, scopes_field: str, records_field: str
+) -> list[tuple[Attributes, str, Any]]:
+    """Each span or log record, after its resource's attributes and its scope's name. Traces and logs nest alike."""
     export = _decode_export(body)
     records = []
     for group in getattr(export, groups_field) or ():
         resource = _allowed_attributes(group.resource or _HasAttributes())
         for scope in getattr(group, scopes_field) or ():
+            scope_name = (scope.scope or _Library()).name or ""
             for record in getattr(scope, records_field) or ():
-                records.append((resource, record))
+                records.append((resource, scope_name, record))
     if len(records) > MAX_RECORDS:
         raise too_many_records()
     return records

@@ -22,6 +22,9 @@ _GROUPS_FIELD = 1
 _RESOURCE_FIELD = 1
 _SCOPES_FIELD = 2
 _RECORDS_FIELD = 2
+# A scope also describes its library, which has a name.
+_LIBRARY_FIELD = 1
+_NAME_FIELD = 1
 
 # The first byte of an `AnyValue` that holds a `string_value`, and of one that holds an `int_value`.
 _TEXT_TAG = 0x0A
@@ -80,12 +83,14 @@ _Resource = _lean_message_class(Resource)
 
 def read_spans(body: bytes) -> Iterator[Record]:
     try:
-        for resource, data in _records(body):
+        for resource, scope_name, data in _records(body):
             span = _Span.FromString(data)
             has_failed = span.status not in _USUAL_STATUSES and Status.FromString(span.status).code == STATUS_ERROR
             yield Record(
                 resource,
                 _allowed_attributes(span.attributes),
+                span.attributes.__iter__,
+                scope_name,
                 span.name,
                 span.trace_id.hex(),
                 span.span_id.hex(),
@@ -100,28 +105,37 @@ def read_spans(body: bytes) -> Iterator[Record]:
 
 def read_logs(body: bytes) -> Iterator[Record]:
     try:
-        for resource, data in _records(body):
+        for resource, scope_name, data in _records(body):
             log = _Log.FromString(data)
             name = log.event_name or _scalar(log.body) or ""
             time = log.time_unix_nano or log.observed_time_unix_nano
             attributes = _allowed_attributes(log.attributes)
-            yield Record(resource, attributes, name, log.trace_id.hex(), log.span_id.hex(), time)
+            names = log.attributes.__iter__
+            yield Record(resource, attributes, names, scope_name, name, log.trace_id.hex(), log.span_id.hex(), time)
     except (DecodeError, UnicodeError):
         raise not_protobuf() from None
 
 
-def _records(body: bytes) -> Iterator[tuple[Attributes, memoryview]]:
-    """Each span or log record, still encoded, with its resource's attributes."""
+def _records(body: bytes) -> Iterator[tuple[Attributes, str, memoryview]]:
+    """Each span or log record, still encoded, after its resource's attributes and its scope's name."""
     reader = WireReader()
     count = 0
     for group in reader.children(memoryview(body), _GROUPS_FIELD):
         resource = _resource_attributes(reader, group)
         for scope in reader.children(group, _SCOPES_FIELD):
+            scope_name = _scope_name(reader, scope)
             for record in reader.children(scope, _RECORDS_FIELD):
                 count += 1
                 if count > MAX_RECORDS:
                     raise too_many_records()
-                yield resource, reader.safe_to_decode(record)
+                yield resource, scope_name, reader.safe_to_decode(record)
+
+
+def _scope_name(reader: WireReader, scope: memoryview) -> str:
+    for library in reader.children(scope, _LIBRARY_FIELD):
+        for name in reader.children(library, _NAME_FIELD):
+            return str(name, "utf-8", "replace")
+    return ""
 
 
 def _resource_attributes(reader: WireReader, group: memoryview) -> Attributes:

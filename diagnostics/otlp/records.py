@@ -1,5 +1,6 @@
 """A span or a log record, cut down to what may be read of it."""
 
+from collections.abc import Callable, Iterable
 from typing import Any
 
 from msgspec import Struct
@@ -25,6 +26,10 @@ class Record(Struct, gc=False):
     # The attributes of its sender.
     resource: Attributes
     attributes: Attributes
+    # Gives the names of all its attributes, also of those that are not read.
+    attribute_names: Callable[[], Iterable[str]]
+    # Of the library that made it.
+    scope_name: str
     # Of a span, or of a log's event. It is compared, and never stored.
     name: str
     # Ids are in lower-case hex.

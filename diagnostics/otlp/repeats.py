@@ -2,7 +2,7 @@
 
 from collections import defaultdict
 
-from diagnostics.otlp.calls import has_real_id
+from diagnostics.otlp.events import has_real_id
 from diagnostics.storage.calls import SECOND, to_micros
 from diagnostics.storage.models.events import EventRow
 from holacache_client.rules.events import Event
@@ -44,6 +44,17 @@ def without_wrappers(calls: list[tuple[SpanKey, Event]], parent_ids: dict[SpanKe
         else:
             wrapper.id = same_call.id
     return [event for span_key, event in calls if span_key not in dropped]
+
+
+def ancestors_of(calls: list[tuple[SpanKey, Event]], parent_ids: dict[SpanKey, str]) -> set[SpanKey]:
+    """The spans that have a call within them."""
+    ancestors: set[SpanKey] = set()
+    for span_key, _ in calls:
+        trace_id, _ = span_key
+        while (parent_id := parent_ids.get(span_key)) and (trace_id, parent_id) not in ancestors:
+            span_key = (trace_id, parent_id)
+            ancestors.add(span_key)
+    return ancestors
 
 
 def adopt_ids_of_duplicates(workspace: Workspace, candidates: list[Event], events: list[Event]) -> None:

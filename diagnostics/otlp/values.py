@@ -6,22 +6,26 @@ The caches are for values that many records share. Their sizes are a choice.
 from functools import lru_cache
 from typing import Any
 
+from diagnostics.otlp.conventions import NO_PROVIDERS
 from diagnostics.otlp.records import NANOSECONDS_PER_MILLISECOND, Attributes
 from holacache_client.rules.errors import FieldError
 from holacache_client.rules.labels import ID_LENGTH, MODEL_LENGTH, NAME_LENGTH, as_label, name_as_label
-from holacache_client.rules.providers import provider_id
+from holacache_client.rules.providers import provider_id, provider_of_model
 from holacache_client.rules.usage import COUNT_LIMIT
 
 # Out of range for every count and duration.
 _NOT_A_NUMBER = -1.0
+_MICROS_PER_DOLLAR = 1_000_000
 
 _as_label_uncached = as_label.__wrapped__
 
 
 @lru_cache(maxsize=256)
-def as_provider(host: Any, vendor: Any) -> str:
+def as_provider(host: Any, vendor: Any, model: str) -> str:
     """The provider's id. `host` names who served the call, and `vendor` is OpenInference's `llm.system`."""
-    provider = provider_id(str(host or vendor or "unknown"))
+    provider = provider_id(str(host or vendor or ""))
+    if provider in NO_PROVIDERS:
+        return provider_of_model(model) or "unknown"
     vendor_id = provider_id(str(vendor or ""))
     if provider == "google" and vendor_id in ("vertex", "anthropic"):
         # OpenInference calls both of Google's APIs google.
@@ -78,6 +82,14 @@ def as_nanoseconds(milliseconds: Any) -> int:
     if 0 <= number < COUNT_LIMIT:
         return int(number * NANOSECONDS_PER_MILLISECOND)
     return 0
+
+
+def as_micros(dollars: Any) -> int | None:
+    """An amount in millionths of a dollar. None if the value is absent or makes no sense."""
+    micros = _as_number(dollars) * _MICROS_PER_DOLLAR
+    if 0 <= micros < COUNT_LIMIT - 1:
+        return round(micros)
+    return None
 
 
 def _as_number(value: Any) -> float:

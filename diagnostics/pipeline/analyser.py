@@ -11,8 +11,16 @@ from diagnostics.pricing.book import PriceBook
 from diagnostics.storage.calls import SECOND, Call, from_micros
 from diagnostics.storage.models.events import NEW
 from diagnostics.storage.store import EventStore
-from holacache.catalog.adjustments import adjustment_of
+from holacache.catalog.adjustments import (
+    US_ONLY,
+    Adjustment,
+    adjustment_of,
+    charges_for_us_only,
+    sells_claude_at_list_price,
+)
 from holacache.catalog.prices import Price
+from holacache.catalog.reported_costs import agree, cost_micros
+from holacache_client.rules.dimensions import PolicyTarget
 from holacache_client.rules.losses import CalledModel, SessionCall, entry_ttl, find_loss
 
 
@@ -42,6 +50,7 @@ class CallAnalyser:
             earlier_price_id = call.price_id
             call.price_id = None
             call.tier = None
+            call.cost_gap_micros = None
             if not has_a_cost(call):
                 continue
             target = self._targets[call.series_id]
@@ -49,7 +58,10 @@ class CallAnalyser:
             stored = self._book.in_force(target.provider, target.model, time, call.service_tier, earlier_price_id)
             if stored is None:
                 continue
-            if adjustment := adjustment_of(target.provider, target.model, call):
+            adjustment = adjustment_of(target.provider, target.model, call)
+            if call.reported_cost_micros and sells_claude_at_list_price(target.provider, target.model):
+                adjustment = _reconcile(call, target, stored.price, adjustment)
+            if adjustment:
                 stored = self._book.adjusted(stored, adjustment)
             self._prices_in_force[call.seq] = stored.price
             tier = stored.price.tier_for(call.total_input)
@@ -82,6 +94,24 @@ class CallAnalyser:
         classifier = ConsentClassifier(self._workspace, self._book.catalog)
         for call in self._calls:
             classifier.classify(call, self._targets[call.series_id])
+
+
+def _reconcile(call: Call, target: PolicyTarget, price: Price, adjustment: Adjustment | None) -> Adjustment | None:
+    """The adjustment that the sender's own estimate shows. A difference that none explains is noted on the call."""
+    reported = call.reported_cost_micros or 0
+    rates = price.rates(price.tier_for(call.total_input))
+    ours = cost_micros(rates, call.uncached or 0, call.cache_read or 0, call.writes(), call.output or 0)
+    if ours is None:
+        return adjustment
+    if adjustment:
+        ours *= adjustment.factor
+    if agree(reported, ours):
+        return adjustment
+    may_be_us_only = adjustment is None and charges_for_us_only(target.provider, target.model)
+    if may_be_us_only and agree(reported, ours * US_ONLY.factor):
+        return US_ONLY
+    call.cost_gap_micros = round(reported - ours)
+    return adjustment
 
 
 def _with_predecessors(calls: list[Call]) -> Iterator[tuple[Call | None, Call]]:

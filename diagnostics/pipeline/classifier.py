@@ -12,6 +12,7 @@ from holacache.catalog.capabilities import SHIPPED_CATALOG
 from holacache_client.rules.capabilities import Capabilities, Capability
 from holacache_client.rules.consents import CacheUse, accepts_retention, applies_to, retention_of_marker
 from holacache_client.rules.dimensions import PolicyTarget
+from holacache_client.rules.writes import UNSTATED_TTL
 from tenants.consent.models import Consent
 from tenants.consent.services import end_of, terms_of
 from tenants.workspaces.models import Workspace
@@ -65,6 +66,11 @@ class _ModelFacts:
             self._retentions[key] = self._longest_retention(written_ttls, requested_ttl)
         return self._retentions[key]
 
+    def worst_case_retention(self) -> int | None:
+        """For a write whose TTL nobody reported. It may have been any that the model offers."""
+        offered = self.capability.ttl_seconds if self.capability else []
+        return self._longest_retention(tuple(offered), requested_ttl=None)
+
     def _longest_retention(self, written_ttls: tuple[int, ...], requested_ttl: int | None) -> int | None:
         ttls = set(written_ttls)
         if requested_ttl:
@@ -106,6 +112,12 @@ class ConsentClassifier:
         if was_requested or was_cached:
             retention = model.retention(call, was_requested)
             verdict = self._verdict(call.time, model.periods, retention, was_requested).value
+            if verdict == Verdict.COVERED and UNSTATED_TTL in call.writes():
+                # The default TTL is covered, but the write may have had a longer one.
+                retention = model.worst_case_retention()
+                if self._verdict(call.time, model.periods, retention, was_requested) != Verdict.COVERED:
+                    verdict = Verdict.UNVERIFIABLE.value
+                    retention = None
             if verdict in _VIOLATIONS and target.model == OVERFLOW and self._may_have_consent(target.provider):
                 verdict = Verdict.UNVERIFIABLE.value
             if retention is None:

@@ -1,4 +1,4 @@
-"""After a new price, capability or consent, the job looks at the old events again, a batch at a time."""
+"""After a new price, capability, consent or release, the job looks at the old events again, a batch at a time."""
 
 from datetime import datetime
 
@@ -6,7 +6,7 @@ from django.db.models import QuerySet
 
 from diagnostics.database import in_index_order
 from diagnostics.storage.calls import to_micros
-from diagnostics.storage.models.events import EventRow, Series
+from diagnostics.storage.models.events import RULES_VERSION, EventRow, Series, WorkspaceCursor
 from diagnostics.storage.models.rollups import ReprocessRequest
 from diagnostics.storage.store import EventStore
 from tenants.workspaces.models import Workspace
@@ -25,11 +25,23 @@ def request_reprocessing(provider: str, since: datetime | None = None) -> None:
         EventStore(workspace).lock()
         if not Series.objects.filter(workspace=workspace, provider=provider).exists():
             continue
-        request, _ = ReprocessRequest.objects.get_or_create(
-            workspace=workspace, provider=provider, defaults={"since": start}
-        )
-        request.since = min(request.since, start)
-        request.save()
+        _request(workspace, provider, start)
+
+
+def _request(workspace: Workspace, provider: str, since: int) -> None:
+    request, _ = ReprocessRequest.objects.get_or_create(
+        workspace=workspace, provider=provider, defaults={"since": since}
+    )
+    request.since = min(request.since, since)
+    request.save()
+
+
+def _request_after_upgrade(workspace: Workspace) -> None:
+    """An upgrade may bring a price that calls lacked, or correct a rule."""
+    outdated = WorkspaceCursor.objects.filter(workspace=workspace, rules_version__lt=RULES_VERSION)
+    if outdated.update(rules_version=RULES_VERSION):
+        for provider in Series.objects.filter(workspace=workspace).values_list("provider", flat=True).distinct():
+            _request(workspace, provider, since=0)
 
 
 def after_consent_change(provider: str, time: datetime, **unused: object) -> None:
@@ -48,6 +60,7 @@ def events_awaiting(request: ReprocessRequest, events: QuerySet[EventRow]) -> Qu
 
 def advance_reprocessing(store: EventStore, size: int) -> bool:
     """Mark the next events of the oldest request stale. Returns False if there is no request."""
+    _request_after_upgrade(store.workspace)
     request = ReprocessRequest.objects.filter(workspace=store.workspace).order_by("id").first()
     if request is None:
         return False

@@ -120,7 +120,10 @@ class Observer:
 
         # The prefix is what the call cached, or else the best estimate of its stable part.
         total_input = call.total_input
-        if self._behaviour.takes_markers:
+        if call.held_tokens is not None:
+            # The counts are sums over several iterations, each of which had the prefix.
+            prefix_tokens = call.held_tokens
+        elif self._behaviour.takes_markers:
             prefix_tokens = (call.cache_read or 0) + (call.cache_write or 0)
         else:
             prefix_tokens = total_input

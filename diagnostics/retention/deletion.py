@@ -11,6 +11,7 @@ from diagnostics.replay.models import ReplayJob
 from diagnostics.storage.models.events import EventRow, Receipt, Series, WorkspaceCursor, WorkspaceOwned
 from diagnostics.storage.models.findings import Finding
 from diagnostics.storage.models.rollups import ReprocessRequest, Rollup, SetAside
+from diagnostics.storage.models.telemetry import CodexConversation, UnusedRecords
 from diagnostics.storage.store import EventStore
 from tenants.ledger.changes import Actor, audited_change
 from tenants.workspaces.closing import close_tenant, close_workspace, erase_tenant
@@ -58,6 +59,7 @@ def finish_deletions() -> Iterator[None]:
 def _delete_rows(workspace: Workspace, keeps_findings: bool) -> Iterator[None]:
     store = EventStore(workspace)
     models: list[type[WorkspaceOwned]] = [ReprocessRequest, SetAside, EventRow, Receipt, Rollup, Series]
+    models += [CodexConversation, UnusedRecords]
     if keeps_findings:
         # Every call is checked against the consents before it is deleted, so that the findings are complete.
         while process_batch(store):

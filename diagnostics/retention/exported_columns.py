@@ -11,6 +11,7 @@ from diagnostics.replay.models import ReplayJob
 from diagnostics.storage.models.events import EventRow, Receipt, Series, WorkspaceCursor
 from diagnostics.storage.models.findings import Finding
 from diagnostics.storage.models.rollups import ReprocessRequest, Rollup, SetAside
+from diagnostics.storage.models.telemetry import CodexConversation, UnusedRecords
 from holacache_client.rules.dimensions import DIMENSION_NAMES
 from tenants.capabilities.models import CapabilityRow
 from tenants.consent.models import Consent
@@ -104,6 +105,8 @@ EXPORTED_TABLES = (
         cache_read cache_write output lost_uncached lost_written""",
     ),
     ExportedTable(SetAside, "setaside", "id workspace_id seq row call_id error created_at"),
+    ExportedTable(UnusedRecords, "unusedrecords", "id workspace_id day source cause records"),
+    ExportedTable(CodexConversation, "codexconversation", "id workspace_id session provider_name day"),
 )
 
 
@@ -123,7 +126,7 @@ OTHER_TABLES = (
         service_tier requested ttl_seconds prefix_tokens latency_ms policy_revision bypass_reason stated_reason
         principal reuse_key segments inference_geo billed first_read_tokens held_tokens reported_cost_micros original
         uncached cache_read cache_write output write_split borrowed todo price_id tier
-        reason lost last_write_ttl verdict retention""",
+        reason lost last_write_ttl verdict retention cost_gap_micros""",
     ),
     OtherTable(LedgerEntry, "ledger.jsonl has the ledger in its signed form.", "id tenant_id seq canonical"),
     OtherTable(Receipt, "It holds only hashes of the events' ids.", "workspace_id digest seq"),
@@ -136,7 +139,7 @@ OTHER_TABLES = (
     OtherTable(
         WorkspaceCursor,
         "It is the job's own bookkeeping.",
-        "id workspace_id last_seq has_work purged_until purged_events purged_rollups",
+        "id workspace_id last_seq has_work purged_until purged_events purged_rollups rules_version",
     ),
     OtherTable(Attempt, "Sign-in attempts belong to no tenant.", "id subject time"),
     OtherTable(Identity, "A person's single sign-on belongs to no tenant.", "id user_id issuer subject"),

@@ -14,6 +14,7 @@ from diagnostics.retention.deletion import finish_deletions
 from diagnostics.storage.calls import SECOND, to_micros
 from diagnostics.storage.models.events import EventRow, Series, WorkspaceCursor
 from diagnostics.storage.models.rollups import EVERY_SPAN, WEEK, ReprocessRequest, Rollup, SetAside
+from diagnostics.storage.models.telemetry import CodexConversation, UnusedRecords
 from diagnostics.storage.store import EventStore
 from tenants.ledger.changes import Actor, audited_change
 from tenants.workspaces.models import Tenant, Workspace
@@ -47,6 +48,7 @@ def _batches() -> Iterator[None]:
         while _purge_events(store, arrived_before) or _purge_rollups(store, dated_before):
             yield
         _purge_set_aside(store, arrived_before)
+        _purge_telemetry_notes(workspace, arrived_before)
         _record_in_ledger(workspace, tenant, arrived_before, dated_before)
 
 
@@ -135,6 +137,14 @@ def _purge_set_aside(store: EventStore, arrived_before: datetime) -> None:
         store.lock()
         deleted, _ = expired.delete()
         WorkspaceCursor.objects.filter(workspace=store.workspace).update(purged_events=F("purged_events") + deleted)
+
+
+def _purge_telemetry_notes(workspace: Workspace, arrived_before: datetime) -> None:
+    for model in (CodexConversation, UnusedRecords):
+        expired = model.objects.filter(workspace=workspace, day__lt=arrived_before.date())
+        # A look first, since a deletion takes SQLite's one write lock.
+        if expired.exists():
+            expired.delete()
 
 
 def _record_in_ledger(workspace: Workspace, tenant: Tenant, arrived_before: datetime, dated_before: datetime) -> None:

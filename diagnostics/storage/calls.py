@@ -105,6 +105,8 @@ class Call(msgspec.Struct, gc=False):
     # A `Verdict`, and the seconds for which the provider may keep the prefix.
     verdict: int | None = None
     retention: int | None = None
+    # How much `reported_cost_micros` exceeds our own figure by, if the two differ.
+    cost_gap_micros: int | None = None
 
     @property
     def total_input(self) -> int:

@@ -39,6 +39,8 @@ class Selection:
         else:
             workspaces = list(Workspace.objects.order_by("id"))
         labels = {name: filters[name] for name in DIMENSION_NAMES if name in filters}
+        if "provider" in labels:
+            labels["provider"] = labels["provider"].lower()
         start = 0
         if "from" in filters:
             start = max(to_micros(filters["from"]), 0)

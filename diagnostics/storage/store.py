@@ -11,7 +11,7 @@ from msgspec.structs import astuple
 
 from diagnostics.database import WorkspaceSql, in_index_order
 from diagnostics.storage.calls import COLUMNS, RESULT_COLUMNS, Call
-from diagnostics.storage.models.events import STALE
+from diagnostics.storage.models.events import RULES_VERSION, STALE
 from holacache_client.rules.dimensions import DIMENSION_NAMES, Dimensions, PolicyTarget
 
 _SELECT_CALLS = f"SELECT {', '.join(COLUMNS)} FROM diagnostics_event WHERE workspace_id = %s"
@@ -44,9 +44,10 @@ class EventStore(WorkspaceSql):
     def lock(self) -> int:
         """Hold the workspace until the transaction ends, and flag it for the job. Returns the last `seq`."""
         self.execute(
-            "INSERT INTO diagnostics_stream (workspace_id, last_seq, has_work) VALUES (%s, 0, TRUE)"
-            " ON CONFLICT (workspace_id) DO UPDATE SET has_work = TRUE",
+            "INSERT INTO diagnostics_stream (workspace_id, last_seq, has_work, rules_version)"
+            " VALUES (%s, 0, TRUE, %s) ON CONFLICT (workspace_id) DO UPDATE SET has_work = TRUE",
             self.workspace_id,
+            RULES_VERSION,
         )
         rows = self.fetch("SELECT last_seq FROM diagnostics_stream WHERE workspace_id = %s", self.workspace_id)
         (last_seq,) = rows[0]

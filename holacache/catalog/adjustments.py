@@ -44,3 +44,8 @@ def charges_for_us_only(provider: str, model: str) -> bool:
     if version is None or provider not in _HOSTS_WITH_US_ONLY:
         return False
     return (int(version["major"]), int(version["minor"] or 0)) >= _FIRST_CLAUDE_WITH_US_ONLY
+
+
+def sells_claude_at_list_price(provider: str, model: str) -> bool:
+    """Claude Code's estimate knows neither another vendor's prices nor a cloud's regional ones."""
+    return provider in _HOSTS_WITH_US_ONLY and "claude" in model

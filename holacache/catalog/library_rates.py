@@ -23,6 +23,7 @@ _TWELVE_HOURS = 43200
 _CLAUDE_READ_DIVISOR = 10
 _CLAUDE_5M_WRITE_FACTOR = Decimal("1.25")
 _CLAUDE_1H_WRITE_FACTOR = 2
+_GPT_30M_WRITE_FACTOR = Decimal("1.25")
 _GPT_12H_WRITE_FACTOR = Decimal("2.5")
 
 
@@ -82,6 +83,9 @@ def _write_rates(
     if short_write is None:
         return {}
     if "gpt-" in model:
+        if short_write < plain:
+            # The library lacks the write rate of this size of input.
+            short_write = plain * _GPT_30M_WRITE_FACTOR
         if provider == "azure" and start < AZURE_BILLS_12H_FROM:
             return {_HALF_HOUR: short_write}
         return {_HALF_HOUR: short_write, _TWELVE_HOURS: plain * _GPT_12H_WRITE_FACTOR}

@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING, NamedTuple
 from msgspec.structs import replace
 
 from holacache.catalog.capabilities import SHIPPED_CATALOG
+from holacache.catalog.equivalents import equivalent_of
 from holacache.catalog.library_rates import AZURE_BILLS_12H_FROM, price_from_library
 from holacache.catalog.prices import Price, Window, by_precedence, scaled
 from holacache_client.rules.model_ids import spellings
@@ -16,7 +17,7 @@ if TYPE_CHECKING:
     from genai_prices.types import ConditionalPrice, ModelInfo, ModelPrice, Provider
 
 # Stored with each snapshot, to say where it came from.
-SOURCE = "genai-prices 0.4.0, corrections 1"
+SOURCE = "genai-prices 0.4.0, corrections 2"
 
 _ALWAYS = datetime(1970, 1, 1, tzinfo=UTC)
 # The library's ids for the providers that it names differently.
@@ -38,6 +39,8 @@ _CACHED_MODELS = 4096
 # The vendors' published rates that the library lacks, as multiples of the standard or off-peak ones.
 _GEMINI_PRIORITY_FACTOR = Decimal("1.8")
 _DEEPSEEK_PEAK_FACTOR = Decimal(2)
+_NOVA_TIER_FACTORS = {"flex": Decimal("0.5"), "priority": Decimal("1.75")}
+_NOVA_MODELS_WITH_TIERS = ("amazon.nova-pro-", "amazon.nova-premier-", "amazon.nova-2-lite-")
 
 _GEMINI_API_REROUTES_FROM = datetime(2026, 12, 1, tzinfo=UTC)
 _DEEPSEEK_V4_PEAK_FROM = datetime(2026, 8, 17, tzinfo=UTC)
@@ -71,8 +74,9 @@ def shipped_prices(provider: str, model: str) -> ShippedPrices:
     """Every list price that a model has had or will have. None at all for a model that is not known."""
     canonical = SHIPPED_CATALOG.canonical(provider, model)
     found = _find_in_library(provider, [*spellings(provider, model), canonical])
+    is_catalog_id = canonical == model and SHIPPED_CATALOG.find(provider, model) is not None
     if found is None:
-        return ShippedPrices([], exact=False)
+        return ShippedPrices(_equivalent_prices(provider, model, canonical), exact=is_catalog_id)
     info, is_hosts_own = found
     prices = _standard_prices(provider, info)
     # A host that merely resells the model, as Azure does, has not been checked for the vendor's discounts.
@@ -81,8 +85,18 @@ def shipped_prices(provider: str, model: str) -> ShippedPrices:
     # The library has one list for both of Google's hosts, and only the Gemini API bills 2.5 Pro as a newer model.
     if (provider, info.id) == ("vertex", "gemini-2.5-pro"):
         prices = [price for price in prices if price.effective_from < _GEMINI_API_REROUTES_FROM]
-    is_catalog_id = canonical == model and SHIPPED_CATALOG.find(provider, model) is not None
     return ShippedPrices(prices, exact=is_catalog_id or model == info.id)
+
+
+def _equivalent_prices(provider: str, model: str, canonical: str) -> list[Price]:
+    equivalent = equivalent_of(provider, model, canonical)
+    if equivalent is None:
+        return []
+    prices = shipped_prices(equivalent.provider, equivalent.model).prices
+    if equivalent.provider != provider:
+        # A host has not been checked for the vendor's service tiers.
+        prices = [price for price in prices if price.service_tier is None]
+    return [scaled(price, equivalent.factor) for price in prices]
 
 
 def list_price(provider: str, model: str, at: datetime, service_tier: str | None) -> Price | None:
@@ -212,6 +226,9 @@ def _service_tier_prices(provider: str, info: "ModelInfo", standard: list[Price]
     if "batch" in by_tier and info.id.startswith("gemini"):
         by_tier.setdefault("flex", by_tier["batch"])
         by_tier.setdefault("priority", [scaled(price, _GEMINI_PRIORITY_FACTOR) for price in standard])
+    if any(name in info.id for name in _NOVA_MODELS_WITH_TIERS):
+        for service_tier, factor in _NOVA_TIER_FACTORS.items():
+            by_tier.setdefault(service_tier, [scaled(price, factor) for price in standard])
     prices = []
     for service_tier, tier_prices in by_tier.items():
         prices += [replace(price, service_tier=service_tier) for price in tier_prices]

@@ -26,7 +26,7 @@ _MIN_SECRET_KEY_LENGTH = 50
 
 
 def doctor(as_json: AsJson = False) -> None:
-    """Check the settings, database, queue, jobs and server. The exit status is 1 if something is wrong."""
+    """Check the settings, database, queue, jobs, server and data. The exit status is 1 if something is wrong."""
     problems_by_check = _run_checks()
     if as_json:
         print_json(problems_by_check)
@@ -55,6 +55,7 @@ def _run_checks() -> dict[str, list[str]]:
         "server": _server_problems,
         "database": _database_problems,
         "jobs": _job_problems,
+        "data": _data_problems,
     }
     problems_by_check = {}
     for name, find_problems in checks.items():
@@ -155,3 +156,21 @@ def _job_problems() -> Iterator[str]:
         sizes = Series.objects.values_list("workspace__tenant__slug", "workspace__slug").annotate(size=Count("id"))
         for tenant, workspace, _ in sizes.filter(size__gte=settings.MAX_SERIES):
             yield f"{tenant}/{workspace} is at its series cap. Fix the label, then raise HOLACACHE_MAX_SERIES."
+
+
+def _data_problems() -> Iterator[str]:
+    from django_scopes import scope
+
+    from diagnostics.otlp.unused import recent_unused
+    from tenants.consent.services import miscased_consents, miscased_words
+    from tenants.workspaces.models import Tenant, Workspace
+    from tenants.workspaces.services import tenant_ids
+
+    for tenant_id in tenant_ids():
+        with scope(tenant=tenant_id):
+            slug = Tenant.objects.get().slug
+            for consent in miscased_consents():
+                yield f"{slug}: {miscased_words(consent.provider)}"
+            for workspace in Workspace.objects.order_by("slug"):
+                for unused in recent_unused([workspace]):
+                    yield f"{slug}/{workspace.slug}: {unused}"

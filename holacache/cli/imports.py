@@ -8,6 +8,7 @@ from collections import Counter
 from collections.abc import Iterable
 from contextlib import suppress
 from dataclasses import dataclass, field
+from functools import cached_property, partial
 from pathlib import Path
 from typing import Annotated
 
@@ -15,13 +16,15 @@ import msgspec
 import typer
 from rich.progress import Progress
 
+from holacache.catalog.capabilities import SHIPPED_CATALOG
 from holacache.cli.options import AsJson
 from holacache.cli.server import Server
 from holacache.cli.tables import console, counted, dollars, percent, print_json, print_table
 from holacache.cli.totals import Totals, totals_by_model
 from holacache.errors import ServerAway, SetupError
 from holacache_client.importers import claude_code, codex, event_files
-from holacache_client.importers.imported_calls import ImportedCalls
+from holacache_client.importers.imported_calls import ImportedCalls, Skipped
+from holacache_client.rules.event_versions import EVENT_VERSION, FIRST_EVENT_VERSION, as_version
 from holacache_client.rules.events import Event
 
 # A choice: half of the most events that the server takes in one request.
@@ -45,28 +48,28 @@ def import_claude_code(
 ) -> None:
     """Import Claude Code's logs."""
     roots = [path] if path else claude_code.default_folders()
-    _Importer(ImportedCalls(claude_code.open_log), roots, dry_run, as_json).run(watch)
+    _Importer(ImportedCalls(claude_code.Logs()), roots, dry_run, as_json).run(watch)
 
 
 @app.command("codex")
 def import_codex(path: Logs = None, watch: Watch = False, dry_run: DryRun = False, as_json: AsJson = False) -> None:
     """Import Codex's logs."""
     roots = [path] if path else codex.default_folders()
-    _Importer(ImportedCalls(codex.open_log), roots, dry_run, as_json).run(watch)
+    _Importer(ImportedCalls(codex.Logs(SHIPPED_CATALOG)), roots, dry_run, as_json).run(watch)
 
 
 @app.command("events")
 def import_events(
-    file: Annotated[Path, typer.Argument(help="JSON Lines, or a table named .csv or .tsv, or a folder of them.")],
+    file: Annotated[Path, typer.Argument(help="JSON, JSON Lines, a table named .csv or .tsv, or a folder of them.")],
     watch: Watch = False,
     dry_run: DryRun = False,
     as_json: AsJson = False,
 ) -> None:
     """Import holacache's own events."""
-    imported = ImportedCalls(event_files.open_file, event_files.SUFFIXES)
+    imported = ImportedCalls(event_files.EventFiles())
     _Importer(imported, [file], dry_run, as_json).run(watch)
     # Unlike an agent's log, such a file has no reason to hold a bad line.
-    if imported.skipped:
+    if imported.skipped.messages:
         raise typer.Exit(1)
 
 
@@ -97,18 +100,16 @@ class _Importer:
 
     def _import_once(self) -> None:
         imported = self._imported
-        files = imported.find_files(self._roots)
-        if not files and not imported.skipped:
-            places = " or ".join(str(root) for root in self._roots)
-            raise SetupError(f"There are no .jsonl logs in {places}. Give the file, or the folder that has them.")
         with _progress_bar() as progress:
-            for file in progress.track(files, description="Reading"):
-                imported.read_file(file)
+            files = imported.read(self._roots, track=partial(progress.track, description="Reading"))
+            if not files and not imported.skipped.messages:
+                places = " or ".join(str(root) for root in self._roots)
+                raise SetupError(f"There are no .jsonl logs in {places}. Give the file, or the folder that has them.")
             events = imported.events()
             delivery = self._deliver(progress.track(_batches(events), description="Sending"))
         self._print_summary(events, files, delivery)
         _print_rejections(delivery)
-        nothing_was_readable = imported.skipped and not events
+        nothing_was_readable = imported.skipped.messages and not events
         if delivery.rejected or nothing_was_readable:
             raise typer.Exit(1)
 
@@ -116,7 +117,7 @@ class _Importer:
         skipped = self._imported.skipped
         found = f"{counted(len(events), 'call')} in {counted(len(files), 'file')}"
         if self._server is None:
-            typer.echo(_indented_list(f"{found}. Nothing was sent.", skipped), err=True)
+            typer.echo("\n".join([f"{found}. Nothing was sent.", *_describe(skipped)]), err=True)
             return
         if self._as_json:
             summary = {
@@ -125,15 +126,18 @@ class _Importer:
                 "accepted": delivery.accepted,
                 "duplicates": delivery.duplicates,
                 "rejected": delivery.rejected,
-                "skipped": skipped,
+                "skipped": skipped.messages,
+                "skipped_files": skipped.files,
+                "skipped_records": skipped.records,
+                "remarks": skipped.remarks,
             }
             print_json(summary)
             return
         if events:
             _print_totals(events)
         typer.echo(f"{found}: {delivery.accepted:,} new, {delivery.duplicates:,} already on the server.")
-        if skipped:
-            typer.echo(_indented_list(f"Skipped {len(skipped):,}:", skipped))
+        for line in _describe(skipped):
+            typer.echo(line)
 
     def _watch_until_stopped(self) -> None:
         if not any(root.exists() for root in self._roots):
@@ -155,10 +159,8 @@ class _Importer:
     def _import_new_calls(self) -> set[str]:
         """One round of watching. Returns the problems that it met."""
         imported = self._imported
-        for file in imported.find_files(self._roots):
-            imported.read_file(file, is_growing=True)
-        problems = set(imported.skipped)
-        imported.skipped = []
+        imported.read(self._roots, is_growing=True)
+        problems = {*imported.skipped.messages, *imported.skipped.remarks}
         try:
             delivery = self._deliver(_batches(imported.events()))
         except ServerAway as error:
@@ -178,12 +180,23 @@ class _Importer:
 
     def _deliver(self, batches: Iterable[list[Event]]) -> _Delivery:
         delivery = _Delivery()
-        for events in batches:
-            if self._server:
-                _send(self._server, events, delivery)
-            else:
+        if self._server is None:
+            for events in batches:
                 typer.echo(msgspec.json.Encoder().encode_lines(events), nl=False)
+            return delivery
+        for events in batches:
+            _send(self._server, events, self._event_version, delivery)
+        corrections = self._imported.further_corrections()
+        if corrections and self._event_version > FIRST_EVENT_VERSION:
+            for events in _batches(corrections):
+                # These calls have been counted once already.
+                _send(self._server, events, self._event_version, _Delivery())
         return delivery
+
+    @cached_property
+    def _event_version(self) -> int:
+        assert self._server is not None
+        return int(self._server.ask("GET", "key").get("event_version", FIRST_EVENT_VERSION))
 
 
 def _progress_bar() -> Progress:
@@ -192,8 +205,11 @@ def _progress_bar() -> Progress:
     return Progress(console=stderr, transient=True, disable=not stderr.is_terminal, redirect_stdout=False)
 
 
-def _indented_list(heading: str, items: list[str]) -> str:
-    return "\n  ".join([heading, *items])
+def _describe(skipped: Skipped) -> list[str]:
+    if not skipped.messages:
+        return skipped.remarks
+    heading = f"Skipped {counted(skipped.records, 'record')} and {counted(skipped.files, 'file')}:"
+    return [*skipped.remarks, heading, *(f"  {message}" for message in skipped.messages)]
 
 
 def _batches(events: list[Event]) -> list[list[Event]]:
@@ -205,9 +221,12 @@ def _print_rejections(delivery: _Delivery) -> None:
         typer.echo(f"The server rejected {count:,}: {cause}", err=True)
 
 
-def _send(server: Server, events: list[Event], delivery: _Delivery) -> None:
+def _send(server: Server, events: list[Event], event_version: int, delivery: _Delivery) -> None:
     """Send one batch, and add the server's answer to `delivery`."""
-    body = gzip.compress(msgspec.json.encode({"events": events}), compresslevel=zlib.Z_BEST_SPEED)
+    sent = msgspec.to_builtins(events)
+    if event_version < EVENT_VERSION:
+        sent = [as_version(fields, event_version) for fields in sent]
+    body = gzip.compress(msgspec.json.encode({"events": sent}), compresslevel=zlib.Z_BEST_SPEED)
     headers = {"Content-Type": "application/json", "Content-Encoding": "gzip"}
     answer = server.ask("POST", "events", content=body, headers=headers)
     delivery.accepted += answer["accepted"]

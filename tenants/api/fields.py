@@ -105,10 +105,17 @@ class Checked(Text):
 
 
 class Label(Checked):
-    """The name of an agent, a seat, a provider or the like."""
+    """The name of an agent, a seat or the like."""
 
     def __init__(self, max_length: int = NAME_LENGTH, **kwargs: Any) -> None:
         super().__init__(lambda field, text: check_label(field, text, max_length), max_length, **kwargs)
+
+
+class Provider(Label):
+    """A provider is the same in any letter case."""
+
+    def to_internal_value(self, data: Any) -> str:
+        return super().to_internal_value(data).lower()
 
 
 class ModelId(Checked):

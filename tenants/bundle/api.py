@@ -9,7 +9,7 @@ from holacache_client.rules.bundle import Bundle, LiveConsent, with_optional_set
 from holacache_client.rules.capabilities import Capability
 from holacache_client.rules.decision import Decision, resolve
 from holacache_client.rules.errors import FieldError
-from tenants.api.fields import Input, Label, ModelId, WholeNumber
+from tenants.api.fields import Input, Label, ModelId, Provider, WholeNumber
 from tenants.api.pagination import Page
 from tenants.api.problems import DATABASE_ERRORS, problem_for
 from tenants.api.schema import header
@@ -52,7 +52,7 @@ class Poll(AgentView):
 
 
 class DecisionQuery(Input):
-    provider = Label()
+    provider = Provider()
     model = ModelId()
     agent = Label(required=False, help_text="Defaults to the agent that the key is bound to.")
     seat = Label(required=False)
@@ -79,7 +79,7 @@ class WorkspaceDecisions(TenantView):
 
 
 class CapabilityQuery(Input):
-    provider = Label(required=False)
+    provider = Provider(required=False)
     model = ModelId(required=False, help_text="Any of the model's names.")
 
 

@@ -2,7 +2,17 @@
 
 from rest_framework.serializers import RegexField
 
-from tenants.api.fields import OPTIONAL, Input, Label, ModelId, Text, Time, WebAddress, WholeNumber, WorkspaceSlug
+from tenants.api.fields import (
+    OPTIONAL,
+    Input,
+    ModelId,
+    Provider,
+    Text,
+    Time,
+    WebAddress,
+    WholeNumber,
+    WorkspaceSlug,
+)
 from tenants.api.pagination import Page, PageQuery, paginate
 from tenants.api.views import TenantView, endpoint
 from tenants.consent.models import TEXT_LENGTH, URL_LENGTH, Consent
@@ -11,7 +21,7 @@ from tenants.keys.roles import READERS, WRITERS
 
 
 class NewConsent(Input):
-    provider = Label()
+    provider = Provider()
     workspace = WorkspaceSlug(**OPTIONAL, help_text="None means the whole tenant.")
     model = ModelId(**OPTIONAL, help_text="None means all of the provider's models.")
     max_retention_seconds = WholeNumber(

@@ -47,8 +47,12 @@ class Consents(Tab):
         else:
             tone = "plain"
             actions = {}
+        state = Cell(consent.state, consent.state.capitalize(), tone=tone)
+        if consent.warning:
+            state = Cell(consent.state, "Covers nothing", tone="warn")
+            self.intro += f" {consent.warning}"
         table.add(
-            Cell(consent.state, consent.state.capitalize(), tone=tone),
+            state,
             Cell(consent.provider, url=consent.notice_url or ""),
             Cell(consent.workspace, consent.workspace or "all"),
             Cell(consent.model, consent.model or "all"),

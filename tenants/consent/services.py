@@ -7,6 +7,7 @@ from uuid import UUID
 from django.db.models import Q, QuerySet
 from django.dispatch import Signal
 from django.utils import timezone
+from msgspec import UNSET, UnsetType
 
 from holacache_client.rules.bundle import LiveConsent
 from holacache_client.rules.consents import has_expired
@@ -32,6 +33,8 @@ class ConsentRecord(LiveConsent, frozen=True, kw_only=True):
     recorded_at: datetime
     revoked_by: str | None
     revoked_at: datetime | None
+    # Why a live consent covers nothing, and what to do about it.
+    warning: str | UnsetType = UNSET
 
 
 def has_lapsed(consent: Consent, now: datetime) -> bool:
@@ -64,7 +67,10 @@ def record_of(consent: Consent) -> ConsentRecord:
         state = "lapsed"
     else:
         state = "live"
-    return ConsentRecord(**_fields(consent, ConsentRecord, state=state))
+    warning: str | UnsetType = UNSET
+    if state == "live" and is_miscased(consent.provider):
+        warning = miscased_words(consent.provider)
+    return ConsentRecord(**_fields(consent, ConsentRecord, state=state, warning=warning))
 
 
 def _fields(consent: Consent, struct_type: type[LiveConsent], **given: Any) -> dict[str, Any]:
@@ -88,6 +94,21 @@ def unrevoked_consents(workspace: Workspace | None) -> QuerySet[Consent]:
 def live_terms(workspace: Workspace | None, now: datetime) -> list[LiveConsent]:
     """The consents in force that reach a workspace or, with none given, all of the tenant's."""
     return [terms_of(consent) for consent in unrevoked_consents(workspace) if not has_lapsed(consent, now)]
+
+
+def is_miscased(provider: str) -> bool:
+    """Whether an older release stored the consent with capitals. It has never covered a call, and must not start to."""
+    return provider != provider.lower()
+
+
+def miscased_consents() -> list[LiveConsent]:
+    """The tenant's live consents that cover nothing for that reason."""
+    return [consent for consent in live_terms(None, timezone.now()) if is_miscased(consent.provider)]
+
+
+def miscased_words(provider: str) -> str:
+    fix = f"Revoke it and, if you still agree, give it again for {provider.lower()}."
+    return f"The consent for “{provider}” covers no call, because it was stored with capitals. {fix}"
 
 
 def find_consent(uid: UUID) -> Consent:

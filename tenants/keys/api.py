@@ -2,6 +2,7 @@
 
 from msgspec import Struct
 
+from holacache_client.rules.event_versions import EVENT_VERSION
 from tenants.api.fields import OPTIONAL, Choice, Input, Label, Text, Time, WholeNumber, WorkspaceSlug
 from tenants.api.pagination import Page, PageQuery, paginate
 from tenants.api.views import ApiView, TenantView, endpoint
@@ -32,13 +33,15 @@ class KeyRotation(Input):
 class Bearer(Struct):
     tenant: str
     role: str
+    # For a sender whose key may not read the bundle.
+    event_version: int
 
 
 class OwnKey(ApiView):
     @endpoint(ROLES)
     def get(self) -> Bearer:
-        """Ask whose key this is."""
-        return Bearer(self.caller.tenant_slug, self.caller.role)
+        """Ask whose key this is, and which version of the event the server takes."""
+        return Bearer(self.caller.tenant_slug, self.caller.role, EVENT_VERSION)
 
 
 class Keys(TenantView):

@@ -15,9 +15,9 @@ from diagnostics.storage.series import series_name
 from holacache.cli import app
 from holacache_client import Decision, parse_bundle, resolve
 from holacache_client.planning.keys import Scope, key_parts
-from holacache_client.rules import decision, dimensions
-from holacache_client.rules.dimensions import DIMENSION_NAMES, DIMENSIONS, Dimension, Dimensions, labels_to_send
-from holacache_client.rules.event_versions import EVENT_VERSION
+from holacache_client.rules import decision
+from holacache_client.rules.dimensions import DIMENSION_NAMES, DIMENSIONS, Dimensions
+from holacache_client.rules.event_versions import EVENT_VERSION, FIRST_EVENT_VERSION, as_version
 from holacache_client.rules.events import BypassReason, Event, InvalidationReason
 from holacache_client.rules.reasons import BYPASSES, LOSSES
 from holacache_client.rules.settings import SETTINGS, KeyUse, NumberType, Setting, replayed_settings
@@ -131,7 +131,6 @@ def test_every_dimension_has_its_event_field_its_column_and_its_flag():
     columns = {field.name for field in Series._meta.concrete_fields if not field.name.startswith("last_")}
     assert columns == names | {"id", "workspace", "name"}
     assert names <= {option.name for option in typer.main.get_command(app).commands["report"].params}
-    assert all(dimension.since_event_version <= EVENT_VERSION for dimension in DIMENSIONS)
 
 
 @pytest.mark.parametrize("dimension", DIMENSIONS, ids=lambda dimension: dimension.name)
@@ -150,12 +149,13 @@ def test_a_series_keeps_the_name_that_the_first_release_gave_it():
     assert series_name(Dimensions.of(agent="mira", **SONNET).values) == "mira  anthropic claude-sonnet-4-6"
 
 
-def test_a_client_sends_a_dimension_only_to_a_server_that_takes_it(monkeypatch):
-    later = Dimension("region", "Region", (), since_event_version=EVENT_VERSION + 1)
-    monkeypatch.setattr(dimensions, "DIMENSIONS", (*DIMENSIONS, later))
-    names = SONNET | {"region": "eu", "seat": None, "session": "s"}
-    assert labels_to_send(names, EVENT_VERSION) == SONNET
-    assert labels_to_send(names, EVENT_VERSION + 1) == SONNET | {"region": "eu"}
+def test_a_server_of_the_first_release_gets_only_the_fields_that_it_knows():
+    first_fields = """id time provider model agent seat run session status source provider_request_id service_tier
+        requested ttl_seconds prefix_tokens latency_ms policy_revision bypass_reason invalidation_reason principal
+        reuse_key segments usage"""
+    every_field = dict.fromkeys(Event.__struct_fields__, "x")
+    assert as_version(every_field, FIRST_EVENT_VERSION).keys() == set(first_fields.split())
+    assert as_version(every_field, EVENT_VERSION) == every_field
 
 
 def test_every_reason_has_its_words():

@@ -23,12 +23,14 @@ from diagnostics.otlp import json as otlp_json
 from diagnostics.otlp import protobuf
 from diagnostics.otlp.calls import call_in_log, call_in_span
 from diagnostics.otlp.conventions import FIELDS
+from holacache.catalog.capabilities import SHIPPED_CATALOG
 from holacache_client import normalise_usage
 from holacache_client.importers import claude_code, codex, event_files
 from holacache_client.importers.imported_calls import ImportedCalls
 from holacache_client.rules.errors import FieldError
 from holacache_client.rules.usage import UsageFormat
 from tenants.errors import Refused
+from tests.client.importers.logs import Rollout
 from tests.client.importers.test_import import codex_log, line
 from tests.holacache.test_openapi import OPERATIONS
 from tests.holacache.test_routes import furnish
@@ -196,13 +198,14 @@ def test_any_export_gives_events_or_a_refusal(data, signal, media_type):
 @settings(max_examples=150 * EFFORT)
 @given(data=st.data())
 def test_any_log_gives_events_or_says_what_it_skipped(tmp_path, data):
-    samples = {
-        claude_code.open_log: line(),
-        codex.open_log: codex_log("s", 100),
-        event_files.open_file: json.dumps(event()),
-    }
-    open_source = data.draw(st.sampled_from(list(samples)))
-    entries = list(map(json.loads, samples[open_source].splitlines()))
+    samples = [
+        (claude_code.Logs(), line()),
+        (codex.Logs(SHIPPED_CATALOG), codex_log("s", 100)),
+        (codex.Logs(SHIPPED_CATALOG), "\n".join(map(json.dumps, Rollout().call(1, 9).fork(5).lines))),
+        (event_files.EventFiles(), json.dumps(event())),
+    ]
+    file_format, sample = samples[data.draw(st.integers(0, len(samples) - 1))]
+    entries = list(map(json.loads, sample.splitlines()))
     place = data.draw(st.integers(0, len(entries) - 1))
     entries[place] = mutated(data, entries[place])
     (tmp_path / "log.jsonl").write_text("\n".join(map(json.dumps, entries)))
@@ -210,9 +213,9 @@ def test_any_log_gives_events_or_says_what_it_skipped(tmp_path, data):
         "id,time,usage.a.b,usage,output\n" + data.draw(st.text('",;\n\r\0{}1.eE é', max_size=30))
     )
     for imported, name in (
-        (ImportedCalls(open_source), "log.jsonl"),
-        (ImportedCalls(event_files.open_file), "log.csv"),
+        (ImportedCalls(file_format), "log.jsonl"),
+        (ImportedCalls(event_files.EventFiles()), "log.csv"),
     ):
-        imported.read_file(tmp_path / name)
+        imported.read([tmp_path / name])
         assert len(imported.events()) <= 1
-        assert all(text.startswith(f"{tmp_path / name}, line ") for text in imported.skipped)
+        assert all(text.startswith(str(tmp_path / name)) for text in imported.skipped.messages)

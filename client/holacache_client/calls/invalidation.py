@@ -121,4 +121,6 @@ def _as_session_call(call: CallSnapshot, usage: Usage, catalog: Capabilities) ->
         entry_ttl=call.ttl_seconds,
         reuse_key=call.reuse_key,
         segments=lambda: call.segments,
+        first_read_tokens=call.first_read_tokens,
+        held_tokens=call.last_held_tokens,
     )

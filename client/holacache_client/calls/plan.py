@@ -21,7 +21,6 @@ from holacache_client.planning.safeguards import uncached, unplanned
 from holacache_client.rules.bundle import Bundle
 from holacache_client.rules.decision import Decision
 from holacache_client.rules.dimensions import PolicyTarget, labels_to_send
-from holacache_client.rules.event_versions import FIRST_EVENT_VERSION
 from holacache_client.rules.events import BypassReason, Event, InvalidationReason, Status
 from holacache_client.rules.labels import ID_LENGTH, SHORTEST_UNIQUE_ID, as_label
 from holacache_client.rules.segments import Segment
@@ -173,19 +172,25 @@ class Plan:
             return
         with self._notices.contained("record a call"):
             event = self._event(status)
+            side_calls: list[Event] = []
+            with self._notices.contained("read a call's iterations"):
+                event, *side_calls = self.reply.calls(event)
             snapshot = reason = None
             with self._notices.contained("compare a call with the one before"):
                 snapshot, reason = self._compare(event)
+            if reason in (None, "unexplained", "expired"):
+                reason = self.reply.diagnosed_reason or reason
             # The server may have seen calls of this session that this machine has not, and so find a reason.
             if reason != "unexplained":
                 event.invalidation_reason = reason
             self._call_log.record(Entry(event, reason, self._session_hash, snapshot))
+            for side_call in side_calls:
+                self._call_log.record(Entry(side_call, reason=None, chain="", snapshot=None))
 
     def _event(self, status: Status) -> Event:
         subject = self._subject
         planned = self._planned
-        event_version = self._bundle.event_version if self._bundle else FIRST_EVENT_VERSION
-        labels: dict[str, Any] = labels_to_send({**subject.names, **subject.target._asdict()}, event_version)
+        labels: dict[str, Any] = labels_to_send({**subject.names, **subject.target._asdict()})
         latency_ms = round((time.monotonic() - self._started) * 1000)
         event = Event(
             id=self._event_id(),
@@ -246,6 +251,8 @@ class Plan:
             if previous and previous.held_tokens:
                 return replace(previous, retagged=call.retagged, sensitive=call.sensitive), None
             return call, None
+        call.first_read_tokens = event.first_read_tokens
+        call.last_held_tokens = event.held_tokens
         note_usage(call, previous, event.usage, event.ttl_seconds, bundle.catalog)
         # Calls with no session may be of different conversations, so the previous one says nothing of a loss.
         if previous is None or self._subject.scope.session is None:

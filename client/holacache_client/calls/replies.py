@@ -1,10 +1,15 @@
-"""Takes a call's id, usage, status and fallback credit from the provider's reply or stream, and nothing else."""
+"""Takes what describes a call, such as its id, usage and status, from the provider's reply or stream. No content."""
 
 from collections.abc import Mapping
 from typing import Any
 
+import msgspec
+
 from holacache_client.planning.dialects import Api
-from holacache_client.rules.events import Status
+from holacache_client.rules.attempts import Refusals, calls_of_reply
+from holacache_client.rules.diagnoses import diagnosed_reason
+from holacache_client.rules.events import Event, InvalidationReason, Status
+from holacache_client.rules.usage import decode_reported
 
 # The types of the events that end a stream, well or badly.
 _ENDINGS = frozenset({"message_stop", "response.completed", "response.incomplete"})
@@ -24,6 +29,8 @@ class Reply:
         self.usage: dict[str, Any] = {}
         # What a refusal of Anthropic's offers to a retry on another model.
         self.credit_token: str | None = None
+        self.diagnosed_reason: InvalidationReason | None = None
+        self._refusals = Refusals()
         self._tier: Any = None
         # How the call ended, once the provider has said so.
         self.status: Status | None = None
@@ -41,6 +48,13 @@ class Reply:
         if not isinstance(tier, str):
             return None
         return tier.lower()
+
+    def calls(self, event: Event) -> list[Event]:
+        """The call's event, completed from the reply, and those of any other models that worked on it."""
+        if self.api != "anthropic" or event.usage is None:
+            return [event]
+        usage = decode_reported("anthropic", msgspec.json.encode(self.usage))
+        return calls_of_reply(event, usage, self._refusals)
 
     def take(self, data: Mapping[str, Any]) -> None:
         """Read a whole reply, or one event of a stream."""
@@ -61,6 +75,9 @@ class Reply:
         if self.api == "anthropic":
             ending = data.get("delta") or body
             self.credit_token = (ending.get("stop_details") or {}).get("fallback_credit_token")
+            self._refusals.take_message(ending)
+            self._refusals.take_block(data.get("content_block"))
+        self.diagnosed_reason = diagnosed_reason(body) or self.diagnosed_reason
 
         ends_converse_stream = self.api == "bedrock-converse" and "metadata" in data
         if event_type in _FAILURES or body.get("error") or body.get("status") == "failed":

@@ -1,60 +1,99 @@
 """Reads a file that has a JSON object on each line."""
 
 import json
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
+from contextlib import contextmanager
 from pathlib import Path
-from typing import Any, BinaryIO
+from typing import IO, Any
 
-from holacache_client.importers.imported_calls import ParsedLine
+import pyzstd
 
-# From one line to an event's fields, or to None if the line is no call.
-LineReader = Callable[[dict[str, Any]], dict[str, Any] | None]
+from holacache_client.importers.sources import Parsed, Problem
+
+COMPRESSED = ".zst"
+LOG_SUFFIXES = (".jsonl", f".jsonl{COMPRESSED}")
+UNKNOWN_FORM = Problem("has token counts in a form that this importer does not know")
+_COUNT_FIELDS = frozenset({"input_tokens", "prompt_tokens", "inputTokens"})
+
+# What one line holds. Most lines of a log hold nothing of use.
+LineReader = Callable[[dict[str, Any]], Iterable[Parsed]]
 
 
 class JsonLines:
     """One file, read on from where the last reading stopped."""
 
-    def __init__(self, path: Path, event_in: LineReader) -> None:
+    unit = "line"
+
+    def __init__(self, path: Path, read_line: LineReader) -> None:
         self._path = path
-        self._event_in = event_in
+        self._read_line = read_line
         self._offset = 0
         self._line_number = 1
 
-    def read(self, is_growing: bool) -> Iterator[ParsedLine]:
-        with self._path.open("rb") as file:
+    def read(self, is_growing: bool) -> Iterator[tuple[int, Parsed]]:
+        with _opened(self._path) as file:
             if self._offset:
                 file.seek(self._offset)
             for line in _lines_of(file):
                 is_whole = line.endswith((b"\n", b"\r"))
-                text = line.decode("utf-8-sig", "replace").strip()
-                parsed = self._parse(text, is_whole)
-                is_problem = isinstance(parsed, str)
-                if is_problem and is_growing and not is_whole:
+                entry = _decoded(line, is_whole)
+                if isinstance(entry, Problem) and is_growing and not is_whole:
                     # The line is still being written. The next reading starts with it.
                     return
                 self._offset += len(line)
-                if parsed is not None:
-                    yield self._line_number, parsed
+                if isinstance(entry, Problem):
+                    yield self._line_number, entry
+                elif entry:
+                    for parsed in self._read_line(entry):
+                        yield self._line_number, parsed
                 if is_whole:
                     self._line_number += 1
 
-    def _parse(self, line: str, is_whole: bool) -> dict[str, Any] | str | None:
-        """An event's fields, or what is wrong with the line, or None if it is not a call."""
-        if not line:
-            return None
-        try:
-            # Not msgspec, which refuses the lone surrogates that JavaScript leaves in text that it has cut short.
-            entry = json.loads(line)
-        except (ValueError, RecursionError):
-            if line.startswith("{") and not is_whole:
-                return "cut off"
-            return "not JSON in UTF-8"
-        if not isinstance(entry, dict):
-            return "not a log entry"
-        return self._event_in(entry)
+
+def has_token_counts(value: object) -> bool:
+    """Whether an input count stands anywhere in the value."""
+    # A stack, since a line may be nested more deeply than Python recurses.
+    pending = [value]
+    while pending:
+        node = pending.pop()
+        if isinstance(node, dict):
+            if any(node.get(name) for name in _COUNT_FIELDS):
+                return True
+            pending += node.values()
+        elif isinstance(node, list):
+            pending += node
+    return False
 
 
-def _lines_of(file: BinaryIO) -> Iterator[bytes]:
+@contextmanager
+def _opened(path: Path) -> Iterator[IO[bytes]]:
+    if path.suffix.lower() != COMPRESSED:
+        with path.open("rb") as file:
+            yield file
+        return
+    try:
+        with pyzstd.open(path, "rb") as file:
+            yield file  # type: ignore[misc]
+    except (pyzstd.ZstdError, EOFError):
+        raise OSError(0, "it is cut short, or is not Zstandard") from None
+
+
+def _decoded(line: bytes, is_whole: bool) -> dict[str, Any] | Problem:
+    """The line's object, which is empty for a blank line."""
+    text = line.decode("utf-8-sig", "replace").strip()
+    try:
+        # Not msgspec, which refuses the lone surrogates that JavaScript leaves in text that it has cut short.
+        entry = json.loads(text or "{}")
+    except (ValueError, RecursionError):
+        if text.startswith("{") and not is_whole:
+            return Problem("cut off")
+        return Problem("not JSON in UTF-8")
+    if not isinstance(entry, dict):
+        return Problem("not a log entry")
+    return entry
+
+
+def _lines_of(file: IO[bytes]) -> Iterator[bytes]:
     """Each line with its ending. Iterating over the file alone would miss a carriage return that stands by itself."""
     for chunk in file:
         yield from chunk.splitlines(keepends=True)

@@ -1,7 +1,7 @@
 """Reports the calls that LiteLLM makes. It changes no request."""
 
 import uuid
-from collections.abc import Callable, Mapping
+from collections.abc import Mapping
 from datetime import UTC, datetime
 from typing import Any
 
@@ -23,20 +23,12 @@ _MOCKED_REPLY = "my-original-response"
 
 
 class Callback(CustomLogger):  # type: ignore[misc]
-    def __init__(
-        self,
-        names: dict[str, str],
-        scopes: Scopes,
-        call_log: CallLog,
-        notices: Notices,
-        event_version: Callable[[], int],
-    ) -> None:
+    def __init__(self, names: dict[str, str], scopes: Scopes, call_log: CallLog, notices: Notices) -> None:
         super().__init__()
         self._names = names
         self._scopes = scopes
         self._call_log = call_log
         self._notices = notices
-        self._event_version = event_version
 
     def __deepcopy__(self, memo: object) -> "Callback":
         # LiteLLM copies a call's arguments, callbacks included.
@@ -65,6 +57,8 @@ class Callback(CustomLogger):  # type: ignore[misc]
             if _reached_a_model(call, logged):
                 event = self._event(call, logged, status, start, end)
                 event.service_tier = _service_tier(reply)
+                if getattr(getattr(reply, "usage", None), "inference_geo", None) == "us":
+                    event.inference_geo = "us"
                 self._call_log.record(Entry(event, reason=None, chain="", snapshot=None))
 
     def _event(
@@ -74,7 +68,7 @@ class Callback(CustomLogger):  # type: ignore[misc]
         host = str(logged.get("custom_llm_provider") or "unknown")
         model = str(call.get("model") or logged["model"]).removeprefix(f"{host}/")
         called = {"provider": provider_id(host), "model": model}
-        labels: dict[str, Any] = labels_to_send(names | called, self._event_version())
+        labels: dict[str, Any] = labels_to_send(names | called)
         latency_ms = max(round((end - start).total_seconds() * 1000), 0)
         return Event(
             id=_event_id(call, logged, status),

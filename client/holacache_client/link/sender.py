@@ -3,6 +3,7 @@
 import gzip
 import math
 import time
+from collections.abc import Iterable
 from http import HTTPStatus
 from typing import TYPE_CHECKING
 
@@ -10,6 +11,7 @@ import msgspec
 
 from holacache_client.link.backoff import backoff_seconds, doubled, with_jitter
 from holacache_client.link.server import Server, Unreachable
+from holacache_client.link.versions import CurrentBundle, for_server
 from holacache_client.notices import Notices
 from holacache_client.state.call_log import CallLog
 from holacache_client.state.database import Database, Unavailable
@@ -41,7 +43,10 @@ class _IngestResult(msgspec.Struct):
 
 
 class Sender:
-    def __init__(self, server: Server | None, database: Database, call_log: CallLog, notices: Notices) -> None:
+    def __init__(
+        self, server: Server | None, database: Database, call_log: CallLog, notices: Notices, current: CurrentBundle
+    ) -> None:
+        self._current = current
         self._server = server
         self._database = database
         self._call_log = call_log
@@ -90,7 +95,7 @@ class Sender:
         """Post events, given by their ids in the outbox. Returns whether this round may send another batch."""
         ids = list(events)
         try:
-            response = _post(server, events, deadline)
+            response = _post(server, for_server(server, self._current, events.values(), deadline), deadline)
         except Unreachable as error:
             self._back_off(ids, f"the server cannot be reached ({error})")
             return False
@@ -152,9 +157,9 @@ class Sender:
         self._database.checkpoint()
 
 
-def _post(server: Server, events: dict[int, bytes], deadline: float) -> "httpx2.Response":
+def _post(server: Server, events: Iterable[bytes], deadline: float) -> "httpx2.Response":
     # The outbox holds each event as JSON already.
-    batch = b'{"events":[%s]}' % b",".join(events.values())
+    batch = b'{"events":[%s]}' % b",".join(events)
     body = gzip.compress(batch, compresslevel=1)
     headers = {"Content-Type": "application/json", "Content-Encoding": "gzip"}
     return server.ask("POST", "events", deadline, content=body, headers=headers)

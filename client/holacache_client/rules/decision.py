@@ -67,6 +67,7 @@ def resolve(
     local: Sequence[Document] = (),
 ) -> Decision:
     """Merge the bundle's layers and any `local` documents, then apply the gates. Pure: `now` is its only clock."""
+    provider = provider.lower()
     target = PolicyTarget(agent, seat, provider, model)
     capability = bundle.catalog.find(provider, model)
     merged = merge_layers(target, bundle.catalog, bundle.tenant_policy, bundle.workspace_policy, local)

@@ -8,7 +8,6 @@ from dataclasses import dataclass
 from functools import cached_property
 from typing import NamedTuple
 
-from holacache_client.rules.event_versions import FIRST_EVENT_VERSION
 from holacache_client.rules.labels import MODEL_LENGTH, NAME_LENGTH, as_label, check_label, check_model
 
 
@@ -25,8 +24,6 @@ class Dimension:
     is_required: bool = False
     is_on_overview: bool = True
     filter_help: str | None = None
-    # The event version that brought it. An older server would reject an event that has it.
-    since_event_version: int = FIRST_EVENT_VERSION
 
     def check(self, field: str, text: str) -> None:
         """Raise a `FieldError` unless `text` is a value of this dimension."""
@@ -98,12 +95,11 @@ class Dimensions:
         return PolicyTarget._make(self.by_name[name] for name in PolicyTarget._fields)
 
 
-def labels_to_send(names: Mapping[str, object], event_version: int) -> dict[str, str]:
-    """The dimensions among `names`, as fields of an event for a server that takes `event_version`."""
+def labels_to_send(names: Mapping[str, object]) -> dict[str, str]:
+    """The dimensions among `names`, as fields of an event."""
     labels = {}
     for dimension in DIMENSIONS:
         value = names.get(dimension.name)
-        is_given = dimension.is_required or bool(value)
-        if is_given and dimension.since_event_version <= event_version:
+        if dimension.is_required or value:
             labels[dimension.name] = as_label(str(value), dimension.length) or ""
     return labels

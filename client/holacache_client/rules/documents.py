@@ -48,7 +48,13 @@ def _blocks_of_level(
     elif "defaults" in node:
         yield Block((*keys, "defaults"), node["defaults"], agent)
     for target, settings in node.get("models", {}).items():
-        yield Block((*keys, "models", target), settings, agent, seat, target)
+        yield Block((*keys, "models", target), settings, agent, seat, "/".join(split_target(target)))
+
+
+def split_target(target: str) -> tuple[str, str]:
+    """The provider, which is the same in any letter case, and the model or `*`."""
+    provider, _, model = target.partition("/")
+    return provider.lower(), model
 
 
 def seat_settings(seat_node: Document) -> dict[str, Any]:
@@ -94,15 +100,23 @@ class _Checker:
         return self._fields(path, node, {**self._setting_checks, "models": self._models})
 
     def _models(self, path: str, node: Any) -> Document:
-        return self._by_name(_check_target, self._settings, path, node)
+        """Providers are stored in lower case, which is the only one that older clients match."""
+        cleaned = {}
+        for target, settings in self._by_name(_check_target, self._settings, path, node).items():
+            key = "/".join(split_target(target))
+            if key in cleaned:
+                self.errors.append(FieldError(join_path(path, key), "is given twice, in different letter case"))
+            cleaned[key] = settings
+        return cleaned
 
     def _settings(self, path: str, node: Any) -> Document:
         return self._fields(path, node, self._setting_checks)
 
     def _providers(self, path: str, value: Any) -> Any:
-        for index, provider in enumerate(self._list(path, value)):
+        providers = self._list(path, value)
+        for index, provider in enumerate(providers):
             self._name_is_good(f"{path}[{index}]", provider, check_label)
-        return value
+        return [str(provider).lower() for provider in providers]
 
     def _locked(self, path: str, value: Any) -> Any:
         if not self._may_lock:

@@ -17,6 +17,9 @@ def as_version(fields: dict[str, Any], version: int) -> dict[str, Any]:
         if since > version:
             for name in names:
                 older.pop(name, None)
+    if fields.get("former_id") and "former_id" not in older:
+        # Such a server may have the call under that id, and cannot be told to replace it.
+        older["id"] = fields["former_id"]
     if fields.get("billed") is False and "billed" not in older:
         # Such a server charges for every call but one that failed.
         older["status"] = "failed"

@@ -1,6 +1,7 @@
 """What a label may be. Labels are the only text that holacache stores, so these checks keep prompts and secrets out."""
 
 import hashlib
+import json
 import re
 import unicodedata
 from functools import lru_cache
@@ -14,6 +15,7 @@ ID_LENGTH = 128
 MODEL_LENGTH = 256
 # Local servers that copy Chat Completions number their replies from a small range, which would merge different calls.
 SHORTEST_UNIQUE_ID = 16
+_MADE_UP_ID_DIGITS = 32
 
 _PUNCTUATION = "_.:-"
 _MODEL_PUNCTUATION = _PUNCTUATION + "/@[]"
@@ -84,6 +86,12 @@ def as_label(text: str | None, limit: int = NAME_LENGTH) -> str | None:
     except FieldError:
         return hashlib.sha256(text.encode(errors="backslashreplace")).hexdigest()
     return text
+
+
+def made_up_id(prefix: str, facts: list[object]) -> str:
+    """An id for a call that has none of its own. Stored calls go by these, so the way to make one cannot change."""
+    digest = hashlib.sha256(json.dumps(facts, sort_keys=True).encode()).hexdigest()
+    return f"{prefix}_{digest[:_MADE_UP_ID_DIGITS]}"
 
 
 def name_as_label(name: str) -> str | None:

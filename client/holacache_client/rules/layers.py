@@ -6,7 +6,7 @@ from typing import Any
 
 from holacache_client.rules.capabilities import Capabilities
 from holacache_client.rules.dimensions import PolicyTarget
-from holacache_client.rules.documents import Document, seat_settings
+from holacache_client.rules.documents import Document, seat_settings, split_target
 from holacache_client.rules.errors import join_path
 from holacache_client.rules.settings import AMBIENT, SETTINGS, SWITCHED_OFF, UNLISTED_SEATS
 
@@ -69,7 +69,8 @@ class _Merger:
             self.merged.unreadable_at = self.merged.unreadable_at or f"{layer}:{path}"
 
     def _apply(self, layer: str, document: Document) -> None:
-        if self._target.provider in _list(document.get("paid_write_providers", []), "paid_write_providers"):
+        paid_write_providers = _list(document.get("paid_write_providers", []), "paid_write_providers")
+        if self._target.provider in [str(provider).lower() for provider in paid_write_providers]:
             self.merged.paid_write = True
         agents = _object(document.get("agents", {}), "agents")
         agent = _object(agents.get(self._target.agent or "", {}), self._agent_path)
@@ -127,18 +128,21 @@ class _Merger:
         provider = self._target.provider
         path = join_path(parent, "models")
         entries = _object(node.get("models", {}), path)
-        prefix = f"{provider}/"
-        names = [key.removeprefix(prefix) for key in entries if str(key).startswith(prefix)]
-        if not names:
+        keys = [key for key in entries if split_target(str(key))[0] == provider]
+        if not keys:
             return
         identity = self._catalog.identity(provider, self._target.model)
-        matching = [name for name in names if name == "*" or self._catalog.identity(provider, name) == identity]
 
-        def exactness(name: str) -> tuple[bool, bool, bool, str]:
-            return (name != "*", name == self._target.model, name != identity, name)
+        def matches(key: str) -> bool:
+            _, name = split_target(key)
+            return name == "*" or self._catalog.identity(provider, name) == identity
 
-        for name in sorted(matching, key=exactness):
-            yield f"{path}.{prefix}{name}", entries[prefix + name]
+        def exactness(key: str) -> tuple[bool, bool, bool, str, str]:
+            _, name = split_target(key)
+            return (name != "*", name == self._target.model, name != identity, name, key)
+
+        for key in sorted(filter(matches, keys), key=exactness):
+            yield f"{path}.{key}", entries[key]
 
 
 def _object(value: Any, path: str) -> Document:

@@ -12,6 +12,7 @@ from holacache_client.rules.events import Event
 # An original is an import from the log of the run that made the call. It beats a copy in another run's log.
 _ORIGINAL = "original"
 _SOURCE_RANK = {"otlp": 0, "import": 1, _ORIGINAL: 2, "client": 3}
+_CLOUDS = ("azure", "bedrock", "vertex")
 
 
 class Merged(NamedTuple):
@@ -62,6 +63,9 @@ def _strength(field: str, value: Any, source: str) -> tuple[Any, ...]:
         counts = [_absent_lowest(count) for count in (value.cache_read, value.cache_write, value.uncached)]
         split = sorted((value.cache_write_by_ttl or {}).items())
         return (_absent_lowest(value.output), rank, counts, split)
+    if field == "provider":
+        # A log or an instrumentation often names the model's vendor, for want of knowing the cloud that served it.
+        return (source == "client", value in _CLOUDS, rank, value)
     if field == "billed":
         # Only some of a reply's lines in a log say why it was refused.
         return (value, rank)

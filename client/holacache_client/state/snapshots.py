@@ -26,3 +26,6 @@ class CallSnapshot(Struct, kw_only=True):
     # Only of a hit or a miss. Without it, the next call's loss is left for the server to explain.
     usage: Usage | None = None
     segments: list[Segment] = []
+    # The event's `first_read_tokens` and `held_tokens`, for a call of several iterations.
+    first_read_tokens: int | None = None
+    last_held_tokens: int | None = None

@@ -15,8 +15,8 @@ from tenants.api.fields import (
     Flag,
     Input,
     Items,
-    Label,
     ModelId,
+    Provider,
     Text,
     WebAddress,
     WholeNumber,
@@ -36,7 +36,7 @@ _SOURCE_LENGTH = 500
 
 
 class ModelName(Input):
-    provider = Label()
+    provider = Provider()
     model = ModelId()
 
 

@@ -11,7 +11,7 @@ from rest_framework.serializers import Field
 from diagnostics.catalog.services.prices import PriceInfo, add_price
 from diagnostics.pricing.models import PriceSnapshot
 from holacache.catalog.prices import Price, Rates, Tier
-from tenants.api.fields import OPTIONAL, ByName, Choice, Input, Items, Label, ModelId, Text, Time, WholeNumber
+from tenants.api.fields import OPTIONAL, ByName, Choice, Input, Items, Label, ModelId, Provider, Text, Time, WholeNumber
 from tenants.api.pagination import Page, PageQuery, paginate
 from tenants.api.views import TenantView, endpoint
 from tenants.errors import Missing
@@ -58,7 +58,7 @@ class TierInput(Input):
 
 
 class NewPrice(Input):
-    provider = Label()
+    provider = Provider()
     model = ModelId()
     effective_from = Time()
     service_tier = Label(**OPTIONAL)
@@ -76,7 +76,7 @@ class NewPrice(Input):
 
 
 class PriceQuery(PageQuery):
-    provider = Label(required=False)
+    provider = Provider(required=False)
     model = ModelId(required=False)
     origin = Choice(("tenant", "shipped"), default="tenant", help_text="Shipped prices are listed once they are used.")
 

@@ -4,7 +4,7 @@ from collections.abc import Iterator
 from decimal import Decimal
 from typing import NamedTuple
 
-from django.db.models import Q
+from django.db.models import Count, Q, Sum
 from django.template.defaultfilters import pluralize
 from django.utils import timezone
 
@@ -12,18 +12,21 @@ from diagnostics.advice.items import best_open, total_saving
 from diagnostics.advice.models import Advice
 from diagnostics.advice.pages import seat_name
 from diagnostics.alerts.services import AlertInfo, alerts_for
+from diagnostics.otlp.unused import recent_unused
 from diagnostics.reports.pages.filters import FilteredPage
 from diagnostics.reports.summary import Group, Summary
 from diagnostics.storage.models.events import NEW, EventRow
 from diagnostics.storage.models.rollups import SetAside
 from diagnostics.storage.selection import Selection
 from holacache_client.rules.reasons import LOSSES
+from tenants.consent.services import miscased_consents, miscased_words
 from tenants.keys.roles import AUDITORS
 from tenants.web import formats
 
 # Choices that keep the list short enough to read.
 _ALERTS_SHOWN = 5
 _LOSING_AGENTS_SHOWN = 3
+_UNUSED_SOURCES_SHOWN = 5
 
 
 class Notice(NamedTuple):
@@ -70,6 +73,10 @@ def notices_for(page: FilteredPage, total: Summary, groups: dict[str, list[Group
     if calls := SetAside.objects.filter(workspace__in=page.selection.workspaces).count():
         text = f"Set aside: the job failed on {calls_words(calls)}. Tell the server's operator."
         notices.append(Notice("bad", text))
+    for unused in recent_unused(page.selection.workspaces)[:_UNUSED_SOURCES_SHOWN]:
+        notices.append(Notice("warn", f"Unused telemetry: {unused}"))
+    notices += _cost_gap_notices(page.selection)
+    notices += _miscased_consent_notices(page)
     if total.pending:
         notices.append(_pending_notice(page.selection, total.pending))
     return notices
@@ -146,6 +153,26 @@ def _unpriced_notice(page: FilteredPage, total: Summary, groups: dict[str, list[
     calls = calls_words(total.unpriced_calls)
     text = f"No price: cost and savings leave out {calls}, {how_many} of them to {top_model.model}."
     return Notice("plain", text, page.url("models", workspace=top_workspace.workspace))
+
+
+def _cost_gap_notices(selection: Selection) -> Iterator[Notice]:
+    """One notice if Claude Code's own estimates differ from our figures, for a cause that we cannot see."""
+    differing = selection.events().filter(cost_gap_micros__isnull=False)
+    found = differing.aggregate(calls=Count("seq"), micros=Sum("cost_gap_micros"))
+    if not found["calls"]:
+        return
+    gap = Decimal(found["micros"]).scaleb(-6)
+    direction = "more" if gap > 0 else "less"
+    difference = f"{formats.dollars(abs(gap))} {direction} for {calls_words(found['calls'])}"
+    causes = "Web searches, prices that are set in Claude Code, or writes of an unknown TTL may be the cause."
+    yield Notice("plain", f"Costs differ: Claude Code's own estimate is {difference}. {causes}")
+
+
+def _miscased_consent_notices(page: FilteredPage) -> Iterator[Notice]:
+    if page.role not in AUDITORS:
+        return
+    for consent in miscased_consents():
+        yield Notice("warn", miscased_words(consent.provider), page.url("settings-consents"))
 
 
 def _pending_notice(selection: Selection, pending: int) -> Notice:

@@ -15,6 +15,9 @@ NEW = 1
 # It is in the rollups, but with results that may be outdated.
 STALE = 2
 
+# Raise it with any change to the list prices, or to the rules of the job, that should reach the stored events.
+RULES_VERSION = 1
+
 
 class WorkspaceOwned(models.Model):
     """A row of one workspace. It can be queried only while the workspace's tenant is in scope."""
@@ -38,6 +41,8 @@ class WorkspaceCursor(WorkspaceOwned):
     # What a purge that is under way has deleted. It is in the ledger once the purge ends.
     purged_events = models.BigIntegerField(db_default=0)
     purged_rollups = models.BigIntegerField(db_default=0)
+    # The `RULES_VERSION` under which the job last went over the workspace's events.
+    rules_version = models.IntegerField(db_default=0)
 
     class Meta:
         db_table = "diagnostics_stream"
@@ -121,6 +126,7 @@ class EventRow(SeriesOwned):
     last_write_ttl = models.IntegerField(null=True)
     verdict = models.SmallIntegerField(null=True)
     retention = models.IntegerField(null=True)
+    cost_gap_micros = models.BigIntegerField(null=True)
 
     class Meta:
         db_table = "diagnostics_event"
@@ -129,6 +135,9 @@ class EventRow(SeriesOwned):
             models.Index(fields=["workspace", "time"], name="event_todo", condition=Q(todo__isnull=False)),
             models.Index(fields=["workspace", "chain", "time"], name="event_chain", condition=Q(chain__isnull=False)),
             models.Index("workspace", IndexKey("run"), "time", name="event_run", condition=Q(run__isnull=False)),
+            models.Index(
+                fields=["workspace", "time"], name="event_cost_gap", condition=Q(cost_gap_micros__isnull=False)
+            ),
         ]
 
 

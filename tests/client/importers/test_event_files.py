@@ -12,9 +12,9 @@ HEAD, ROW = "id,time,provider,model,requested", "007,2026-12-01T10:00:00Z,acme,m
 
 def read(folder, name, content):
     (folder / name).write_bytes(content if isinstance(content, bytes) else content.encode())
-    imported = ImportedCalls(event_files.open_file)
-    imported.read_file(folder / name)
-    return imported.events(), [text.partition(", ")[2] for text in imported.skipped]
+    imported = ImportedCalls(event_files.EventFiles())
+    imported.read([folder / name])
+    return imported.events(), [text.partition(", ")[2] for text in imported.skipped.messages]
 
 
 @pytest.mark.parametrize(
@@ -28,6 +28,8 @@ def read(folder, name, content):
         f"{HEAD},uncached,cache_read\n{ROW},12,9000\n".replace(",", " , "),
         f'{HEAD},usage\n{ROW},"{{""uncached"": 12, ""cache_read"": 9000}}"\n',
         f"{HEAD},usage_format,usage.inputTokens,usage.cacheReadInputTokens\n{ROW},bedrock-converse,12,9000\n",
+        f"Calls in December;;\nModel,m1\n\n{HEAD},uncached,cache_read,status,output\n{ROW},12,9000,OK,NaN\n",
+        f",{HEAD},uncached,cache_read,notes\n0,{ROW},12,9000,a secret\n",
     ],
 )
 def test_a_table_reads_as_json_does_however_it_was_saved(tmp_path, table):
@@ -43,7 +45,10 @@ def test_a_table_reads_as_json_does_however_it_was_saved(tmp_path, table):
         (f"{HEAD},cache_read\n{ROW},9,000", "line 2: a cell is in a column with no name"),
         (f"{HEAD},cache_read\n{ROW},many", "line 2: usage.cache_read expected int"),
         (f"{HEAD}\n{ROW.replace('Z', '')}", "line 2: time must be an RFC 3339 time with its offset"),
-        (f"{HEAD},prompt\n{ROW},hello", "line 1: the column prompt is no field"),
+        (f"{HEAD},cache_raed\n{ROW},9", "line 1: the column cache_raed looks like the field cache_read"),
+        (f"Calls\n{HEAD},run_id\n{ROW},r", "line 2: the column run_id looks like the field run"),
+        (f"{HEAD},input_tokens\n{ROW},9", "line 1: the column input_tokens is no field; the counts are"),
+        (ROW, "line 1: no row names the fields"),
         (f"{HEAD},model\n{ROW},m2", "line 1: the column model is given twice"),
         (f"{HEAD},output,usage\n{ROW},1,{{}}", "line 2: usage is given both whole and in parts"),
         (f'{HEAD},seat\n{ROW},"open', "line 2: not CSV"),
@@ -54,3 +59,36 @@ def test_what_is_wrong_or_ambiguous_is_named(tmp_path, table, cause):
     events, (skipped,) = read(tmp_path, "events.csv", table)
     assert events == []
     assert skipped.startswith(cause)
+
+
+PANDAS_ROW = EVENT | {"time": 1796119200000, "uncached": 12.0, "cache_read": "9000", "output": None, "status": "OK"}
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        json.dumps([EVENT | {"usage": USAGE}], indent=2),
+        json.dumps({"events": [EVENT | {"usage": USAGE}]}),
+        json.dumps(EVENT | {"usage": {"uncached": 12.0, "cache_read": "9000", "output": float("nan")}}),
+        json.dumps([PANDAS_ROW]),
+        json.dumps(PANDAS_ROW | {"requested": 1}),
+    ],
+)
+def test_json_reads_the_same_however_it_was_saved(tmp_path, text):
+    events, _ = read(tmp_path, "events.jsonl", json.dumps(EVENT | {"usage": USAGE}))
+    assert read(tmp_path, "events.json", text) == (events, [])
+
+
+@pytest.mark.parametrize(
+    ("name", "text"),
+    [("a.csv", f"{HEAD},notes\n{ROW},secret\n{ROW},secret"), ("a.json", json.dumps([EVENT | {"notes": "secret"}] * 2))],
+)
+def test_a_column_that_is_no_field_is_named_once_and_left_out(tmp_path, name, text):
+    (tmp_path / name).write_text(text)
+    imported = ImportedCalls(event_files.EventFiles())
+    imported.read([tmp_path])
+    assert [event.id for event in imported.events()] == ["007"]
+    assert imported.skipped.messages == []
+    assert imported.skipped.remarks == [
+        f"{tmp_path / name}: the column notes is no field of an event, and was left out"
+    ]

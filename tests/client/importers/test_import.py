@@ -3,6 +3,7 @@ from decimal import Decimal
 
 import pytest
 
+from holacache.catalog.capabilities import SHIPPED_CATALOG
 from holacache_client.importers import claude_code, codex
 from holacache_client.importers.imported_calls import ImportedCalls
 from tests.waiting import eventually
@@ -25,12 +26,11 @@ def line(message_id="msg_1", output=5, model="claude-sonnet-4-6", **fields):
     return json.dumps(entry | {"message": message} | fields)
 
 
-def imported(folder, open_source=claude_code.open_log, **files):
+def imported(folder, file_format=None, **files):
     for name, content in files.items():
         (folder / f"{name}.jsonl").write_bytes(content if isinstance(content, bytes) else content.encode())
-    gathered = ImportedCalls(open_source)
-    for path in gathered.find_files([folder]):
-        gathered.read_file(path)
+    gathered = ImportedCalls(file_format or claude_code.Logs())
+    gathered.read([folder])
     return gathered
 
 
@@ -47,19 +47,19 @@ def test_a_call_is_one_message_id_across_lines_and_files(tmp_path):
     assert (call.usage.output, call.time.second, call.provider_request_id, call.source) == (90, 0, "req_1", "import")
     assert (call.agent, call.run, call.session, call.provider) == ("claude-code", "s1", "s1", "anthropic")
     assert (by_sub_agent.run, by_sub_agent.session, by_sub_agent.provider) == ("s1", "s1:a7", "bedrock")
-    assert gathered.skipped == []
+    assert gathered.skipped.messages == []
 
 
 @pytest.mark.parametrize("save", [lambda t: "\ufeff" + t, lambda t: t.replace("\n", "\r\n"), lambda t: f"\n{t}\n  \n"])
 def test_a_log_reads_the_same_however_it_was_saved(tmp_path, save):
     gathered = imported(tmp_path, log=save(f"{line()}\n{line('msg_2')}\n"))
-    assert ([event.id for event in gathered.events()], gathered.skipped) == (["msg_1", "msg_2"], [])
+    assert ([event.id for event in gathered.events()], gathered.skipped.messages) == (["msg_1", "msg_2"], [])
 
 
 def test_text_that_is_cut_in_the_middle_of_an_emoji_costs_no_call(tmp_path):
     """JavaScript writes half of a surrogate pair as an escape, which strict parsers refuse."""
     gathered = imported(tmp_path, log=line(summary="cut \ud83d") + "\n")
-    assert (len(gathered.events()), gathered.skipped) == (1, [])
+    assert (len(gathered.events()), gathered.skipped.messages) == (1, [])
 
 
 def test_what_cannot_be_read_is_named_and_the_rest_goes_in(tmp_path):
@@ -71,7 +71,7 @@ def test_what_cannot_be_read_is_named_and_the_rest_goes_in(tmp_path):
         wide=f"{line('msg_5')}\n".encode("utf-16"),
     )
     assert [event.id for event in gathered.events()] == ["msg_1", "msg_4"]
-    assert [text.removeprefix(f"{tmp_path}/") for text in gathered.skipped] == [
+    assert [text.removeprefix(f"{tmp_path}/") for text in gathered.skipped.messages] == [
         "cut.jsonl, line 2: cut off",
         "gone.jsonl: cannot be read (No such file or directory)",
         "odd.jsonl, line 1: not JSON in UTF-8",
@@ -79,6 +79,7 @@ def test_what_cannot_be_read_is_named_and_the_rest_goes_in(tmp_path):
         "odd.jsonl, line 3: time must be an RFC 3339 time with its offset, such as 2026-12-25T10:00:00Z",
         "wide.jsonl, line 1 and 1 more: not JSON in UTF-8",
     ]
+    assert (gathered.skipped.files, gathered.skipped.records) == (1, 6)
 
 
 def test_the_command_finds_claude_codes_own_folder_and_report_filters(live_tenant):
@@ -149,7 +150,7 @@ def codex_log(session, *totals, turn="t1"):
 
 def test_codex_counts_a_change_of_the_total_once_even_in_a_fork(tmp_path):
     logs = {"a": codex_log("s1", 100, 100, 200), "fork": codex_log("s2", 100, 100, 200, 300)}
-    events = imported(tmp_path, codex.open_log, **logs, other=codex_log("s3", 100, turn="t2")).events()
+    events = imported(tmp_path, codex.Logs(SHIPPED_CATALOG), **logs, other=codex_log("s3", 100, turn="t2")).events()
     assert [event.time.second for event in events] == [1, 1, 11, 31]
     assert {(e.agent, e.provider, e.usage.uncached, e.usage.cache_read, e.usage.cache_write) for e in events} == {
         ("codex", "openai", 40, 60, None)
@@ -169,17 +170,17 @@ def test_real_codex_logs_give_their_totals_and_a_dry_run_shows_what_goes(live_te
 
 
 def test_a_growing_log_is_read_on_from_where_it_stopped(tmp_path):
-    path, gathered, text = tmp_path / "log.jsonl", ImportedCalls(codex.open_log), codex_log("s1", 100, 200)
+    path, gathered, text = tmp_path / "log.jsonl", ImportedCalls(codex.Logs(SHIPPED_CATALOG)), codex_log("s1", 100, 200)
 
     def news(content):
         path.write_text(content)
         gathered.forget_events()
-        gathered.read_file(path, is_growing=True)
+        gathered.read([path], is_growing=True)
         return [event.model for event in gathered.events()]
 
     assert [news(text[:-20]), news(text), news(text + "\n")] == [["gpt-5.5"], ["gpt-5.5"], []]
     assert news(codex_log("s2", 100)) == ["gpt-5.5"]
-    assert gathered.skipped == []
+    assert gathered.skipped.messages == []
 
 
 def test_watch_follows_a_folder_through_an_outage(initialised):

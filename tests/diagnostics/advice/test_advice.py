@@ -256,4 +256,4 @@ def test_only_openai_takes_a_longer_ttl_after_the_agents_own_marker(acme, model,
     acme.run_job()
     # A call that the client cannot mark gets no tag, and goes on sharing.
     page = acme.member("admin").submit("policy/edit", based_on=revision, predict=1, mode="automatic", ttl_seconds=ttl)
-    assert ("times as much" in page, "would have cost the same" in page) == (is_parted, not is_parted)
+    assert ("That is about" in page, "would have cost the same" in page) == (is_parted, not is_parted)

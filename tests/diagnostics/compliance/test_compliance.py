@@ -209,3 +209,23 @@ def test_the_evidence_is_signed_and_agrees_with_the_report(fleet):
     assert {row["approved_by"] for row in consents if row["provider"] != "openai"} == {"", "'=Legal"}
     assert "openai" not in {row["provider"] for row in consents}
     assert b"3 calls went beyond consent" in files["report.html"]
+
+
+@pytest.mark.any_database
+@pytest.mark.parametrize(
+    ("consented", "fields", "expected"),
+    [
+        (300, SONNET, "unverifiable"),
+        (3600, SONNET, "covered"),
+        (60, SONNET, "violations"),
+        (300, SONNET | {"ttl_seconds": 300}, "covered"),
+        (300, SONNET | {"usage": SPLIT | {"cache_write_by_ttl": {"300": 20}}}, "unverifiable"),
+        (300, {"provider": "bedrock", "model": "anthropic.claude-sonnet-4"}, "covered"),
+    ],
+)
+def test_a_write_of_unknown_ttl_is_covered_only_if_every_ttl_would_be(acme, consented, fields, expected):
+    acme.consent(fields["provider"], consented)
+    acme.report(event(write=10, time=timezone.now().isoformat(), **fields))
+    acme.run_job()
+    report = acme.owner.get("compliance")
+    assert [name for name in CLASSES if report[name]["calls"]] == [expected]

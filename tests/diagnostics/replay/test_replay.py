@@ -10,8 +10,7 @@ from benchmarks import traces
 from diagnostics import tasks
 from diagnostics.replay import prefixes
 from diagnostics.replay.models import ReplayJob
-from holacache_client.importers import claude_code
-from holacache_client.importers.imported_calls import ImportedCalls
+from tests.client.importers.logs import gather
 from tests.diagnostics.fleets import PREFIX, call, conversation, replayed, segments
 from tests.organisation import faults
 
@@ -132,9 +131,7 @@ def test_a_slice_of_real_conversations_is_predicted_from_counts_alone(acme, shar
 
 
 def test_real_logs_at_their_own_ttl_cost_what_they_did(acme, shared_data):
-    imported = ImportedCalls(claude_code.open_log)
-    for path in imported.find_files([shared_data / "agent-logs/claude-code"]):
-        imported.read_file(path)
+    imported = gather("claude-code", shared_data / "agent-logs/claude-code")
     acme.report(*msgspec.to_builtins(imported.events(), str_keys=True))
     own, longer = replayed(acme, FIVE_MINUTES), replayed(acme, HOUR)
     assert float(Decimal(own["replayed"]["input_cost_usd"])) == pytest.approx(29.11, rel=0.03)

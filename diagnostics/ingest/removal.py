@@ -1,0 +1,15 @@
+"""Takes stored events out again."""
+
+from diagnostics.pipeline.finding_changes import FindingChanges
+from diagnostics.pipeline.rollup_changes import RollupChanges
+from diagnostics.storage.calls import Call
+from diagnostics.storage.store import EventStore
+
+
+def remove_calls(store: EventStore, calls: list[Call]) -> None:
+    """Delete them, along with their share of the rollups and the findings."""
+    changes = RollupChanges()
+    changes.retract(calls)
+    changes.save(store)
+    store.remove(calls)
+    FindingChanges(calls).save(store, now=[])
