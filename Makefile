@@ -9,7 +9,7 @@ OLDEST_SDKS := tests/client/sdks/oldest
 # Without bytecode, each of the hundreds of processes that the tests start would compile its imports again.
 unexport PYTHONDONTWRITEBYTECODE
 
-.PHONY: run demo test test-litellm test-frameworks test-oldest-sdks lint snapshot bench lock
+.PHONY: run demo test test-litellm test-frameworks test-oldest-sdks test-coding-agents lint snapshot bench lock
 
 run: .venv/installed
 	@exec $(BIN)/holacache serve $(ARGS)
@@ -29,6 +29,10 @@ test-frameworks: .venv/installed-frameworks
 
 test-oldest-sdks: .venv/installed-oldest-sdks
 	.venv/oldest-sdks/bin/pytest -c tests/client/without-server.ini tests/client/sdks -m oldest_sdks $(ARGS)
+
+# The real Claude Code and Codex. It needs Node, and is not part of CI.
+test-coding-agents: .venv/installed-dev .venv/installed-coding-agents
+	HOLACACHE_CODING_AGENTS=$(CURDIR)/.venv/coding-agents $(BIN)/pytest tests/coding_agents $(ARGS)
 
 # These load Django's settings, which would otherwise create the real home.
 lint: export HOLACACHE_HOME = $(CURDIR)/.venv/lint-home
@@ -81,4 +85,9 @@ $(BIN)/pip:
 .venv/installed-litellm .venv/installed-frameworks .venv/installed-oldest-sdks: .venv/installed-%: | .venv/installed-dev
 	$(BIN)/uv venv --quiet --allow-existing --python .venv .venv/$*
 	$(BIN)/uv pip install --quiet --python .venv/$* --requirement $< --editable client
+	@touch $@
+
+.venv/installed-coding-agents: tests/coding_agents/package.json | .venv/installed-dev
+	mkdir -p .venv/coding-agents && cp $< .venv/coding-agents
+	npm install --silent --ignore-scripts --prefix .venv/coding-agents
 	@touch $@

@@ -2,6 +2,7 @@
 
 import gc
 import os
+from datetime import UTC, datetime
 
 import pytest
 
@@ -26,7 +27,11 @@ def pytest_xdist_auto_num_workers():
 @pytest.hookimpl(wrapper=True)
 def pytest_collection():
     # Before any test module is imported, and after xdist has started its workers, which each set their own clock.
-    start_clock()
+    if os.environ.get("HOLACACHE_CODING_AGENTS"):
+        # Those programs do not follow the tests' clock, and the server rejects calls from its future.
+        start_clock(datetime.now(UTC))
+    else:
+        start_clock()
     # What is imported stays for the whole run, and the garbage collector would walk through it again and again.
     gc.disable()
     try:

@@ -57,7 +57,8 @@ _FIND_CALLER = """
 
 def identify(authorization: str) -> Caller:
     """The caller whose key is in an Authorization header. It also notes that the key was used."""
-    scheme, _, secret = authorization.strip().partition(" ")
+    # OpenTelemetry's variable holds the space as %20, and Claude Code sends that on without decoding it.
+    scheme, _, secret = authorization.strip().replace("%20", " ").partition(" ")
     if scheme.lower() != "bearer":
         raise Unauthenticated(FieldError("Authorization", "must be 'Bearer', a space and a key"))
     now = timezone.now()

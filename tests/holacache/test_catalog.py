@@ -79,9 +79,7 @@ def test_a_long_context_reprices_every_class():
     assert (rates.input, rates.read, rates.write(3600)) == (Decimal("0.5"), Decimal("0.05"), Decimal(1))
 
 
-@pytest.mark.parametrize(
-    ("provider", "model"), [("anthropic", "claude-opus-5-6"), ("acme", "gpt-5"), ("openai", "zz9")]
-)
+@pytest.mark.parametrize(("provider", "model"), [("anthropic", "claude-opus-9"), ("acme", "gpt-5"), ("openai", "zz9")])
 def test_a_model_with_no_known_price_is_unpriced(provider, model):
     assert list_price(provider, model, TODAY, None) is None
 

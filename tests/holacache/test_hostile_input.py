@@ -21,7 +21,7 @@ from schemathesis.specs.openapi import checks
 
 from diagnostics.otlp import json as otlp_json
 from diagnostics.otlp import protobuf
-from diagnostics.otlp.calls import call_in_log, call_in_span
+from diagnostics.otlp.calls import LogCalls, call_in_span
 from diagnostics.otlp.conventions import FIELDS
 from holacache.catalog.capabilities import SHIPPED_CATALOG
 from holacache_client import normalise_usage
@@ -188,7 +188,9 @@ def test_any_export_gives_events_or_a_refusal(data, signal, media_type):
         body = bytearray(encoded(signal, finite, PROTOBUF))
         body[data.draw(st.integers(0, len(body) - 1))] = data.draw(st.integers(0, 255))
     module = otlp_json if media_type == JSON else protobuf
-    read, call_in = (module.read_spans, call_in_span) if signal == "traces" else (module.read_logs, call_in_log)
+    read, call_in = module.read_spans, call_in_span
+    if signal == "logs":
+        read, call_in = module.read_logs, LogCalls(workspace=None).call_in
     with suppress(Refused, FieldError):
         for found in filter(None, map(call_in, read(bytes(body)))):
             assert found.time >= datetime(1970, 1, 1, tzinfo=UTC)

@@ -36,9 +36,12 @@ class ToolCallingProvider(Provider):
         self.prompts.append(blocks)
         return super()._count(model, blocks)
 
+    def _tool_call(self, body):
+        return tool_call(body)
+
     def _reply(self, path, headers, body):
         self.headers.append(headers)
-        self._call = tool_call(body)
+        self._call = self._tool_call(body)
         self._call_id = f"call_{len(self.requests)}"
         return super()._reply(path, headers, body)
 

@@ -1,12 +1,15 @@
 """Each tool's own names and habits, and what is said of the records that cannot be used."""
 
+import re
 from decimal import Decimal
 
 import pytest
 
+from diagnostics.otlp.conventions import FIELDS
 from holacache.cli.doctor import _data_problems
 from tests.client.importers.logs import Rollout, import_into, reply, save
 from tests.otlp import CHAT, JSON, NANOS, PROTOBUF, Exporter, encoded, export, log, span
+from tests.paths import REPOSITORY
 
 BARE = {name: value for name, value in CHAT.items() if "cache" not in name}
 CLAUDE_CODE = {"event.name": "api_request", "session.id": "main", "model": "claude-opus-5-6", "input_tokens": 10**6}
@@ -137,3 +140,20 @@ def test_records_that_look_like_calls_and_cannot_be_used_are_shown_by_source(acm
     page = acme.member("viewer").read("")
     assert all(problem.removeprefix("acme/prod: ") in page for problem in problems)
     assert "c4nary" not in page
+
+
+def test_a_header_that_the_exporter_did_not_decode_is_accepted(acme):
+    headers = {"Authorization": f"Bearer%20{acme.agent.key}"}
+    assert acme.agent.send("POST", "/v1/logs", {}, headers).status_code == 200
+
+
+def test_the_docs_list_every_attribute_that_is_read():
+    _, _, allow_list = (REPOSITORY / "docs/otlp.md").read_text().partition("## Attributes that are read")
+    assert set(re.findall(r"`([^`]+)`", allow_list)) == FIELDS.keys()
+
+
+def test_the_docs_collector_keeps_every_attribute_of_a_span_that_is_read():
+    kept = re.search(r'keep_matching_keys\(span.attributes, "(.*)"\)', (REPOSITORY / "docs/otlp.md").read_text())[1]
+    of_spans = [name for name, (field, _) in FIELDS.items() if not field.startswith(("tool.", "event", "service"))]
+    assert [name for name in of_spans if not re.match(kept, name)] == []
+    assert not re.match(kept, "gen_ai.input.messages")
