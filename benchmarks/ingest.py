@@ -1,23 +1,40 @@
 """Durable ingest over HTTP against a raw insert of the very rows that it stored, and the job against that ingest."""
 
+import os
 import time
+from collections.abc import Iterator
 from hashlib import blake2b
 from itertools import islice
 from typing import Any, NamedTuple
 
+from benchmarks.conversations import conversations
 from benchmarks.fleet import fleet
-from benchmarks.harness import DATABASE, Sender, database_of, finish, installed, report
+from benchmarks.harness import (
+    DATABASE,
+    Sender,
+    database_of,
+    finish,
+    first_release,
+    installed,
+    report,
+    report_disk,
+    wait_for_job,
+)
 from holacache.sqlite import SQLITE_PRAGMAS
 from tests.installation import DATABASE_URL
 from tests.waiting import eventually
 
 # The sizes and targets of docs/performance.md.
 BATCH = 500
-TOTAL = 200_000
+TOTAL = int(os.environ.get("HOLACACHE_BENCH_EVENTS", 200_000))
 SQLITE_INGEST_TARGET = 0.5
 POSTGRESQL_INGEST_TARGET = 0.25
 JOB_TARGET = 0.5
+BYTES_TARGET = 800 if DATABASE_URL else 600
 _POLL_SECONDS = 0.05
+# Autovacuum comes once a minute, which is too seldom for days of calls that are sent in one.
+_EVENTS_BETWEEN_VACUUMS = 5000
+_TAIL_COLUMNS = "workspace_id, session_key, seq, content"
 
 
 class Insert(NamedTuple):
@@ -31,6 +48,12 @@ def time_raw_insert(served: Any, twin: Any, after_seq: int) -> float:
     events = _event_columns(served, after_seq)
     receipts = _receipt_columns(served, events)
     inserts = [_insert_into("diagnostics_event", events), _insert_into("diagnostics_receipt", receipts)]
+    tails = served.execute(f"SELECT {_TAIL_COLUMNS} FROM diagnostics_sessiontail WHERE seq > {after_seq}").fetchall()
+    if tails:
+        # The server replaces these, where the twin only adds them.
+        twin.execute("DELETE FROM diagnostics_sessiontail")
+        twin.commit()
+        inserts.append(Insert(f"diagnostics_sessiontail ({_TAIL_COLUMNS})", tails))
     start = time.perf_counter()
     if DATABASE_URL:
         _copy_to_postgresql(twin, inserts)
@@ -54,10 +77,12 @@ def _event_columns(served: Any, after_seq: int) -> dict[str, list[Any]]:
 
 
 def _receipt_columns(served: Any, events: dict[str, list[Any]]) -> dict[str, list[Any]]:
-    """A receipt for each event, with a digest as long as the server's."""
+    """A receipt for each id of each event, with a digest as long as the server's."""
     ((digest_size,),) = served.execute("SELECT length(digest) FROM diagnostics_receipt LIMIT 1").fetchall()
-    digests = [blake2b(call_id.encode(), digest_size=digest_size).digest() for call_id in events["call_id"]]
-    return {"workspace_id": events["workspace_id"], "digest": digests, "seq": events["seq"]}
+    id_columns = [events[name] for name in ("call_id", "provider_request_id") if name in events]
+    digests = [blake2b(each.encode(), digest_size=digest_size).digest() for ids in id_columns for each in ids]
+    repeated = {name: events[name] * len(id_columns) for name in ("workspace_id", "seq")}
+    return repeated | {"digest": digests}
 
 
 def _insert_into(table: str, columns: dict[str, list[Any]]) -> Insert:
@@ -81,36 +106,64 @@ def _insert_into_sqlite(database: Any, inserts: list[Insert]) -> None:
             database.executemany(f"INSERT INTO {target} VALUES ({placeholders})", rows)
 
 
-def measure(with_segments: bool) -> None:
-    events = fleet(with_segments)
-    segments = 3 if with_segments else 0
-    name = f"{DATABASE}, {segments} segments"
+def measure(what: str, events: Iterator[dict[str, Any]], release_target: int | None = None) -> None:
+    name = f"{DATABASE}, {what}"
+    release_seconds = 0.0
     ingest_seconds = 0.0
     raw_seconds = 0.0
-    with installed() as server, installed() as empty, database_of(server) as served, database_of(empty) as twin:
+    with (
+        installed() as server,
+        installed() as empty,
+        first_release() as release,
+        database_of(server) as served,
+        database_of(empty) as twin,
+    ):
         target = POSTGRESQL_INGEST_TARGET
         if not DATABASE_URL:
             target = SQLITE_INGEST_TARGET
             twin.executescript(SQLITE_PRAGMAS)
         server.web()
+        release.web()
         sender = Sender(server)
-        # The two take turns, so that both meet the same table sizes and the same noise.
+        release_sender = Sender(release)
+        # The three take turns, so that all meet the same table sizes and the same noise.
         for stored in range(0, TOTAL, BATCH):
-            batch_seconds = sender.events(list(islice(events, BATCH)))
+            batch = list(islice(events, BATCH))
+            batch_seconds = sender.events(batch)
+            release_batch_seconds = release_sender.events(batch)
             raw_batch_seconds = time_raw_insert(served, twin, after_seq=stored)
             # The first request loads the server's code, so it does not count.
             if stored:
                 ingest_seconds += batch_seconds
                 raw_seconds += raw_batch_seconds
+                release_seconds += release_batch_seconds
         ingest_rate = (TOTAL - BATCH) / ingest_seconds
         raw_rate = (TOTAL - BATCH) / raw_seconds
         detail = f"{ingest_rate:,.0f} against {raw_rate:,.0f} events/s."
         report(f"Ingest over raw insert, {name}", raw_seconds / ingest_seconds, detail, at_least=target)
+        detail = f"Version 0.1.0 manages {(TOTAL - BATCH) / release_seconds:,.0f} events/s."
+        report(f"Ingest over that of 0.1.0, {name}", release_seconds / ingest_seconds, detail, at_least=release_target)
 
         server.start("worker", "--beat")
         rollup_rate = job_rate(served)
         detail = f"{rollup_rate:,.0f} events/s."
         report(f"Rollup over ingest, {name}", rollup_rate / ingest_rate, detail, at_least=JOB_TARGET)
+
+
+def measure_disk() -> None:
+    """With the job running beside the senders, as it does in use."""
+    events = conversations()
+    with installed() as server:
+        server.serve()
+        sender = Sender(server)
+        with database_of(server) as database:
+            for stored in range(0, TOTAL, BATCH):
+                sender.events(list(islice(events, BATCH)))
+                if DATABASE_URL and not stored % _EVENTS_BETWEEN_VACUUMS:
+                    wait_for_job(server)
+                    database.execute("VACUUM")
+        wait_for_job(server)
+        report_disk(f"{DATABASE}, conversations", server, TOTAL, at_most=BYTES_TARGET)
 
 
 def job_rate(database: Any) -> float:
@@ -136,6 +189,8 @@ def job_rate(database: Any) -> float:
 
 
 if __name__ == "__main__":
-    measure(with_segments=False)
-    measure(with_segments=True)
+    measure("conversations", conversations(), release_target=1)
+    measure_disk()
+    measure("no segments", fleet())
+    measure("3 segments", fleet(with_segments=True))
     finish()

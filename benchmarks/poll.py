@@ -11,7 +11,7 @@ CONNECTIONS = 4
 ROUNDS = 8
 ROUND_SECONDS = 0.5
 # From docs/performance.md.
-TARGET = 0.35
+TARGET = 0.7
 
 # How each answer ends. A 304 has only a head. A 200's JSON body may come apart from its head, and in chunks.
 _ENDINGS = {304: (b"\r\n\r\n",), 200: (b"}", b"\n0\r\n\r\n")}

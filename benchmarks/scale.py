@@ -9,15 +9,25 @@ from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
 from datetime import UTC, datetime, timedelta
 from itertools import count, islice
-from pathlib import Path
 from subprocess import Popen
 
 import httpx2
 
 from benchmarks.fleet import fleet
-from benchmarks.harness import DATABASE, Sender, database_of, finish, installed, report
+from benchmarks.harness import (
+    DATABASE,
+    Sender,
+    database_of,
+    finish,
+    installed,
+    megabytes_of,
+    report,
+    report_disk,
+    wait_for_job,
+    wait_until_none,
+)
 from benchmarks.ingest import BATCH, job_rate
-from tests.installation import DATABASE_URL, Installation, descendants
+from tests.installation import DATABASE_URL, Installation
 from tests.waiting import eventually
 
 LARGE = int(os.environ.get("HOLACACHE_BENCH_EVENTS", 10_000_000))
@@ -29,7 +39,7 @@ START = datetime.now(UTC) - PERIOD
 SLOWDOWN_TARGET = 1.5
 OVERVIEW_SECONDS_TARGET = 0.5
 MEMORY_GROWTH_TARGET = 1.2
-EMBEDDED_MEGABYTES_TARGET = 400
+EMBEDDED_MEGABYTES_TARGET = 300
 BYTES_AN_EVENT_TARGET = 450
 REPLAY_TARGET = 10
 
@@ -56,26 +66,6 @@ def fill(server: Installation, events: int) -> float:
     for _ in range(events // BATCH):
         seconds += sender.events(list(islice(generated, BATCH)))
     return seconds
-
-
-def wait_until_none(server: Installation, rows: str) -> None:
-    """Wait until there are no `rows`: a table and its WHERE clause."""
-    with database_of(server) as database:
-        while database.execute(f"SELECT 1 FROM {rows} LIMIT 1").fetchall():
-            time.sleep(1)
-
-
-def wait_for_job(server: Installation) -> None:
-    wait_until_none(server, "diagnostics_stream WHERE has_work")
-
-
-def megabytes_of(process: Popen[bytes]) -> float:
-    """The proportional set size of a process and all below it, which counts shared pages once."""
-    kilobytes = 0
-    for pid in (process.pid, *descendants(process.pid)):
-        text = Path(f"/proc/{pid}/smaps_rollup").read_text()
-        kilobytes += int(re.search(r"Pss: +(\d+)", text)[1])
-    return kilobytes / 1024
 
 
 @contextmanager
@@ -110,20 +100,6 @@ def report_memory(what: str, samples: list[float]) -> None:
     )
     if not DATABASE_URL:
         report(f"Megabytes in all, {what}", peak, "", at_most=EMBEDDED_MEGABYTES_TARGET)
-
-
-def report_disk(server: Installation) -> None:
-    with database_of(server) as database:
-        if DATABASE_URL:
-            sizes = database.execute("SELECT relname, pg_table_size(oid) FROM pg_class").fetchall()
-        else:
-            # dbstat's own pgsize overflows at 2 GB.
-            bytes_of = "pageno * (SELECT page_size FROM pragma_page_size)"
-            sizes = database.execute(f"SELECT name, {bytes_of} FROM dbstat WHERE aggregate = TRUE").fetchall()
-    is_event_table_or_index = re.compile(r"event_|diagnostics_(event|receipt)").match
-    bytes_an_event = {name: size / LARGE for name, size in sizes if is_event_table_or_index(name)}
-    detail = ", ".join(f"{name} {size:.0f}" for name, size in sorted(bytes_an_event.items()))
-    report(f"Bytes an event, {DATABASE}", sum(bytes_an_event.values()), detail, at_most=BYTES_AN_EVENT_TARGET)
 
 
 def signed_in(server: Installation) -> httpx2.Client:
@@ -256,7 +232,7 @@ def measure_export(server: Installation, process: Popen[bytes]) -> None:
 def measure_purge(server: Installation, process: Popen[bytes]) -> None:
     with database_of(server) as database:
         # A retention that has ended for today's events too.
-        database.execute("UPDATE tenants_tenant SET raw_event_days = -1")
+        database.execute("UPDATE tenants_tenant SET raw_event_days = -1, check_due_at = created_at")
         database.commit()
     with memory_of(process) as samples:
         wait_until_none(server, "diagnostics_event WHERE workspace_id = 1")
@@ -279,7 +255,7 @@ def main() -> None:
         large_process = large.serve()
         measure_ingest(large, large_process)
         stop(large_process)
-        report_disk(large)
+        report_disk(DATABASE, large, LARGE, BYTES_AN_EVENT_TARGET)
         compare_jobs(small, large)
 
         small_process = small.serve()

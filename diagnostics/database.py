@@ -3,13 +3,14 @@
 import time
 from collections.abc import Collection, Iterator, Mapping, Sequence
 from contextlib import contextmanager, suppress
-from itertools import repeat
+from itertools import chain, repeat
 from operator import itemgetter
 from typing import Any
 
 import msgspec
 from django.core.exceptions import EmptyResultSet
 from django.db import connection, transaction
+from django.db.migrations import AddIndex
 from django.db.models import F, Func, Model, QuerySet, TextField
 from django_scopes import ScopeError, get_scope
 
@@ -19,8 +20,13 @@ Row = Sequence[Any]
 
 # Well within the number of parameters that SQLite takes.
 _LONGEST_LIST = 2000
-# A choice: long enough for a waiting writer to try again, and short beside the time that a batch takes.
-_WRITER_PAUSE_SECONDS = 0.02
+# A choice: with the widest table, it stays within that number too.
+_ROWS_IN_AN_INSERT = 100
+# Choices. Work that can wait then holds SQLite's lock for a quarter of the time.
+_REST_PER_BUSY_SECOND = 3
+_LONGEST_REST_SECONDS = 0.5
+# A choice: how long a request goes on with such work. The purge does what is left.
+SECONDS_IN_A_REQUEST = 0.5
 _POSTGRES_TYPES: dict[type, str] = {int: "bigint", str: "text", bytes: "bytea"}
 
 
@@ -91,13 +97,12 @@ class WorkspaceSql:
             changes = ", ".join(f"{name} = %s" for name in names)
             self.execute_many(f"UPDATE {table} SET {changes} WHERE {in_workspace} AND {key} = %s", rows)
         elif rows:
-            # One statement is quicker than many. It finds each row by its physical place (ctid), so that the
-            # planner has no join to get wrong.
-            place = f"(SELECT ctid FROM {table} WHERE {in_workspace} AND {key} = given.{key})"
-            placed = f"(SELECT {place} AS place, {', '.join(names)} FROM {_rows_from_json(table)} OFFSET 0) placed"
-            changes = ", ".join(f"{name} = placed.{name}" for name in names)
-            sql = f"UPDATE {table} r SET {changes} FROM {placed} WHERE r.ctid = place"
-            self.execute(sql, _as_json([*names, key], rows))
+            # One statement is quicker than many. With no other kind of join left, it looks each row up by its key.
+            changes = ", ".join(f"{name} = given.{name}" for name in names)
+            is_given = f"r.{in_workspace} AND r.{key} = given.{key}"
+            with by_key_lookups():
+                sql = f"UPDATE {table} r SET {changes} FROM {_rows_from_json(table)} WHERE {is_given}"
+                self.execute(sql, _as_json([*names, key], rows))
 
     def delete(self, model: type[Model], condition: str, *parameters: Any) -> int:
         """Delete the workspace's rows that meet an SQL condition. Returns how many there were.
@@ -112,15 +117,10 @@ class WorkspaceSql:
     def delete_some(self, model: type[Model], limit: int) -> int:
         """Delete up to `limit` of the workspace's rows, whichever come first. Returns how many there were."""
         table = model._meta.db_table
-        first_rows = f"FROM {table} WHERE workspace_id = %s LIMIT %s"
-        if _is_postgres():
-            condition = f"ctid = ANY(ARRAY(SELECT ctid {first_rows}))"
-        else:
-            key = ", ".join(field.column or "" for field in model._meta.pk_fields)
-            condition = f"({key}) IN (SELECT {key} {first_rows})"
-        with connection.cursor() as cursor:
-            cursor.execute(f"DELETE FROM {table} WHERE {condition}", [self.workspace_id, limit])
-            return int(cursor.rowcount)
+        key = ", ".join(field.column or "" for field in model._meta.pk_fields)
+        first_rows = f"SELECT {key} FROM {table} WHERE workspace_id = {self.workspace_id} LIMIT {limit}"
+        with transaction.atomic(), by_key_lookups():
+            return self.delete(model, f"({key}) IN ({first_rows})")
 
     def insert(self, table: str, columns: Mapping[str, Sequence[Any]]) -> None:
         """Add rows to the workspace, given as columns of one length."""
@@ -131,7 +131,7 @@ class WorkspaceSql:
         rows = zip(repeat(self.workspace_id), *without_blanks.values(), strict=False)
         target = f"{table} (workspace_id, {', '.join(without_blanks)})"
         if not _is_postgres():
-            self.execute_many(f"INSERT INTO {target} VALUES (%s, {placeholders(without_blanks)})", list(rows))
+            _insert_into_sqlite(target, list(rows))
             return
         with (
             connection.cursor() as cursor,
@@ -140,6 +140,17 @@ class WorkspaceSql:
         ):
             for row in rows:
                 copy.write_row(row)
+
+
+def _insert_into_sqlite(target: str, rows: Sequence[Row]) -> None:
+    """Many rows to a statement. After each statement, a thread must win Python's interpreter lock back."""
+    one_row = f"({', '.join('?' * len(rows[0]))})"
+    connection.ensure_connection()
+    with connection.wrap_database_errors:
+        for start in range(0, len(rows), _ROWS_IN_AN_INSERT):
+            chunk = rows[start : start + _ROWS_IN_AN_INSERT]
+            sql = f"INSERT INTO {target} VALUES {', '.join([one_row] * len(chunk))}"
+            connection.connection.execute(sql, list(chain.from_iterable(chunk)))
 
 
 class IndexKey(Func):
@@ -151,6 +162,63 @@ class IndexKey(Func):
     def as_postgresql(self, compiler: Any, connection: Any) -> Any:
         # Hash indexes are built on this function, so its values hold across versions.
         return self.as_sql(compiler, connection, template="hashtext(%(expressions)s)")
+
+
+def index_key_of(column: str) -> str:
+    """`IndexKey`, for raw SQL."""
+    if _is_postgres():
+        return f"hashtext({column})"
+    return column
+
+
+class Bytewise(Func):
+    """A text that sorts as it does in Python, whatever the database's locale."""
+
+    template = "%(expressions)s"
+    output_field = TextField()
+
+    def as_postgresql(self, compiler: Any, connection: Any) -> Any:
+        return self.as_sql(compiler, connection, template='%(expressions)s COLLATE "C"')
+
+
+def bytewise(column: str) -> str:
+    """`Bytewise`, for raw SQL."""
+    if _is_postgres():
+        return f'{column} COLLATE "C"'
+    return column
+
+
+class AddIndexOnline(AddIndex):
+    """On PostgreSQL, writes go on while the index is built. Its migration must have `atomic = False`."""
+
+    def database_forwards(self, app_label: str, schema_editor: Any, from_state: Any, to_state: Any) -> None:
+        model = to_state.apps.get_model(app_label, self.model_name)
+        # An attempt that was cut short may have left it behind.
+        schema_editor.execute(f"DROP INDEX IF EXISTS {self.index.name}")
+        database = schema_editor.connection
+        if database.vendor == "postgresql" and not is_partitioned(database, model._meta.db_table):
+            schema_editor.add_index(model, self.index, concurrently=True)
+        else:
+            schema_editor.add_index(model, self.index)
+
+
+def is_partitioned(database: Any, table: str) -> bool:
+    with database.cursor() as cursor:
+        cursor.execute("SELECT 1 FROM pg_partitioned_table WHERE partrelid = %s::regclass", [table])
+        return cursor.fetchone() is not None
+
+
+@contextmanager
+def by_key_lookups() -> Iterator[None]:
+    """Make PostgreSQL join a few rows to a large table by its key, and not by reading the whole workspace."""
+    if not _is_postgres():
+        yield
+        return
+    other_plans = ("hashjoin", "mergejoin", "material", "seqscan", "bitmapscan")
+    with transaction.atomic(savepoint=False), connection.cursor() as cursor:
+        cursor.execute("SET LOCAL jit = off;" + "".join(f"SET LOCAL enable_{plan} = off;" for plan in other_plans))
+        yield
+        cursor.execute("".join(f"SET LOCAL enable_{plan} = DEFAULT;" for plan in other_plans))
 
 
 @contextmanager
@@ -198,10 +266,23 @@ def placeholders(values: Collection[Any]) -> str:
     return ", ".join(["%s"] * len(values))
 
 
-def let_other_writers_in() -> None:
-    """Pause between batches. SQLite has one writer and no queue, so a job that went straight on would starve ingest."""
-    if connection.vendor == "sqlite":
-        time.sleep(_WRITER_PAUSE_SECONDS)
+def let_other_writers_in(busy_seconds: float) -> None:
+    """Rest after a batch of work that nobody waits for. SQLite has one writer, so most requests should find it free."""
+    database: Any = connection
+    if database.vendor == "sqlite" and database.has_other_writers():
+        time.sleep(min(busy_seconds * _REST_PER_BUSY_SECOND, _LONGEST_REST_SECONDS))
+
+
+def work_through(batches: Iterator[None], seconds: float) -> bool:
+    """Do batches of such work for about this long. Returns True if the time ran out first."""
+    started = time.monotonic()
+    deadline = started + seconds
+    for _ in batches:
+        let_other_writers_in(time.monotonic() - started)
+        started = time.monotonic()
+        if started > deadline:
+            return True
+    return False
 
 
 def _is_postgres() -> bool:
@@ -220,4 +301,8 @@ def _rows_from_json(table: str) -> str:
 
 def _as_json(names: Sequence[str], rows: Sequence[Row]) -> str:
     objects = [dict(zip(names, row, strict=True)) for row in rows]
+    for position, name in enumerate(names):
+        if isinstance(rows[0][position], bytes):
+            for fields in objects:
+                fields[name] = f"\\x{fields[name].hex()}"
     return msgspec.json.encode(objects).decode()

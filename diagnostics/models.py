@@ -4,9 +4,9 @@ from diagnostics.advice.models import Advice
 from diagnostics.alerts.models import Alert, Channel, Delivery
 from diagnostics.pricing.models import PriceSnapshot
 from diagnostics.replay.models import ReplayJob
-from diagnostics.storage.models.events import EventRow, Receipt, Series, WorkspaceCursor
+from diagnostics.storage.models.events import EventRow, PurgedMonth, Receipt, Series, SessionTail, WorkspaceCursor
 from diagnostics.storage.models.findings import Finding
-from diagnostics.storage.models.rollups import ReprocessRequest, Rollup, SetAside
+from diagnostics.storage.models.rollups import LongRun, ReprocessRequest, Rollup, RunRollup, SetAside
 from diagnostics.storage.models.telemetry import CodexConversation, UnusedRecords
 
 __all__ = [
@@ -17,12 +17,16 @@ __all__ = [
     "Delivery",
     "EventRow",
     "Finding",
+    "LongRun",
     "PriceSnapshot",
+    "PurgedMonth",
     "Receipt",
     "ReplayJob",
     "ReprocessRequest",
     "Rollup",
+    "RunRollup",
     "Series",
+    "SessionTail",
     "SetAside",
     "UnusedRecords",
     "WorkspaceCursor",

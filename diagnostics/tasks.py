@@ -8,6 +8,7 @@ import threading
 import time
 from collections import Counter
 from contextlib import suppress
+from datetime import datetime, timedelta
 
 from celery import shared_task
 from django.contrib.sessions.backends.db import SessionStore
@@ -19,6 +20,7 @@ from django_scopes import scope, scopes_disabled
 from diagnostics.advice.refresh import advice_steps, queue_daily_refresh
 from diagnostics.alerts.deliveries import claim_due, deliver
 from diagnostics.alerts.models import Delivery
+from diagnostics.alerts.rules import can_change_with_time
 from diagnostics.alerts.services import check_alerts
 from diagnostics.pipeline.job import process_pending
 from diagnostics.replay.jobs import replay_steps, run_jobs
@@ -28,14 +30,18 @@ from diagnostics.storage.models.events import RULES_VERSION, WorkspaceCursor
 from holacache import heartbeat
 from holacache.catalog.shipped_prices import load_price_library
 from tenants.errors import TooMany
+from tenants.workspaces import schedule
 from tenants.workspaces.models import Tenant, Workspace
-from tenants.workspaces.services import tenant_ids
 
 # Sweeps come every second. A turn is no longer and a waiting task soon expires, so the queue stays short.
 _TURN_SECONDS = 0.9
 _EXPIRY_SECONDS = 2
-# Just under the minute after which `keep_house` runs again.
-_CHORE_EXPIRY_SECONDS = 55
+# Choices. Periodic work has a shorter turn, so that it has ended when the next sweep comes.
+_CHORE_TURN_SECONDS = 0.4
+_MOST_WORKSPACES_IN_A_SWEEP = 200
+# How soon a tenant is checked after new calls, and how often while alerts can come or go with time alone.
+_AFTER_NEW_CALLS = timedelta(minutes=1)
+_WHILE_IN_USE = timedelta(hours=1)
 # A choice: how many alert deliveries one worker waits for at once.
 _MOST_SENDERS = 4
 _SENDER_THREAD_NAME = "sender"
@@ -46,12 +52,15 @@ _STEPS_BY_JOB_KIND = {"replay": replay_steps, "advice": advice_steps}
 @shared_task
 def sweep() -> None:
     """Each second: start whatever work is waiting."""
-    for tenant_id, workspace_id in _workspaces_with_work():
+    for tenant_id, workspace_id in _workspaces_with_work()[:_MOST_WORKSPACES_IN_A_SWEEP]:
         settle_workspace.apply_async((tenant_id, workspace_id), expires=_EXPIRY_SECONDS)
     _start_deliveries()
+    # These go behind the counting.
+    if schedule.backlog().tenants:
+        check_tenants.apply_async(expires=_EXPIRY_SECONDS)
     with scopes_disabled():
         if ReplayJob.objects.filter(claimed_until__lte=timezone.now()).exists():
-            study.apply_async(expires=_CHORE_EXPIRY_SECONDS)
+            study.apply_async(expires=_EXPIRY_SECONDS)
 
 
 @shared_task
@@ -62,6 +71,7 @@ def settle_workspace(tenant_id: int, workspace_id: int) -> None:
     with scope(tenant=tenant_id):
         for workspace in Workspace.objects.filter(id=workspace_id):
             process_pending(workspace, _TURN_SECONDS)
+        schedule.check_within(tenant_id, _AFTER_NEW_CALLS)
 
 
 @shared_task
@@ -73,11 +83,27 @@ def study() -> None:
 
 @shared_task
 def keep_house() -> None:
-    """Each minute: clear expired sign-ins, and queue `purge` and `watch` for every tenant."""
+    """Each minute: clear expired sign-ins."""
     SessionStore.clear_expired()
-    for tenant_id in tenant_ids():
-        for task in (purge, watch):
-            task.apply_async((tenant_id,), expires=_CHORE_EXPIRY_SECONDS)
+
+
+@shared_task
+def check_tenants() -> None:
+    """Check the tenants that are due, the longest overdue first, for one turn."""
+    deadline = time.monotonic() + _CHORE_TURN_SECONDS
+    while time.monotonic() < deadline and (claim := schedule.claim_longest_due()):
+        watch(claim.tenant_id)
+        with scope(tenant=claim.tenant_id):
+            schedule.finish_check(claim, _next_check())
+        purge(claim.tenant_id)
+
+
+def _next_check() -> datetime:
+    """For the tenant in scope. Retention goes by whole UTC days, so each tenant is checked once a day."""
+    now = timezone.now()
+    if can_change_with_time():
+        return now + _WHILE_IN_USE
+    return now + timedelta(days=1)
 
 
 @shared_task
@@ -94,9 +120,10 @@ def watch(tenant_id: int) -> None:
 def purge(tenant_id: int) -> None:
     """Delete what a tenant no longer keeps, for one turn."""
     with scope(tenant=tenant_id):
-        has_more = purge_tenant(_TURN_SECONDS)
+        has_more = purge_tenant(_CHORE_TURN_SECONDS)
         if has_more:
-            # It goes behind whatever else is waiting. If it expires, `keep_house` starts it again.
+            # It goes behind whatever else is waiting. If it expires, the next check starts it again.
+            schedule.check_within(tenant_id, _AFTER_NEW_CALLS)
             purge.apply_async((tenant_id,), expires=_EXPIRY_SECONDS)
 
 
@@ -109,6 +136,7 @@ def _between_job_turns() -> None:
             break
         settle_workspace(tenant_id, workspace_id)
     _start_deliveries()
+    check_tenants()
 
 
 def _workspaces_with_work() -> list[tuple[int, int]]:

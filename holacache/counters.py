@@ -20,6 +20,11 @@ _DURATIONS = Histogram(
 )
 _INGESTED = Counter("holacache_ingested_events", "Events that were accepted, or repeats.", ["way", "result"])
 _REJECTED = Counter("holacache_rejected_events", "Events that were rejected, by the field at fault.", ["way", "field"])
+_SHED = Counter("holacache_dropped_requests", "Requests that were dropped to protect the others.", ["cause"])
+
+
+def count_shed(cause: str) -> None:
+    _SHED.labels(cause).inc()
 
 
 def count_ingest(way: str, accepted: int, duplicates: int, rejected_fields: Iterable[str]) -> None:

@@ -42,7 +42,7 @@ def _database() -> dict[str, Any]:
     if url := _variable("DATABASE_URL"):
         return _postgresql_database(url)
     return {
-        "ENGINE": "django.db.backends.sqlite3",
+        "ENGINE": "holacache.sqlite",
         "NAME": home.prepared() / home.DATABASE,
         "OPTIONS": {
             "transaction_mode": "IMMEDIATE",
@@ -55,7 +55,7 @@ def _database() -> dict[str, Any]:
 def _postgresql_database(url: str) -> dict[str, Any]:
     if not url.startswith(("postgres://", "postgresql://")):
         raise SetupError("HOLACACHE_DATABASE_URL must start with postgresql://. Unset it to use SQLite.")
-    database: dict[str, Any] = environ.Env.db_url_config(url)
+    database: dict[str, Any] = environ.Env.db_url_config(url, engine="holacache.postgresql")
     default_options = {
         "connect_timeout": 5,
         # This is psycopg's default. Django's own threshold forbids prepared statements.

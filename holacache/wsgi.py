@@ -2,12 +2,15 @@
 
 import gc
 import os
+import sys
 
 import django
 from django.core.handlers.wsgi import WSGIHandler, WSGIRequest
 
 # New objects between two garbage collections. Python's default of 700 would collect many times in one batch of events.
 _GC_THRESHOLD = 20_000
+# A short request waits this long for a busy thread each time that it has used the database. Python's default is 5 ms.
+_SWITCH_SECONDS = 0.0002
 
 
 class _Request(WSGIRequest):
@@ -29,3 +32,4 @@ application = _Handler()
 # What is loaded by now lives as long as the process, and a batch of events would have the collector walk it all.
 gc.freeze()
 gc.set_threshold(_GC_THRESHOLD)
+sys.setswitchinterval(_SWITCH_SECONDS)

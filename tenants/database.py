@@ -1,10 +1,13 @@
 """What differs between SQLite and PostgreSQL, for this app."""
 
 from collections.abc import Iterator
-from contextlib import contextmanager
-from typing import Any
+from contextlib import AbstractContextManager, contextmanager, nullcontext
+from typing import Any, cast
 
 from django.db import connection, transaction
+
+# A choice.
+_CANCEL_SECONDS = 2
 
 
 @contextmanager
@@ -27,6 +30,24 @@ def snapshot() -> Iterator[None]:
                 yield
         finally:
             sqlite.transaction_mode = usual_mode
+
+
+def without_waiting() -> AbstractContextManager[None]:
+    """For a write that can be left for next time. On SQLite it then fails, and does not wait for another writer."""
+    database: Any = connection
+    if database.vendor == "sqlite":
+        return cast(AbstractContextManager[None], database.without_waiting())
+    return nullcontext()
+
+
+def cancel_statement(database: Any) -> None:
+    """From another thread, stop whatever this connection is running."""
+    if database.connection is None:
+        return
+    if database.vendor == "sqlite":
+        database.connection.interrupt()
+    else:
+        database.connection.cancel_safe(timeout=_CANCEL_SECONDS)
 
 
 def delete_tenant_row(tenant_id: int) -> None:

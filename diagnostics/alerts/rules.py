@@ -3,6 +3,7 @@
 Their thresholds are choices, and docs/alerts.md states them. The two longest rules have modules of their own.
 """
 
+from collections import Counter
 from collections.abc import Iterator
 from datetime import timedelta
 from decimal import Decimal
@@ -13,7 +14,9 @@ from django.utils import timezone
 from diagnostics.alerts.activity import HOURS_IN_A_DAY, AgentSeat, RecentActivity
 from diagnostics.alerts.causes import main_cause
 from diagnostics.alerts.conditions import Condition, FiringAlerts, subject_of
+from diagnostics.alerts.grouping import grouped
 from diagnostics.alerts.lapses import lapsing_consents
+from diagnostics.alerts.models import Alert
 from diagnostics.alerts.share_drops import share_drops
 from diagnostics.compliance.report import findings_in
 from diagnostics.storage.calls import SECOND, from_micros, to_micros
@@ -21,6 +24,7 @@ from diagnostics.storage.models.events import Series
 from diagnostics.storage.models.rollups import DAY, Rollup
 from diagnostics.storage.selection import Selection
 from holacache.catalog.prices import plain_decimal
+from tenants.consent.models import Consent
 from tenants.web.formats import dollars, duration
 from tenants.workspaces.models import Workspace
 
@@ -49,12 +53,25 @@ def current_conditions(firing: FiringAlerts) -> Iterator[Condition]:
     """Run every rule. Some need to know what is firing, because they resolve at another threshold than they fire."""
     for workspace in Workspace.objects.all():
         activity = RecentActivity(workspace)
-        yield from share_drops(activity, firing)
-        yield from _negative_savings(activity, firing)
-        yield from _consent_violations(activity)
-        yield from _silent_agents(workspace)
-        yield from _unpriced_models(activity)
+        for conditions in (
+            share_drops(activity, firing),
+            _negative_savings(activity, firing),
+            _consent_violations(activity),
+            _silent_agents(workspace),
+            _unpriced_models(activity),
+        ):
+            yield from grouped(conditions, firing)
     yield from lapsing_consents()
+
+
+def can_change_with_time() -> bool:
+    """Whether an alert could fire or resolve although no call arrives and nobody changes anything."""
+    recently = to_micros(timezone.now() - _RETIRED_AFTER)
+    return (
+        Series.objects.filter(last_time__gt=recently).exists()
+        or Alert.objects.filter(resolved_at=None).exists()
+        or Consent.objects.filter(expires_at__gt=timezone.now(), revoked_at=None).exists()
+    )
 
 
 def _negative_savings(activity: RecentActivity, firing: FiringAlerts) -> Iterator[Condition]:
@@ -96,27 +113,34 @@ def _silent_agents(workspace: Workspace) -> Iterator[Condition]:
     """Agents that made calls regularly, and have stopped reporting them."""
     series = Series.objects.filter(workspace=workspace, agent__isnull=False)
     now = to_micros(timezone.now())
-    for agent, last_time in series.values_list("agent").annotate(last=Max("last_time")):
-        silence = timedelta(microseconds=now - (last_time or 0))
-        if not _SHORT_SILENCE < silence < _RETIRED_AFTER:
-            continue
+    silent = {
+        agent: last_time
+        for agent, last_time in series.values_list("agent").annotate(last=Max("last_time"))
+        if _SHORT_SILENCE < timedelta(microseconds=now - (last_time or 0)) < _RETIRED_AFTER
+    }
+    active_days = _active_days(workspace, silent)
+    for agent, last_time in silent.items():
+        silence = timedelta(microseconds=now - last_time)
         if silence < _LONG_SILENCE:
             fewest_active_days = _ACTIVE_DAYS_OF_A_DAILY_AGENT
         else:
             fewest_active_days = _ACTIVE_DAYS_OF_A_REGULAR_AGENT
-        if _active_days(workspace, agent or "", last_time) >= fewest_active_days:
+        if active_days[agent] >= fewest_active_days:
             summary = f"{agent} has sent nothing since {from_micros(last_time):%d %b %Y, %H:%M} UTC."
             cause = "It has stopped, or its key or its network has. Its calls may be going unreported."
             yield Condition("agent_silent", workspace, {"agent": agent}, summary, cause)
 
 
-def _active_days(workspace: Workspace, agent: str, last_time: int) -> int:
-    """On how many days the agent made calls, in the week that ends with the day of its last call."""
-    last_day = last_time - last_time % _DAY_MICROS
-    first_day = last_day - (_DAYS_IN_A_WEEK - 1) * _DAY_MICROS
-    rollups = Selection([workspace], {"agent": agent}, first_day).narrow(Rollup.objects.filter(span=DAY))
-    calls_by_day = rollups.values("time").annotate(total=Sum("calls"))
-    return len(calls_by_day)
+def _active_days(workspace: Workspace, last_times: dict[str | None, int]) -> Counter[str | None]:
+    """On how many days each agent made calls, in the week that ends with the day of its last call."""
+    if not last_times:
+        return Counter()
+    earlier_days = (_DAYS_IN_A_WEEK - 1) * _DAY_MICROS
+    first_days = {agent: time - time % _DAY_MICROS - earlier_days for agent, time in last_times.items()}
+    agents = dict(Series.objects.filter(workspace=workspace).values_list("id", "agent"))
+    rollups = Selection([workspace], start=min(first_days.values())).narrow(Rollup.objects.filter(span=DAY))
+    days = {(agents.get(series_id), day) for series_id, day in rollups.values_list("series", "time").iterator()}
+    return Counter(agent for agent, day in days if agent in first_days and day >= first_days[agent])
 
 
 def _unpriced_models(activity: RecentActivity) -> Iterator[Condition]:

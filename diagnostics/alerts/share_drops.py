@@ -7,6 +7,7 @@ from typing import NamedTuple
 from diagnostics.alerts.activity import HOURS_IN_A_DAY, AgentSeat, RecentActivity
 from diagnostics.alerts.causes import main_cause
 from diagnostics.alerts.conditions import Condition, FiringAlerts, subject_of
+from diagnostics.alerts.grouping import GROUP_LABELS
 from diagnostics.alerts.models import Alert
 from diagnostics.reports.figures import Figures
 from diagnostics.storage.models.rollups import HOUR
@@ -37,7 +38,7 @@ def share_drops(activity: RecentActivity, firing: FiringAlerts) -> Iterator[Cond
     """The drops that have fired and not recovered, and then the new ones."""
     workspace = activity.workspace
     for alert in firing.values():
-        if alert.kind != "share_drop" or alert.workspace_id != workspace.id:
+        if alert.kind != "share_drop" or alert.workspace_id != workspace.id or alert.labels == GROUP_LABELS:
             continue
         seat = AgentSeat(alert.labels["agent"], alert.labels["seat"])
         if _is_still_low(activity, seat, alert):

@@ -30,6 +30,8 @@ class _UnreadBatch(msgspec.Struct, forbid_unknown_fields=True):
 
 
 class Events(AgentView):
+    max_body_bytes = MAX_BATCH_BYTES
+
     @endpoint(SENDERS, body=schema_of(EventBatch), reads_own_body=True)
     def post(self) -> Ingested:
         """Report events.
@@ -37,7 +39,7 @@ class Events(AgentView):
         At most 1,000 events and 8 MiB, optionally gzipped. They are committed before the answer. A bad event is
         rejected alone, and a repeated one merges into the first.
         """
-        body = without_lone_surrogates(read_body(self.request._request, MAX_BATCH_BYTES))
+        body = without_lone_surrogates(read_body(self.request._request, self.max_body_bytes))
         # Commas stand for values. A short body cannot have too many, and is spared the count.
         if len(body) > _MOST_VALUES and body.count(b",") > _MOST_VALUES:
             raise TooLarge(FieldError("events", f"holds far more values than {MAX_BATCH_EVENTS} events have"))

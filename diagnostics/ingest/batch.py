@@ -5,13 +5,18 @@ When two stored events turn out to be one call, the later is merged into the ear
 
 from collections.abc import Sequence
 from operator import attrgetter
+from typing import Any
+
+from msgspec.structs import replace
 
 from diagnostics.ingest.former_ids import FormerIds
 from diagnostics.ingest.receipts import digest_of, forwarding_digest
 from diagnostics.ingest.removal import remove_calls
 from diagnostics.pipeline.set_aside import try_again
-from diagnostics.storage.calls import Call, new_columns
-from diagnostics.storage.series import series_ids
+from diagnostics.storage.calls import PACKED_COLUMNS, Call, chain_of, new_columns
+from diagnostics.storage.deltas import Prompt
+from diagnostics.storage.packing import Unpacked, drop_quiet_tails, pack_all
+from diagnostics.storage.series import OVERFLOW, series_ids
 from diagnostics.storage.store import EventStore
 from holacache_client.rules.dimensions import DIMENSION_NAMES
 from holacache_client.rules.events import Event
@@ -20,6 +25,8 @@ from tenants.errors import Missing
 
 # Gives an event's `Dimensions.values`.
 _dimension_values_of = attrgetter(*DIMENSION_NAMES)
+# A short form holds the first three, and may build on any event of the same series.
+_packed_fields_of = attrgetter(*PACKED_COLUMNS, *DIMENSION_NAMES)
 _former_id_of = attrgetter("former_id")
 
 
@@ -39,6 +46,8 @@ class Batch:
         # By seq: each call as it stands now. These are the two halves of a `Merged`, which a new call does not need.
         self._current: dict[int, Event] = {}
         self._borrowed: dict[int, dict[str, str]] = {}
+        # By seq: the chain of each repeated call whose agent or seat was lost to the cap on series.
+        self._chains_past_cap: dict[int, int] = {}
 
     def _take(self, events: list[Event]) -> None:
         self._events = events
@@ -64,6 +73,7 @@ class Batch:
         last_seq = self._number_or_merge_events(earlier_last_seq)
         self._write(received)
         self._store.set_last_seq(last_seq)
+        drop_quiet_tails(self._store, earlier_last_seq, last_seq)
         return max(last_seq - earlier_last_seq - former_ids.replacements, 0)
 
     def _load_repeated_calls(self) -> None:
@@ -78,6 +88,10 @@ class Batch:
             restored = try_again(self._store, seqs)
             if restored:
                 calls = self._store.calls(seqs)
+        if calls:
+            deleted_series = self._store.deleted_series_ids()
+            calls = [call for call in calls if call.series_id not in deleted_series]
+        self._store.unpack(calls)
         dimensions = self._store.dimensions(calls)
         for call in calls:
             as_sent = call.as_sent(dimensions[call.series_id])
@@ -124,6 +138,8 @@ class Batch:
             # The call has been purged or deleted.
             return
 
+        if kept_seq in self._stored:
+            event = self._as_stored_past_cap(event, kept_seq)
         merged = Merged(event, {})
         for seq in seqs:
             earlier = Merged(self._current.pop(seq), self._borrowed.pop(seq, {}))
@@ -132,6 +148,18 @@ class Batch:
                 self._add_receipt(forwarding_digest(seq), kept_seq)
         self._current[kept_seq] = merged.event
         self._borrowed[kept_seq] = merged.borrowed
+
+    def _as_stored_past_cap(self, event: Event, seq: int) -> Event:
+        """A call that lost labels to the cap on series stays in its series, and in its place in its session."""
+        call, (stored, _) = self._stored[seq]
+        stored_labels = dict(zip(DIMENSION_NAMES, _dimension_values_of(stored), strict=True))
+        if OVERFLOW not in stored_labels.values():
+            return event
+        if call.chain is not None:
+            self._chains_past_cap[seq] = call.chain
+        elif session := event.session or stored.session:
+            self._chains_past_cap[seq] = chain_of(event.agent, event.seat, session)
+        return replace(event, **stored_labels)
 
     def _add_receipt(self, digest: bytes, seq: int) -> None:
         self._receipts[digest] = seq
@@ -158,23 +186,50 @@ class Batch:
                 del self._current[seq]
             else:
                 replaced.append(call)
+        still_packed = {call.seq: call for call in replaced if call.packed and self._has_same_prompt(call.seq)}
         if replaced:
-            remove_calls(self._store, replaced)
+            remove_calls(self._store, replaced, still_packed.keys())
         self._store.add_receipts(self._new_receipts)
         if self._current:
-            self._insert_current(received, replaced)
+            self._insert_current(received, replaced, still_packed)
 
-    def _insert_current(self, received: int, replaced: list[Call]) -> None:
+    def _has_same_prompt(self, seq: int) -> bool:
+        _, (stored, _) = self._stored[seq]
+        return seq in self._current and _packed_fields_of(self._current[seq]) == _packed_fields_of(stored)
+
+    def _insert_current(self, received: int, replaced: list[Call], still_packed: dict[int, Call]) -> None:
         seqs = list(self._current)
         events = list(self._current.values())
         # `map` is quicker than a comprehension here, and these run for every event.
         dimension_values = list(map(_dimension_values_of, events))
-        borrowed = map(self._borrowed.get, seqs)
         series = series_ids(self._store, set(dimension_values), self._bound_agent)
         first_received = {call.seq: call.received for call in replaced}
-        server_columns: dict[str, Sequence[int]] = {
-            "seq": seqs,
-            "received": [first_received.get(seq, received) for seq in seqs],
-            "series_id": [series[values] for values in dimension_values],
-        }
-        self._store.add_events(server_columns | new_columns(events, borrowed))
+        arrivals = [first_received.get(seq, received) for seq in seqs]
+        event_series = [series[values] for values in dimension_values]
+
+        unpacked = [
+            Unpacked(
+                seq, arrival, series_id, event.session, Prompt.of(event.segments, event.reuse_key, event.principal)
+            )
+            for seq, arrival, series_id, event in zip(seqs, arrivals, event_series, events, strict=True)
+            if event.segments and seq not in still_packed
+        ]
+        short_forms: dict[int, tuple[bytes | None, int | None]] = dict(pack_all(self._store, unpacked))
+        short_forms |= {seq: (call.packed, call.base_distance) for seq, call in still_packed.items()}
+        packed, base_distances = zip(*[short_forms.get(seq, (None, None)) for seq in seqs], strict=True)
+
+        columns = new_columns(events, map(self._borrowed.get, seqs), list(packed))
+        columns |= {"seq": seqs, "received": arrivals, "series_id": event_series, "base_distance": base_distances}
+        if self._chains_past_cap:
+            chains = zip(seqs, columns["chain"], strict=True)
+            columns["chain"] = [chain and self._chains_past_cap.get(seq, chain) for seq, chain in chains]
+        if replaced:
+            columns |= _final_losses(seqs, replaced)
+        self._store.add_events(columns)
+
+
+def _final_losses(seqs: list[int], replaced: list[Call]) -> dict[str, Sequence[Any]]:
+    """The columns that carry over each loss that the job could not work out again."""
+    final = {call.seq: call for call in replaced if call.is_loss_final}
+    names = ("is_loss_final", "lost", "reason")
+    return {name: [getattr(final.get(seq), name, None) for seq in seqs] for name in names}

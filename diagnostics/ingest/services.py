@@ -8,6 +8,7 @@ from django.utils import timezone
 from msgspec import Raw, Struct
 
 from diagnostics.ingest.batch import Batch
+from diagnostics.ingest.receipts import age_check
 from diagnostics.storage.store import EventStore
 from holacache.counters import count_ingest
 from holacache_client.rules.attempts import calls_of_reply
@@ -16,7 +17,7 @@ from holacache_client.rules.events import Event, EventReader
 from tenants.workspaces.models import Workspace
 
 # A choice, which bounds how long SQLite's other writers wait for one transaction.
-_MOST_IN_A_TRANSACTION = 10_000
+_MOST_IN_A_TRANSACTION = 2000
 
 
 class Rejection(Struct):
@@ -40,12 +41,15 @@ def ingest(
     """
     now = now or timezone.now()
     read_event = EventReader(now).read_with_usage
+    check_age = age_check(workspace)
     events: list[Event] = []
     side_calls: list[Event] = []
     rejected = []
     for index, text in enumerate(texts):
         try:
             event, claude_usage = read_event(text)
+            if check_age:
+                check_age(event)
             if bound_agent is not None:
                 if event.agent not in (None, bound_agent):
                     raise FieldError("agent", "is not the agent that this key is bound to")

@@ -16,6 +16,7 @@ from diagnostics.storage.models.events import NEW, EventRow, Series, WorkspaceCu
 from diagnostics.storage.models.rollups import SetAside
 from diagnostics.storage.selection import Selection
 from tenants.database import snapshot
+from tenants.workspaces import schedule
 
 # A choice, which bounds what one tenant adds to Prometheus. Further label sets are summed as `_OTHER`.
 MAX_SERIES = 500
@@ -40,6 +41,11 @@ def job_metrics() -> Iterator[Metric]:
     yield GaugeMetricFamily("holacache_set_aside_events", "Events that made the job fail.", set_aside)
     yield GaugeMetricFamily("holacache_pending_events", "Events that wait for the job.", pending)
     yield GaugeMetricFamily("holacache_job_lag_seconds", "How long the oldest new event has waited.", now - oldest)
+    tenants, longest_wait = schedule.backlog()
+    yield GaugeMetricFamily("holacache_due_tenants", "Tenants that wait for their alerts, advice and purge.", tenants)
+    yield GaugeMetricFamily(
+        "holacache_check_lag_seconds", "How long the first of those has waited.", longest_wait.total_seconds()
+    )
 
 
 def tenant_metrics() -> list[Metric]:

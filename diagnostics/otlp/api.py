@@ -55,13 +55,15 @@ def _documented(summary: str) -> Callable[[Handler], Handler]:
 class _Receiver(AgentView):
     """What the two routes share."""
 
+    max_body_bytes = MAX_EXPORT_BYTES
+
     def call_finder(self, workspace: Workspace) -> Callable[[Record], Event | None]:
         raise NotImplementedError
 
     def receive_export(self, readers: dict[str, _Reader]) -> Counter[str]:
         """Store the request's model calls. Returns how many were rejected for each cause."""
         self.admit(SENDERS)
-        body = read_body(self.request._request, MAX_EXPORT_BYTES)
+        body = read_body(self.request._request, self.max_body_bytes)
         read_records = readers.get(self._media_type())
         if read_records is None:
             raise Unsupported(FieldError("Content-Type", f"must be {PROTOBUF} or {JSON}"))

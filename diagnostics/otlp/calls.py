@@ -12,11 +12,12 @@ from diagnostics.otlp.records import Attributes, Record
 from diagnostics.otlp.values import as_id, as_model, as_provider, token_count
 from holacache.catalog.capabilities import SHIPPED_CATALOG
 from holacache_client.rules.events import Event
-from holacache_client.rules.labels import as_label
+from holacache_client.rules.labels import as_label, is_placeholder
 from holacache_client.rules.usage import from_exclusive, from_inclusive
 from tenants.workspaces.models import Workspace
 
 _INFERENCE_EVENT = "gen_ai.client.inference.operation.details"
+_PYDANTIC_AI = "pydantic-ai"
 # Ollama numbers its replies from a small range, and instrumentations take it for OpenAI.
 _is_reused_id = re.compile(r"chatcmpl-[0-9]{1,3}").fullmatch
 
@@ -82,12 +83,17 @@ def _conventional_call(record: Record) -> Event | None:
     reply_id = as_id(attributes.get("id"))
     if reply_id and _is_reused_id(reply_id) and not SHIPPED_CATALOG.find(provider, model):
         reply_id = None
+    if reply_id and is_placeholder(reply_id):
+        reply_id = None
 
     # What did it use?
     input_tokens = token_count(attributes, "input")
     read = token_count(attributes, "read")
     write = token_count(attributes, "write")
     output = token_count(attributes, "output")
+    if record.scope_name == _PYDANTIC_AI and input_tokens is not None:
+        # It leaves out a count of zero.
+        read = read or 0
     split = None
     if "write_5m" in attributes or "write_1h" in attributes:
         split = {FIVE_MINUTES: token_count(attributes, "write_5m"), ONE_HOUR: token_count(attributes, "write_1h")}

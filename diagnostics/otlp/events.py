@@ -10,6 +10,7 @@ from holacache_client.rules.dimensions import REPORT_ONLY_DIMENSIONS
 from holacache_client.rules.errors import FieldError
 from holacache_client.rules.events import Event
 from holacache_client.rules.labels import ID_LENGTH
+from holacache_client.rules.merging import state_only_ttl
 from holacache_client.rules.usage import COUNT_LIMIT, Usage
 
 _NO_USAGE = Usage()
@@ -69,9 +70,7 @@ def new_event(
         event.latency_ms = min(latency_ms, COUNT_LIMIT - 1)
     if usage != _NO_USAGE:
         event.usage = usage
-        if usage.cache_write_by_ttl and len(usage.cache_write_by_ttl) == 1:
-            # The only TTL is stated on the event too: another report's usage may win the merge, and have no split.
-            (event.ttl_seconds,) = usage.cache_write_by_ttl
+        state_only_ttl(event)
     for dimension in REPORT_ONLY_DIMENSIONS:
         setattr(event, dimension.name, as_name(attributes.get(dimension.name), dimension.length))
     return event

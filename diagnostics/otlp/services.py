@@ -5,6 +5,7 @@ from collections.abc import Callable, Iterable
 
 from django.utils import timezone
 
+from diagnostics.ingest.receipts import age_check
 from diagnostics.ingest.services import store_events
 from diagnostics.otlp.conventions import OPENINFERENCE_MODEL_CALL
 from diagnostics.otlp.records import Record
@@ -22,6 +23,7 @@ def receive(
     """Commit the model calls among the records. Returns how many were rejected for each cause."""
     now = timezone.now()
     check_event = EventReader(now).check_time_and_labels
+    check_age = age_check(workspace)
     calls: list[tuple[SpanKey, Event]] = []
     parent_ids: dict[SpanKey, str] = {}
     openinference_events = []
@@ -42,6 +44,8 @@ def receive(
             # A service's name is no claim to be an agent, so the key's own agent replaces it without an error.
             event.agent = bound_agent or event.agent
             check_event(event)
+            if check_age:
+                check_age(event)
         except FieldError as field_error:
             # A traceback would keep the record in memory.
             field_errors.append(field_error.with_traceback(None))

@@ -41,6 +41,8 @@ _INPUT_COUNT = re.compile(r"(input|prompt)[._]?tokens?(_count)?$|token_count\.pr
 _CACHE_COUNT = re.compile(r"cache.*token|token.*cache", re.IGNORECASE)
 # Such a record is a part of a tool's own bookkeeping, which repeats the counts of its calls.
 _REPEATS_COUNTS = re.compile(r"ai\.operationId|codex\..*|.*\.aggregated_usage\..*")
+_CACHE_WRITE_COUNT = re.compile(r"cache.*(write|creation).*token|token.*cache.*(write|creation)", re.IGNORECASE)
+_VERCEL_CALL_ENDINGS = (".doGenerate", ".doStream")
 
 
 class UnusedCount(NamedTuple):
@@ -56,6 +58,8 @@ class UnusedCount(NamedTuple):
 def looks_like_a_call(record: Record) -> bool:
     """For a record that gave no event. One that says what else it is, such as an agent's span, does not."""
     attributes = record.attributes
+    if record.name.endswith(_VERCEL_CALL_ENDINGS):
+        return True
     is_something_else = (
         str(attributes.get("operation")).lower() in OTHER_OPERATIONS
         or attributes.get("provider") in FRAMEWORKS
@@ -66,9 +70,10 @@ def looks_like_a_call(record: Record) -> bool:
 
 def has_unread_counts(record: Record, event: Event) -> bool:
     usage = event.usage
-    if usage is not None and (usage.cache_read is not None or usage.cache_write is not None):
+    if usage is not None and usage.cache_write is not None:
         return False
-    return _names_an_unread_cache_count(frozenset(record.attribute_names()))
+    has_read = usage is not None and usage.cache_read is not None
+    return _names_an_unread_count(frozenset(record.attribute_names()), _CACHE_WRITE_COUNT if has_read else _CACHE_COUNT)
 
 
 # Cached because an emitter sends the same few sets of attributes again and again. The sizes are a choice.
@@ -78,8 +83,8 @@ def _names_an_input_count(names: frozenset[str]) -> bool:
 
 
 @lru_cache(maxsize=256)
-def _names_an_unread_cache_count(names: frozenset[str]) -> bool:
-    return any(map(_CACHE_COUNT.search, names - FIELDS.keys()))
+def _names_an_unread_count(names: frozenset[str], pattern: re.Pattern[str]) -> bool:
+    return any(map(pattern.search, names - FIELDS.keys()))
 
 
 def count_unused(workspace: Workspace, unused: list[tuple[str, str]]) -> None:

@@ -21,7 +21,7 @@ from holacache.catalog.adjustments import (
 from holacache.catalog.prices import Price
 from holacache.catalog.reported_costs import agree, cost_micros
 from holacache_client.rules.dimensions import PolicyTarget
-from holacache_client.rules.losses import CalledModel, SessionCall, entry_ttl, find_loss
+from holacache_client.rules.losses import CalledModel, SessionCall, entry_ttl, find_loss, lost_tokens
 
 
 class Outdated(NamedTuple):
@@ -35,11 +35,13 @@ class Outdated(NamedTuple):
 class CallAnalyser:
     """Fills in the results of one batch of calls. Call its steps in their order here."""
 
-    def __init__(self, store: EventStore, calls: list[Call], book: PriceBook) -> None:
+    def __init__(self, store: EventStore, calls: list[Call], book: PriceBook, is_locked: bool = True) -> None:
+        """Without the workspace's lock, it writes nothing."""
+        self._store = store
         self._workspace = store.workspace
         self._calls = calls
         self._book = book
-        self._neighbours = store.neighbours(calls)
+        self._neighbours = store.neighbours(calls, is_locked)
         self._targets = store.targets(calls + self._neighbours)
         # By `seq`. It includes a price that lacks the rate for the call's writes, and so left it unpriced.
         self._prices_in_force: dict[int, Price] = {}
@@ -78,15 +80,28 @@ class CallAnalyser:
         # It has an entry for each call of the batch, and none for their neighbours.
         earlier_ttls = {call.seq: call.last_write_ttl for call in self._calls}
         outdated = []
-        for previous, call in _with_predecessors(self._calls + self._neighbours):
+        losing = []
+        for previous, call in with_predecessors(self._calls + self._neighbours):
             if call.seq in earlier_ttls:
-                _explain(previous, call, models, self._prices_in_force.get(call.seq))
+                _note_entry(previous, call, models[call.series_id], self._prices_in_force.get(call.seq))
+                if call.is_loss_final:
+                    continue
+                call.reason = call.stated_reason
+                call.lost = None
+                if previous and lost_tokens(_as_session_call(previous, models), _as_session_call(call, models)) > 0:
+                    losing.append((previous, call))
             elif previous is not None and previous.seq in earlier_ttls:
                 # This is a neighbour that follows a call of the batch.
                 if previous.todo == NEW:
                     outdated.append(Outdated(call, reaches_further=False))
                 elif previous.last_write_ttl != earlier_ttls[previous.seq]:
                     outdated.append(Outdated(call, reaches_further=True))
+        # Few calls lose tokens, and only the reasons of those depend on their segments.
+        self._store.unpack(call for pair in losing for call in pair)
+        for previous, call in losing:
+            if loss := find_loss(_as_session_call(previous, models), _as_session_call(call, models)):
+                call.lost = loss.tokens
+                call.reason = call.stated_reason or loss.reason
         return outdated
 
     def classify(self) -> None:
@@ -114,7 +129,7 @@ def _reconcile(call: Call, target: PolicyTarget, price: Price, adjustment: Adjus
     return adjustment
 
 
-def _with_predecessors(calls: list[Call]) -> Iterator[tuple[Call | None, Call]]:
+def with_predecessors(calls: list[Call]) -> Iterator[tuple[Call | None, Call]]:
     """Each call, with the one before it in its session. Only hits and misses that name a session have one."""
     chained = []
     for call in calls:
@@ -127,31 +142,22 @@ def _with_predecessors(calls: list[Call]) -> Iterator[tuple[Call | None, Call]]:
         yield from pairwise([None, *session])
 
 
-def _explain(previous: Call | None, call: Call, models: dict[int, CalledModel], price: Price | None) -> None:
-    """Set a call's `reason`, `lost` and `last_write_ttl`. `models` is by series id."""
-    call.reason = call.stated_reason
-    call.lost = None
+def _note_entry(previous: Call | None, call: Call, model: CalledModel, price: Price | None) -> None:
+    """Set a call's `last_write_ttl`."""
     if call.chain is None:
         return
-    model = models[call.series_id]
     previous_ttl = previous.last_write_ttl if previous else None
     call.last_write_ttl = entry_ttl(model, call.cache_write, call.writes(), call.ttl_seconds, previous_ttl)
     if call.last_write_ttl is None and price is not None:
         # For a model that is not in the catalog, the shortest TTL that it has a rate for.
         call.last_write_ttl = min(price.per_million.cache_write, default=None)
-    if previous is None:
-        return
-    previous_model = models[previous.series_id]
-    loss = find_loss(_as_session_call(previous, previous_model), _as_session_call(call, model))
-    if loss is not None:
-        call.lost = loss.tokens
-        call.reason = call.stated_reason or loss.reason
 
 
-def _as_session_call(call: Call, model: CalledModel) -> SessionCall:
+def _as_session_call(call: Call, models: dict[int, CalledModel]) -> SessionCall:
+    """`models` is by series id."""
     return SessionCall(
         time=call.time / SECOND,
-        model=model,
+        model=models[call.series_id],
         cache_read=call.cache_read,
         cache_write=call.cache_write,
         total_input=call.total_input,

@@ -100,7 +100,7 @@ class FindingChanges:
 
 def _narrow_times(store: EventStore, key: _FindingKey) -> None:
     """Recompute the first and last time of a finding that lost calls: it may now begin later, or end earlier."""
-    series = Series.objects.filter(workspace=store.workspace, **key.target._asdict())
+    series = Series.with_deleted.filter(workspace=store.workspace, **key.target._asdict())
     events = EventRow.objects.filter(workspace=store.workspace, time__gte=key.hour, time__lt=key.hour + _HOUR)
     remaining = events.filter(series__in=series, verdict=key.verdict, retention=key.retention)
     sums = remaining.aggregate(calls=Count("seq"), first_time=Min("time"), last_time=Max("time"))

@@ -11,11 +11,14 @@ from django.db import transaction
 from diagnostics.database import let_other_writers_in
 from diagnostics.pipeline.analyser import CallAnalyser, Outdated
 from diagnostics.pipeline.finding_changes import FindingChanges
+from diagnostics.pipeline.long_runs import assign_runs
 from diagnostics.pipeline.reprocessing import advance_reprocessing
 from diagnostics.pipeline.rollup_changes import RollupChanges
 from diagnostics.pipeline.set_aside import set_aside
 from diagnostics.pricing.book import PriceBook
 from diagnostics.storage.calls import Call
+from diagnostics.storage.packing import pack_stored
+from diagnostics.storage.sessions import Sessions
 from diagnostics.storage.store import EventStore
 from tenants.api.problems import DATABASE_ERRORS
 from tenants.capabilities.services import tenant_catalog
@@ -42,8 +45,10 @@ def _run_steps(store: EventStore, calls: list[Call]) -> bool:
     # 3. Classify: check each call against the consents of its time.
     analyser.classify()
     # 4. Sum: add the results to the rollups and the compliance findings.
+    assign_runs(store, calls)
     sums.save(store)
 
+    pack_stored(store, calls)
     return bool(outdated)
 
 
@@ -51,8 +56,13 @@ def process_pending(workspace: Workspace, seconds: float = float("inf")) -> None
     """Work until nothing is pending, or the time is up."""
     store = EventStore(workspace)
     deadline = time.monotonic() + seconds
-    while process_batch(store) and time.monotonic() < deadline:
-        let_other_writers_in()
+    while True:
+        started = time.monotonic()
+        if not process_batch(store) or time.monotonic() >= deadline:
+            return
+        if not store.is_behind(BATCH_SIZE):
+            # What is left is old events to look at again.
+            let_other_writers_in(time.monotonic() - started)
 
 
 def process_batch(store: EventStore, size: int = BATCH_SIZE) -> bool:
@@ -105,7 +115,7 @@ def _mark_stale(store: EventStore, outdated: list[Outdated]) -> None:
     for call, reaches_further in outdated:
         stale.add(call.seq)
         if reaches_further:
-            stale.update(store.seqs_from(call, _CASCADE_LENGTH))
+            stale.update(Sessions(store).seqs_from(call, _CASCADE_LENGTH))
     store.mark_stale(stale)
 
 

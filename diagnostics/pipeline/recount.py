@@ -9,7 +9,7 @@ from django.db.models import Min, QuerySet
 from diagnostics.pipeline.lines import RollupKey, RollupTotals, summed
 from diagnostics.pipeline.rollup_changes import ROW_KEY_COLUMNS, RollupChanges, RollupRows, save_rows
 from diagnostics.storage.calls import SECOND
-from diagnostics.storage.models.events import NEW, EventRow, WorkspaceCursor
+from diagnostics.storage.models.events import NEW, EventRow, Series, WorkspaceCursor
 from diagnostics.storage.models.rollups import DAY, EVERY_SPAN, HOUR, WEEK, Rollup
 from diagnostics.storage.selection import Selection
 from diagnostics.storage.store import EventStore
@@ -26,6 +26,9 @@ def corrections(workspace: Workspace) -> Iterator[RollupRows]:
     """For each week that is wrong, what must be added to its rows."""
     for week in _weeks_with_rows(workspace):
         with snapshot():
+            if Series.deleted_in([workspace]).exists():
+                # Its events and its rollups are going at different paces.
+                return
             correction = _correction_of_week(workspace, week)
         if correction:
             yield correction

@@ -8,6 +8,7 @@ from diagnostics.database import in_index_order
 from diagnostics.storage.calls import to_micros
 from diagnostics.storage.models.events import RULES_VERSION, EventRow, Series, WorkspaceCursor
 from diagnostics.storage.models.rollups import ReprocessRequest
+from diagnostics.storage.sessions import Sessions
 from diagnostics.storage.store import EventStore
 from tenants.workspaces.models import Workspace
 
@@ -23,16 +24,19 @@ def request_reprocessing(provider: str, since: datetime | None = None) -> None:
     for workspace in Workspace.objects.order_by("id"):
         # Waits for a batch that is under way, which may have read the old prices.
         EventStore(workspace).lock()
-        if not Series.objects.filter(workspace=workspace, provider=provider).exists():
+        if not Series.with_deleted.filter(workspace=workspace, provider=provider).exists():
             continue
         _request(workspace, provider, start)
 
 
-def _request(workspace: Workspace, provider: str, since: int) -> None:
+def _request(workspace: Workspace, provider: str, since: int, is_upgrade: bool = False) -> None:
     request, _ = ReprocessRequest.objects.get_or_create(
         workspace=workspace, provider=provider, defaults={"since": since}
     )
-    request.since = min(request.since, since)
+    if since <= request.since:
+        request.since = since
+        request.after_seq = None
+    request.is_upgrade = request.is_upgrade or is_upgrade
     request.save()
 
 
@@ -40,8 +44,14 @@ def _request_after_upgrade(workspace: Workspace) -> None:
     """An upgrade may bring a price that calls lacked, or correct a rule."""
     outdated = WorkspaceCursor.objects.filter(workspace=workspace, rules_version__lt=RULES_VERSION)
     if outdated.update(rules_version=RULES_VERSION):
-        for provider in Series.objects.filter(workspace=workspace).values_list("provider", flat=True).distinct():
-            _request(workspace, provider, since=0)
+        for provider in Series.with_deleted.filter(workspace=workspace).values_list("provider", flat=True).distinct():
+            _request(workspace, provider, since=0, is_upgrade=True)
+
+
+def upgrading_workspaces() -> set[int]:
+    """The ids of those in which the job has yet to go over all of the events that an earlier release stored."""
+    not_begun = WorkspaceCursor.objects.filter(rules_version__lt=RULES_VERSION).values_list("workspace", flat=True)
+    return {*not_begun, *ReprocessRequest.objects.filter(is_upgrade=True).values_list("workspace", flat=True)}
 
 
 def after_consent_change(provider: str, time: datetime, **unused: object) -> None:
@@ -54,8 +64,14 @@ def after_consent_change(provider: str, time: datetime, **unused: object) -> Non
 
 def events_awaiting(request: ReprocessRequest, events: QuerySet[EventRow]) -> QuerySet[EventRow]:
     """Those of the events that the request has yet to mark stale."""
-    events = events.filter(workspace_id=request.workspace_id, time__gte=request.since, todo=None)
-    return events.filter(series__provider=request.provider)
+    return _not_yet_reached(request, events).filter(todo=None, series__provider=request.provider)
+
+
+def _not_yet_reached(request: ReprocessRequest, events: QuerySet[EventRow]) -> QuerySet[EventRow]:
+    events = events.filter(workspace_id=request.workspace_id, time__gte=request.since)
+    if request.after_seq:
+        events = events.exclude(time=request.since, seq__lte=request.after_seq)
+    return events
 
 
 def advance_reprocessing(store: EventStore, size: int) -> bool:
@@ -65,21 +81,20 @@ def advance_reprocessing(store: EventStore, size: int) -> bool:
     if request is None:
         return False
 
-    events = EventRow.objects.filter(workspace=store.workspace, time__gte=request.since)
-    times = events.order_by("time").values_list("time", flat=True)
+    remaining = _not_yet_reached(request, EventRow.objects.all()).order_by("time", "seq")
     with in_index_order():
-        # None if no more than `size` events are left.
-        last_time = times[size : size + 1].first()
-    if last_time is not None:
-        events = events.filter(time__lte=last_time)
-
-    seqs = set(events_awaiting(request, events).values_list("seq", flat=True))
+        page = list(remaining.values_list("time", "seq", "series_id")[:size])
+    providers = {
+        series_id: dimensions.target.provider
+        for series_id, dimensions in store.series_dimensions({series_id for _, _, series_id in page}).items()
+    }
+    seqs = {seq for _, seq, series_id in page if providers.get(series_id) == request.provider}
     # What a call lost depends on the model before it too, which may be another provider's.
-    store.mark_stale(seqs | store.neighbour_seqs(seqs))
+    store.mark_stale(seqs | Sessions(store).neighbour_seqs(seqs))
 
-    if last_time is None:
-        request.delete()
-    else:
-        request.since = last_time + 1
+    if page:
+        request.since, request.after_seq, _ = page[-1]
         request.save()
+    else:
+        request.delete()
     return True

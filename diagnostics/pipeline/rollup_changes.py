@@ -16,7 +16,7 @@ ROW_KEY_COLUMNS = ("span", "time", "series_id", *RollupKey._fields)
 _ADDITIONS = {name: f"r.{name} + excluded.{name}" for name in RollupTotals._fields}
 _HOUR = HOUR * SECOND
 # The series id of a workspace's totals, which also have a negative span.
-_ALL_SERIES = 0
+ALL_SERIES = 0
 
 # From the values of `ROW_KEY_COLUMNS` to those of `RollupTotals`. Plain sequences, since a batch makes thousands.
 RollupRows = dict[tuple[Any, ...], Sequence[int]]
@@ -26,15 +26,15 @@ class RollupChanges:
     """Collects what calls add to the rollups and take out of them, and saves the difference."""
 
     def __init__(self) -> None:
-        # The totals to add, by hour, series id and key.
-        self._by_hour: dict[tuple[int, int, RollupKey], list[Sequence[int]]] = defaultdict(list)
+        # The totals to add, by hour, series id, key and the id of a long run.
+        self._by_hour: dict[tuple[int, int, RollupKey, int | None], list[Sequence[int]]] = defaultdict(list)
 
     def add(self, calls: Iterable[Call]) -> None:
         by_hour = self._by_hour
         for call in calls:
             hour = call.time - call.time % _HOUR
             for key, totals in lines_of(call):
-                by_hour[hour, call.series_id, key].append(totals)
+                by_hour[hour, call.series_id, key, call.long_run_id or None].append(totals)
 
     def retract(self, calls: Iterable[Call]) -> None:
         """Take out those of the calls that are in the rollups. A new call is not in them yet."""
@@ -43,29 +43,49 @@ class RollupChanges:
                 continue
             hour = call.time - call.time % _HOUR
             for key, totals in lines_of(call):
-                self.take_out(hour, call.series_id, key, totals)
+                self.take_out(hour, call.series_id, key, totals, call.long_run_id or None)
 
-    def take_out(self, hour: int, series_id: int, key: RollupKey, totals: Sequence[int]) -> None:
-        self._by_hour[hour, series_id, key].append([-total for total in totals])
+    def take_out(
+        self, hour: int, series_id: int, key: RollupKey, totals: Sequence[int], long_run_id: int | None = None
+    ) -> None:
+        self._by_hour[hour, series_id, key, long_run_id].append([-total for total in totals])
 
     def rows(self) -> RollupRows:
         """The difference for each rollup that changes: the hour, day and week, of the series and of the workspace."""
-        lines_by_row: dict[tuple[Any, ...], list[Sequence[int]]] = defaultdict(list)
-        for (hour, series_id, key), lines in self._by_hour.items():
+        differences = []
+        for (hour, series_id, key, _), lines in self._by_hour.items():
             totals = summed(lines)
             for span in SPANS:
                 start = hour - hour % (span * SECOND)
-                lines_by_row[span, start, series_id, *key].append(totals)
-                lines_by_row[-span, start, _ALL_SERIES, *key].append(totals)
-        rows = {}
-        for row_key, lines in lines_by_row.items():
-            totals = summed(lines)
-            if any(totals):
-                rows[row_key] = totals
-        return rows
+                differences.append(((span, start, series_id, *key), totals))
+                differences.append(((-span, start, ALL_SERIES, *key), totals))
+        return sum_rows(differences)
 
     def save(self, sql: WorkspaceSql) -> None:
         save_rows(sql, self.rows())
+        self.save_to_runs(sql)
+
+    def save_to_runs(self, sql: WorkspaceSql) -> None:
+        """Apply the differences to the sums of long runs alone."""
+        rows = []
+        for (hour, series_id, key, long_run_id), lines in self._by_hour.items():
+            if long_run_id and any(totals := summed(lines)):
+                rows.append((sql.workspace_id, long_run_id, hour, series_id, *key, *totals))
+        key_columns = ("workspace_id", "long_run_id", "time", "series_id", *RollupKey._fields)
+        sql.upsert("diagnostics_runrollup", key_columns, _ADDITIONS, rows)
+
+
+def sum_rows(differences: Iterable[tuple[tuple[Any, ...], Sequence[int]]]) -> RollupRows:
+    """Add up the differences of each row. One that comes to nothing is left out."""
+    lines_by_row: dict[tuple[Any, ...], list[Sequence[int]]] = defaultdict(list)
+    for row_key, totals in differences:
+        lines_by_row[row_key].append(totals)
+    rows = {}
+    for row_key, lines in lines_by_row.items():
+        totals = summed(lines)
+        if any(totals):
+            rows[row_key] = totals
+    return rows
 
 
 def save_rows(sql: WorkspaceSql, rows: RollupRows) -> None:

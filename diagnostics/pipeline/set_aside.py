@@ -6,7 +6,6 @@ from collections.abc import Collection
 
 from django.db import transaction
 from django.utils import timezone
-from msgspec.structs import asdict
 
 from diagnostics.storage.calls import Call
 from diagnostics.storage.models.events import NEW, EventRow, Series
@@ -30,8 +29,9 @@ def set_aside(store: EventStore, call: Call, error: Exception) -> None:
         frame.lineno,
     )
     if call.todo == NEW:
+        store.unpack([call])
         store.remove([call])
-        row = asdict(call)
+        row = call.whole_row()
     else:
         EventRow.objects.filter(workspace=store.workspace, seq=call.seq).update(todo=None)
         row = None

@@ -8,7 +8,6 @@ from typing import Any, TypeVar
 
 from msgspec import Struct
 
-from diagnostics.database import let_other_writers_in
 from diagnostics.pipeline.job import BATCH_SIZE, process_batch
 from diagnostics.pricing.book import StoredPrice, stored_prices
 from diagnostics.replay.bills import KEEPS_THE_CALL, Bill
@@ -95,7 +94,6 @@ def process_pending_events(selection: Selection) -> Steps[None]:
         for _ in range(pending // BATCH_SIZE + _EXTRA_BATCHES):
             if not process_batch(EventStore(workspace)):
                 break
-            let_other_writers_in()
             yield
 
 

@@ -8,7 +8,7 @@ from typing import NamedTuple
 
 from django.utils import timezone
 
-from diagnostics.database import in_index_order
+from diagnostics.database import WorkspaceSql, in_index_order
 from diagnostics.pipeline.lines import has_a_cost
 from diagnostics.replay.behaviour import CacheBehaviour
 from diagnostics.replay.bills import Bill
@@ -19,6 +19,7 @@ from diagnostics.replay.simulator import Scenario, Verdict, simulate
 from diagnostics.replay.tags import TaggedCache, TaggedPrefix, Tagging
 from diagnostics.storage.calls import SECOND, Call
 from diagnostics.storage.models.events import NEW, Series
+from diagnostics.storage.packing import Unpacker
 from diagnostics.storage.selection import Selection
 from holacache_client.rules.bundle import Bundle
 from holacache_client.rules.decision import Decision, consents_for, resolve
@@ -201,8 +202,10 @@ def run(selection: Selection, seats: list[SeatReplay], apart: bool = False) -> G
             by_series[series_id] = (seat, feed)
 
     no_prefixes: dict[Tagging, TaggedPrefix] = {}
+    unpacker = Unpacker(WorkspaceSql(selection.workspaces[0]))
     warm_up_start = max(selection.start - warm_up_seconds * SECOND, 0)
     for page in replace(selection, start=warm_up_start, column_filters={}).pages():
+        unpacker.unpack(page)
         for call in page:
             if call.todo == NEW or call.series_id not in by_series:
                 continue

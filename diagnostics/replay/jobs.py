@@ -31,7 +31,7 @@ _MOST_ATTEMPTS = 3
 # A choice: few, because each running job holds its recent prefixes in memory.
 _MOST_AT_ONCE = 3
 # A choice: the running jobs share this much time, and then the worker sees to its short jobs.
-_ROUND_SECONDS = 1
+_ROUND_SECONDS = 0.6
 
 logger = logging.getLogger(__name__)
 
@@ -72,6 +72,7 @@ def replay_steps(job: ReplayJob) -> Steps[Comparison]:
 def run_jobs(kinds: Mapping[str, Callable[[ReplayJob], Steps[Any]]], between_turns: Callable[[], None]) -> None:
     """Run the jobs of every tenant until none is left. They take turns, so that a long one holds up no other."""
     running: dict[ReplayJob, Steps[Any]] = {}
+    round_end = time.monotonic() + _ROUND_SECONDS
     while True:
         if len(running) < _MOST_AT_ONCE:
             new_job = _claim_next()
@@ -85,8 +86,10 @@ def run_jobs(kinds: Mapping[str, Callable[[ReplayJob], Steps[Any]]], between_tur
                 goes_on = _take_turn(job, steps, deadline)
             if not goes_on:
                 del running[job]
-        if running:
+        # Many short jobs in a row must not hold the rest up either.
+        if running or time.monotonic() >= round_end:
             between_turns()
+            round_end = time.monotonic() + _ROUND_SECONDS
 
 
 def _claim_next() -> ReplayJob | None:

@@ -6,7 +6,9 @@ from typing import Any, TypeVar
 from rest_framework.exceptions import ValidationError
 from rest_framework.serializers import RegexField
 
-from diagnostics.reports.lists import Cursor, EventInfo, RunSummary, list_events, list_runs, summarise_run
+from diagnostics.reports.lists import Cursor, EventInfo, list_events
+from diagnostics.reports.run_figures import RunSummary, summarise_run
+from diagnostics.reports.run_list import list_runs
 from diagnostics.reports.summary import GROUP_LABELS, INTERVALS, Period, Summary, summarise, timeseries
 from diagnostics.storage.selection import Selection
 from holacache_client.rules.dimensions import DIMENSIONS, TARGET_DIMENSIONS, Dimension
@@ -133,7 +135,7 @@ class RunList(_NewestFirst):
         """
         selection = Selection.of(self.query)
         limit = self.query["limit"]
-        runs, next_cursor = list_runs(self.caller.tenant_id, selection, self.exact_filters(), self.cursor(), limit)
+        runs, next_cursor = list_runs(selection, self.query.get("run"), self.cursor(), limit)
         return self.page(runs, next_cursor)
 
 
@@ -146,7 +148,8 @@ class OneRun(AgentView):
     def get(self) -> RunSummary:
         """Sum up one run, without waiting for the job.
 
-        A key that is bound to an agent sees only that agent's calls.
+        A key that is bound to an agent sees only that agent's calls. If over 10,000 of them wait for the job, those are
+        left `pending`.
         """
         workspace = Workspace.objects.get(id=self.caller.workspace_id)
         run = validated(RunPath, self.kwargs)["run"]

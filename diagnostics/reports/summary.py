@@ -16,7 +16,7 @@ from diagnostics.pricing.book import StoredPrice, stored_prices
 from diagnostics.reports.figures import Figures, Tally
 from diagnostics.reports.pieces import pieces_of, round_down, round_up
 from diagnostics.storage.calls import COLUMNS, SECOND, Call, from_micros
-from diagnostics.storage.models.events import NEW
+from diagnostics.storage.models.events import NEW, EventRow
 from diagnostics.storage.models.rollups import DAY, HOUR, SPANS, ReprocessRequest, Rollup
 from diagnostics.storage.selection import Selection
 from holacache_client.rules.dimensions import DIMENSION_NAMES, DIMENSIONS, Dimension
@@ -144,7 +144,7 @@ def _tallies(selection: Selection, bucket: Any, spans: tuple[int, ...]) -> dict[
     """A tally for each value of `bucket`, from the rollups of these spans and the raw events at the range's ends."""
     tallies: dict[Any, Tally] = defaultdict(Tally)
     selection = _widen_to_purged_hours(selection)
-    needs_series = bool(selection.labels) or bucket is _SERIES_BUCKET
+    needs_series = bucket is _SERIES_BUCKET or selection.hides_series()
     signed_rollups = []
     for piece in pieces_of(selection.start, selection.end, spans):
         in_piece = replace(selection, start=piece.start, end=piece.end)
@@ -155,7 +155,7 @@ def _tallies(selection: Selection, bucket: Any, spans: tuple[int, ...]) -> dict[
         stored_span = piece.span if needs_series else -piece.span
         rollups = in_piece.narrow(Rollup.objects.filter(span=stored_span))
         signed_rollups.append((piece.sign, rollups.annotate(bucket=bucket)))
-    _add_rollups(tallies, signed_rollups)
+    add_rollups(tallies, signed_rollups)
     for bucket_value, calls in pending_calls(selection, bucket).items():
         tallies[bucket_value].pending += calls
     return tallies
@@ -167,7 +167,7 @@ def _add_raw_events(tallies: dict[Any, Tally], selection: Selection, bucket: Any
         tallies[bucket_value].add(lines_of(Call(*columns)))
 
 
-def _add_rollups(tallies: dict[Any, Tally], signed_rollups: Sequence[tuple[int, QuerySet[Any]]]) -> None:
+def add_rollups(tallies: dict[Any, Tally], signed_rollups: Sequence[tuple[int, QuerySet[Any]]]) -> None:
     # A row is the bucket, a `RollupKey` and its `RollupTotals`. For speed it is sliced, and not made into those.
     totals_start = 1 + len(RollupKey._fields)
     for row in sums_over(signed_rollups, ("bucket", *RollupKey._fields), RollupTotals._fields):
@@ -178,9 +178,13 @@ def _add_rollups(tallies: dict[Any, Tally], signed_rollups: Sequence[tuple[int, 
             tallies[bucket_value].lines[key].append(totals)
 
 
-def pending_calls(selection: Selection, bucket: Any) -> Counter[Any]:
-    """How many calls the job has yet to process or reprocess, for each value of `bucket` that has any."""
-    events = selection.events()
+def pending_calls(selection: Selection, bucket: Any, events: QuerySet[EventRow] | None = None) -> Counter[Any]:
+    """How many calls the job has yet to process or reprocess, for each value of `bucket` that has any.
+
+    `events` may narrow the selection further.
+    """
+    if events is None:
+        events = selection.events()
     backlogs = [events.filter(todo__isnull=False)]
     for reprocess_request in ReprocessRequest.objects.filter(workspace__in=selection.workspaces):
         backlogs.append(events_awaiting(reprocess_request, events))

@@ -1,16 +1,24 @@
 """Deleting a workspace or a tenant. It is out of reach at once, and its rows then go a batch at a time."""
 
-import time
 from collections.abc import Iterator
 
 from diagnostics.advice.models import Advice
 from diagnostics.alerts.models import Alert
-from diagnostics.database import let_other_writers_in
+from diagnostics.database import SECONDS_IN_A_REQUEST, work_through
+from diagnostics.pipeline.erasure import erase_hidden_series
 from diagnostics.pipeline.job import process_batch
 from diagnostics.replay.models import ReplayJob
-from diagnostics.storage.models.events import EventRow, Receipt, Series, WorkspaceCursor, WorkspaceOwned
+from diagnostics.storage.models.events import (
+    EventRow,
+    PurgedMonth,
+    Receipt,
+    Series,
+    SessionTail,
+    WorkspaceCursor,
+    WorkspaceOwned,
+)
 from diagnostics.storage.models.findings import Finding
-from diagnostics.storage.models.rollups import ReprocessRequest, Rollup, SetAside
+from diagnostics.storage.models.rollups import LongRun, ReprocessRequest, Rollup, RunRollup, SetAside
 from diagnostics.storage.models.telemetry import CodexConversation, UnusedRecords
 from diagnostics.storage.store import EventStore
 from tenants.ledger.changes import Actor, audited_change
@@ -19,9 +27,7 @@ from tenants.workspaces.models import Tenant, Workspace
 from tenants.workspaces.services import find_workspace
 
 # A choice: few enough rows that one deletion does not hold up ingest.
-_BATCH_SIZE = 5000
-# A choice: how long a request goes on deleting. The purge job deletes what is left.
-_SECONDS_IN_A_REQUEST = 5
+_BATCH_SIZE = 2000
 
 
 def delete_workspace(actor: Actor, slug: str) -> None:
@@ -32,7 +38,7 @@ def delete_workspace(actor: Actor, slug: str) -> None:
         close_workspace(change, workspace)
         for model in (Advice, Alert, ReplayJob):
             model.objects.filter(workspace=workspace).delete()
-    _finish_for_a_while()
+    work_through(finish_deletions(), SECONDS_IN_A_REQUEST)
 
 
 def delete_tenant(actor: Actor) -> None:
@@ -40,7 +46,7 @@ def delete_tenant(actor: Actor) -> None:
         for workspace in Workspace.objects.order_by("id"):
             EventStore(workspace).lock()
         close_tenant(change)
-    _finish_for_a_while()
+    work_through(finish_deletions(), SECONDS_IN_A_REQUEST)
 
 
 def finish_deletions() -> Iterator[None]:
@@ -54,12 +60,14 @@ def finish_deletions() -> Iterator[None]:
         yield from _delete_rows(workspace, keeps_findings=not is_whole_tenant)
     if is_whole_tenant:
         erase_tenant()
+    for workspace in Workspace.objects.all():
+        yield from erase_hidden_series(workspace)
 
 
 def _delete_rows(workspace: Workspace, keeps_findings: bool) -> Iterator[None]:
     store = EventStore(workspace)
     models: list[type[WorkspaceOwned]] = [ReprocessRequest, SetAside, EventRow, Receipt, Rollup, Series]
-    models += [CodexConversation, UnusedRecords]
+    models += [SessionTail, RunRollup, LongRun, PurgedMonth, CodexConversation, UnusedRecords]
     if keeps_findings:
         # Every call is checked against the consents before it is deleted, so that the findings are complete.
         while process_batch(store):
@@ -70,11 +78,3 @@ def _delete_rows(workspace: Workspace, keeps_findings: bool) -> Iterator[None]:
         while store.delete_some(model, _BATCH_SIZE) == _BATCH_SIZE:
             yield
     WorkspaceCursor.objects.filter(workspace=workspace).delete()
-
-
-def _finish_for_a_while() -> None:
-    deadline = time.monotonic() + _SECONDS_IN_A_REQUEST
-    for _ in finish_deletions():
-        if time.monotonic() > deadline:
-            return
-        let_other_writers_in()

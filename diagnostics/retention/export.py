@@ -9,7 +9,9 @@ from django.db.models import QuerySet
 
 from diagnostics.retention.exported_columns import EXPORTED_TABLES, ExportedTable
 from diagnostics.storage.models.events import EventRow
-from diagnostics.storage.selection import first_calls
+from diagnostics.storage.models.rollups import Rollup
+from diagnostics.storage.packing import Unpacker
+from diagnostics.storage.selection import Selection, first_calls
 from diagnostics.storage.store import EventStore
 from tenants.api.downloads import Archive
 from tenants.ledger.changes import Actor
@@ -35,6 +37,8 @@ def _rows(table: ExportedTable) -> Iterator[bytes]:
     if table.model is Workspace:
         # Deleted ones too, since their consents and findings name them.
         rows = Workspace.with_deleted.all()
+    elif table.model is Rollup:
+        rows = Selection(list(Workspace.objects.all())).of_any_time(rows)
     json_columns = table.json_columns.split()
     for row in rows.values(*table.columns.split()).iterator(_BATCH_SIZE):
         decoded = {name: json.loads(row[name]) for name in json_columns if row[name]}
@@ -44,10 +48,12 @@ def _rows(table: ExportedTable) -> Iterator[bytes]:
 def _events(workspace: Workspace) -> Iterator[bytes]:
     """The workspace's events as they were sent, so that they can be sent again."""
     store = EventStore(workspace)
-    events = EventRow.objects.filter(workspace=workspace).order_by("seq")
+    unpacker = Unpacker(store)
+    events = Selection([workspace]).of_any_time(EventRow.objects.all()).order_by("seq")
     last_seq = 0
     while calls := first_calls(events.filter(seq__gt=last_seq), _BATCH_SIZE):
         dimensions_by_series = store.dimensions(calls)
+        unpacker.unpack(calls)
         lines = []
         for call in calls:
             event = call.as_sent(dimensions_by_series[call.series_id]).event

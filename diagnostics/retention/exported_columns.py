@@ -8,9 +8,9 @@ from diagnostics.advice.models import Advice
 from diagnostics.alerts.models import Alert, Channel, Delivery
 from diagnostics.pricing.models import PriceSnapshot
 from diagnostics.replay.models import ReplayJob
-from diagnostics.storage.models.events import EventRow, Receipt, Series, WorkspaceCursor
+from diagnostics.storage.models.events import EventRow, PurgedMonth, Receipt, Series, SessionTail, WorkspaceCursor
 from diagnostics.storage.models.findings import Finding
-from diagnostics.storage.models.rollups import ReprocessRequest, Rollup, SetAside
+from diagnostics.storage.models.rollups import LongRun, ReprocessRequest, Rollup, RunRollup, SetAside
 from diagnostics.storage.models.telemetry import CodexConversation, UnusedRecords
 from holacache_client.rules.dimensions import DIMENSION_NAMES
 from tenants.capabilities.models import CapabilityRow
@@ -38,7 +38,10 @@ class ExportedTable(NamedTuple):
 
 EXPORTED_TABLES = (
     ExportedTable(
-        Tenant, "tenant", "id uid slug revision epoch is_simulated raw_event_days rollup_months created_at deleted_at"
+        Tenant,
+        "tenant",
+        """id uid slug revision epoch is_simulated raw_event_days rollup_months receipt_months check_due_at created_at
+        deleted_at""",
     ),
     ExportedTable(
         Workspace,
@@ -91,7 +94,7 @@ EXPORTED_TABLES = (
         Series,
         "series",
         f"""id workspace_id name {" ".join(DIMENSION_NAMES)} last_time last_outcome last_bypass_reason
-        last_policy_revision last_prefix_tokens last_reason_time last_reason""",
+        last_policy_revision last_prefix_tokens last_reason_time last_reason erased_until_seq""",
     ),
     ExportedTable(
         Finding,
@@ -126,7 +129,8 @@ OTHER_TABLES = (
         service_tier requested ttl_seconds prefix_tokens latency_ms policy_revision bypass_reason stated_reason
         principal reuse_key segments inference_geo billed first_read_tokens held_tokens reported_cost_micros original
         uncached cache_read cache_write output write_split borrowed todo price_id tier
-        reason lost last_write_ttl verdict retention cost_gap_micros""",
+        reason lost last_write_ttl verdict retention cost_gap_micros packed base_distance long_run_id is_crowded
+        is_loss_final""",
     ),
     OtherTable(LedgerEntry, "ledger.jsonl has the ledger in its signed form.", "id tenant_id seq canonical"),
     OtherTable(Receipt, "It holds only hashes of the events' ids.", "workspace_id digest seq"),
@@ -135,7 +139,20 @@ OTHER_TABLES = (
         "A replay can be run again from the events.",
         "id tenant_id uid kind workspace_id request state result created_at claimed_until attempts",
     ),
-    OtherTable(ReprocessRequest, "It is the job's own bookkeeping.", "id workspace_id provider since"),
+    OtherTable(
+        ReprocessRequest, "It is the job's own bookkeeping.", "id workspace_id provider since after_seq is_upgrade"
+    ),
+    OtherTable(SessionTail, "It repeats the segments of an event.", "id workspace_id session_key seq content"),
+    OtherTable(LongRun, "The job works it out from the events.", "id workspace_id name last_time"),
+    OtherTable(
+        RunRollup,
+        "The job works it out from the events.",
+        """workspace_id long_run_id series_id time price_id tier outcome bypass_reason reason write_ttl calls unpriced
+        uncached cache_read cache_write output lost_uncached lost_written""",
+    ),
+    OtherTable(
+        PurgedMonth, "It is the purge's own bookkeeping.", "id workspace_id month last_seq last_time next_first_byte"
+    ),
     OtherTable(
         WorkspaceCursor,
         "It is the job's own bookkeeping.",

@@ -6,6 +6,7 @@ from django import forms
 from django.contrib import messages
 from django.http import HttpResponse
 from django.shortcuts import redirect
+from msgspec.structs import asdict
 
 from diagnostics.retention.deletion import delete_tenant, delete_workspace
 from diagnostics.retention.export import export_tenant
@@ -13,7 +14,8 @@ from holacache_client.rules.errors import FieldError
 from tenants.api.fields import validated
 from tenants.keys.roles import OWNERS
 from tenants.retention.api import NewRetention
-from tenants.retention.services import set_retention
+from tenants.retention.services import Retention, set_retention
+from tenants.web.base import without_blanks
 from tenants.web.forms import Form
 from tenants.web.settings import InSettings, Tab
 from tenants.web.tables import Table
@@ -22,6 +24,11 @@ from tenants.web.tables import Table
 class RetentionForm(Form):
     raw_event_days = forms.IntegerField(label="Days to keep raw events", help_text="Runs and replays need them.")
     rollup_months = forms.IntegerField(label="Months to keep rollups", help_text="Every figure comes from them.")
+    receipt_months = forms.IntegerField(
+        label="Months to keep receipts",
+        required=False,
+        help_text="They make a call count once. Calls from before the oldest receipt can no longer be imported.",
+    )
 
 
 class EditRetention(InSettings):
@@ -29,11 +36,10 @@ class EditRetention(InSettings):
     intro = "What is past a shorter period is purged within minutes, for good."
 
     def form(self, data: Any) -> forms.Form:
-        current = {name: getattr(self.tenant, name) for name in RetentionForm.base_fields}
-        return RetentionForm(data, initial=current)
+        return RetentionForm(data, initial=asdict(Retention.of(self.tenant)))
 
     def act(self, data: dict[str, Any]) -> HttpResponse:
-        set_retention(self.actor, **validated(NewRetention, data))
+        set_retention(self.actor, **validated(NewRetention, without_blanks(data)))
         return self.done("The retention is saved.")
 
 
@@ -96,6 +102,7 @@ class Data(Tab):
         table = Table("How long it is kept", ["What", "For"])
         table.add("Raw events", f"{self.tenant.raw_event_days:,} days from arrival")
         table.add("Rollups", f"{self.tenant.rollup_months} months")
+        table.add("Receipts", f"{Retention.of(self.tenant).receipt_months} months from arrival")
         table.add("Consents, findings and the ledger", "As long as the tenant")
         tenant_actions = {}
         if self.role in OWNERS:

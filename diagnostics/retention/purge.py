@@ -1,6 +1,5 @@
 """Deletes what is past its retention, in batches that are small enough to run beside ingest."""
 
-import time
 from collections.abc import Iterator
 from datetime import datetime, timedelta
 
@@ -9,29 +8,28 @@ from django.db.models import F, Min
 from django.db.models.functions import Coalesce, Greatest
 from django.utils import timezone
 
-from diagnostics.database import in_index_order, let_other_writers_in
+from diagnostics.database import in_index_order, work_through
+from diagnostics.pipeline.long_runs import take_out_of_runs
 from diagnostics.retention.deletion import finish_deletions
+from diagnostics.retention.receipts import note_purged, purge_receipts
 from diagnostics.storage.calls import SECOND, to_micros
-from diagnostics.storage.models.events import EventRow, Series, WorkspaceCursor
+from diagnostics.storage.models.events import SHORT_RUN, EventRow, Series, SessionTail, WorkspaceCursor
 from diagnostics.storage.models.rollups import EVERY_SPAN, WEEK, ReprocessRequest, Rollup, SetAside
 from diagnostics.storage.models.telemetry import CodexConversation, UnusedRecords
+from diagnostics.storage.selection import calls_in
 from diagnostics.storage.store import EventStore
 from tenants.ledger.changes import Actor, audited_change
+from tenants.retention.services import Retention
 from tenants.workspaces.models import Tenant, Workspace
 
 # A choice: few enough events that one deletion does not hold up ingest.
-_BATCH_SIZE = 5000
+_BATCH_SIZE = 2000
 _MONTHS_IN_A_YEAR = 12
 
 
 def purge_tenant(seconds: float = float("inf")) -> bool:
     """Purge the tenant in scope, for about this many seconds at most. Returns True if the time ran out first."""
-    deadline = time.monotonic() + seconds
-    for _ in _batches():
-        if time.monotonic() > deadline:
-            return True
-        let_other_writers_in()
-    return False
+    return work_through(_batches(), seconds)
 
 
 def _batches() -> Iterator[None]:
@@ -47,6 +45,7 @@ def _batches() -> Iterator[None]:
         dated_before = _first_of_month(today, months_ago=tenant.rollup_months)
         while _purge_events(store, arrived_before) or _purge_rollups(store, dated_before):
             yield
+        yield from purge_receipts(store, _first_of_month(today, Retention.of(tenant).receipt_months).date())
         _purge_set_aside(store, arrived_before)
         _purge_telemetry_notes(workspace, arrived_before)
         _record_in_ledger(workspace, tenant, arrived_before, dated_before)
@@ -69,8 +68,12 @@ def _purge_events(store: EventStore, arrived_before: datetime) -> bool:
         if seqs := _expired_seqs(workspace, arrived_before, limit=_BATCH_SIZE):
             last_seq = seqs[-1]
             batch = EventRow.objects.filter(workspace=workspace, seq__lte=last_seq)
-            latest_time = max(batch.values_list("time", flat=True))
+            rows = list(batch.values_list("seq", "received", "time"))
+            latest_time = max(call_time for _, _, call_time in rows)
+            note_purged(workspace, rows)
+            take_out_of_runs(store, list(calls_in(batch.filter(long_run_id__gt=SHORT_RUN))))
             store.delete(EventRow, "seq <= %s", last_seq)
+            store.delete(SessionTail, "seq <= %s", last_seq)
             WorkspaceCursor.objects.filter(workspace=workspace).update(
                 purged_events=F("purged_events") + len(seqs),
                 purged_until=Greatest(Coalesce("purged_until", 0), latest_time),

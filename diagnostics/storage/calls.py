@@ -73,8 +73,12 @@ class Call(msgspec.Struct, gc=False):
     stated_reason: Any
     principal: str | None
     reuse_key: str | None
-    # As JSON.
+    # As JSON, unless they are packed.
     segments: str | None
+    # The last three fields in their short form, and how many `seq` back the event is that it builds on.
+    # `Unpacker` fills those fields in again.
+    packed: bytes | None
+    base_distance: int | None
     inference_geo: str | None
     billed: bool | None
     first_read_tokens: int | None
@@ -107,6 +111,15 @@ class Call(msgspec.Struct, gc=False):
     retention: int | None = None
     # How much `reported_cost_micros` exceeds our own figure by, if the two differ.
     cost_gap_micros: int | None = None
+    # The `LongRun` in whose sums it is, or `SHORT_RUN`.
+    long_run_id: int | None = None
+    # True if its session has a great many calls at one instant. See `Sessions`.
+    is_crowded: bool | None = None
+    # True if the call before it has been deleted, so that its loss cannot be worked out again.
+    is_loss_final: bool | None = None
+
+    # This is no column.
+    unpacked_segments: list[Segment] | None = None
 
     @property
     def total_input(self) -> int:
@@ -127,9 +140,18 @@ class Call(msgspec.Struct, gc=False):
         return _writes(self.cache_write, self.write_split, self.ttl_seconds)
 
     def segment_list(self) -> list[Segment]:
+        if self.packed:
+            assert self.unpacked_segments is not None, "The call has not been unpacked."
+            return self.unpacked_segments
         if not self.segments:
             return []
         return _decode_segments(self.segments)
+
+    def whole_row(self) -> dict[str, Any]:
+        """Its columns by name, in a form that builds on no other event."""
+        row = {name: getattr(self, name) for name in COLUMNS}
+        (segments,) = _as_json([self.segment_list()])
+        return row | {"segments": segments, "packed": None, "base_distance": None}
 
     def as_sent(self, dimensions: Dimensions) -> Merged:
         """The event that this row was made from. `dimensions` are those of its series."""
@@ -154,17 +176,24 @@ class Call(msgspec.Struct, gc=False):
         return Merged(event, msgspec.json.decode(self.borrowed or "{}"))
 
 
-COLUMNS = Call.__struct_fields__
+COLUMNS = Call.__struct_fields__[:-1]
 # The columns that the job fills in.
 RESULT_COLUMNS = COLUMNS[COLUMNS.index("todo") + 1 :]
 # An `Event` has these too, but in another form.
 _CONVERTED = ("time", "segments")
+# These are null where `packed` is not.
+PACKED_COLUMNS = ("segments", "reuse_key", "principal")
 _STORED_AS_SENT = [name for name in COLUMNS if name in Event.__struct_fields__ and name not in _CONVERTED]
 
 
-def new_columns(events: list[Event], borrowed: Iterable[dict[str, str] | None]) -> dict[str, Sequence[Any]]:
-    """What is stored of new events, by column. `borrowed` has each event's `Merged.borrowed`."""
+def new_columns(
+    events: list[Event], borrowed: Iterable[dict[str, str] | None], packed: list[bytes | None]
+) -> dict[str, Sequence[Any]]:
+    """What is stored of new events, by column. The other arguments have each one's `Merged.borrowed` and `packed`."""
     sent = _by_field(Event, events)
+    if any(packed):
+        for name in PACKED_COLUMNS:
+            sent[name] = [None if short else value for value, short in zip(sent[name], packed, strict=True)]
     usage = _by_field(Usage, [event_usage or _NO_USAGE for event_usage in sent["usage"]])
     write_splits = usage.pop("cache_write_by_ttl")
     outcomes = [event.outcome for event in events]
@@ -177,6 +206,7 @@ def new_columns(events: list[Event], borrowed: Iterable[dict[str, str] | None]) 
         "outcome": outcomes,
         "stated_reason": sent["invalidation_reason"],
         "segments": _as_json(sent["segments"]),
+        "packed": packed,
         "write_split": _as_json(write_splits),
         **usage,
         "borrowed": _as_json(borrowed),
@@ -195,14 +225,14 @@ def _chains(events: list[Event], outcomes: list[Outcome]) -> list[int | None]:
     chains: list[int | None] = []
     for event, outcome in zip(events, outcomes, strict=True):
         if event.session and outcome in ("hit", "miss"):
-            chains.append(_chain_of(event.agent, event.seat, event.session))
+            chains.append(chain_of(event.agent, event.seat, event.session))
         else:
             chains.append(None)
     return chains
 
 
 @lru_cache(maxsize=_CACHE_SIZE)
-def _chain_of(agent: str | None, seat: str | None, session: str) -> int:
+def chain_of(agent: str | None, seat: str | None, session: str) -> int:
     """A hash that fits a signed 64-bit column."""
     name = f"{agent or ''} {seat or ''} {session}".encode()
     digest = hashlib.blake2b(name, digest_size=8).digest()

@@ -66,20 +66,31 @@ class Selection:
         if self.labels:
             # Not a join, which would tempt the planner to start at the series, where the rows have no index.
             rows = rows.filter(series__in=self.series())
+        else:
+            rows = rows.exclude(series__in=Series.deleted_in(self.workspaces))
         return rows.filter(workspace__in=self.workspaces, **self.column_filters)
 
     def events(self) -> QuerySet[EventRow]:
         return self.narrow(EventRow.objects.all())
 
-    def events_of_runs(self, *runs: str | OuterRef) -> QuerySet[EventRow]:
-        """The selected events of these runs, found through the index of runs."""
+    def events_of_runs(self, *runs: str | OuterRef, is_brief: bool = False) -> QuerySet[EventRow]:
+        """The selected events of these runs, found through the index of runs.
+
+        With `is_brief`, only the selected time is read, which suits a short part of a long run.
+        """
         names = [_as_expression(run) for run in runs]
         index_keys = [IndexKey(name) for name in names]
         # Adding 0 hides the index of times. Without statistics, PostgreSQL would take it for the better one.
         unindexed_time = ExpressionWrapper(F("time") + 0, BigIntegerField())
         events: QuerySet[Any] = EventRow.objects.alias(key=IndexKey("run"), unindexed_time=unindexed_time)
         events = events.filter(key__in=index_keys, run__in=names, run__isnull=False)
+        if is_brief:
+            return self.narrow(events)
         return self.of_any_time(events).filter(unindexed_time__gte=self.start, unindexed_time__lt=self.end)
+
+    def hides_series(self) -> bool:
+        """Whether some series are left out, so that the sums of whole workspaces will not do."""
+        return bool(self.labels) or Series.deleted_in(self.workspaces).exists()
 
     def pages(self) -> Iterator[list[Call]]:
         """One workspace's events in the order of their times, with no transaction held open."""

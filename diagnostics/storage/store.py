@@ -1,6 +1,5 @@
 """One workspace's events. Every statement here costs what its batch costs, however long the history is."""
 
-from collections import defaultdict
 from collections.abc import Collection, Iterable, Mapping, Sequence
 from itertools import starmap
 from operator import attrgetter
@@ -11,15 +10,12 @@ from msgspec.structs import astuple
 
 from diagnostics.database import WorkspaceSql, in_index_order
 from diagnostics.storage.calls import COLUMNS, RESULT_COLUMNS, Call
-from diagnostics.storage.models.events import RULES_VERSION, STALE
+from diagnostics.storage.models.events import NEW, RULES_VERSION, STALE
+from diagnostics.storage.packing import Unpacker, release_bases
+from diagnostics.storage.sessions import Sessions
 from holacache_client.rules.dimensions import DIMENSION_NAMES, Dimensions, PolicyTarget
 
 _SELECT_CALLS = f"SELECT {', '.join(COLUMNS)} FROM diagnostics_event WHERE workspace_id = %s"
-_IN_SAME_SESSION = "FROM diagnostics_event n WHERE n.workspace_id = e.workspace_id AND n.chain = e.chain"
-# A choice: for a session with fewer calls in the batch, counting its events could save one look-up at most.
-_FEWEST_CALLS_WORTH_COUNTING = 4
-# A choice, which keeps the statement that lists them short.
-_MOST_SESSIONS_IN_A_QUERY = 400
 
 
 class _SeriesLatest(Struct, gc=False):
@@ -39,7 +35,7 @@ _LATEST_COLUMNS = [name for name in _SeriesLatest.__struct_fields__ if name != "
 
 
 class EventStore(WorkspaceSql):
-    """Reads and writes a workspace's events, receipts and series. A session's calls are those with one `chain`."""
+    """Reads and writes a workspace's events, receipts and series."""
 
     def lock(self) -> int:
         """Hold the workspace until the transaction ends, and flag it for the job. Returns the last `seq`."""
@@ -87,11 +83,34 @@ class EventStore(WorkspaceSql):
     def add_receipts(self, seqs: dict[bytes, int]) -> None:
         self.insert("diagnostics_receipt", {"digest": list(seqs), "seq": list(seqs.values())})
 
-    def remove(self, calls: Collection[Call]) -> None:
-        """Delete events, and have the job look again at whatever came next in their sessions."""
-        self.mark_stale(self.neighbour_seqs({call.seq for call in calls}))
-        rows = [(self.workspace_id, call.seq) for call in calls]
-        self.execute_many("DELETE FROM diagnostics_event WHERE workspace_id = %s AND seq = %s", rows)
+    def remove(self, calls: Collection[Call], keeps_packed: Collection[int] = ()) -> None:
+        """Delete events, and have the job look again at whatever came next in their sessions.
+
+        `keeps_packed` has the seq of each that is about to be stored again with the same short form.
+        """
+        self.mark_stale(Sessions(self).neighbour_seqs({call.seq for call in calls}))
+        release_bases(self, [call for call in calls if call.seq not in keeps_packed])
+        self.erase(calls)
+
+    def erase(self, calls: Collection[Call]) -> None:
+        """Delete events, and nothing else."""
+        self._for_seqs("DELETE FROM diagnostics_event", [call.seq for call in calls])
+
+    def unpack(self, calls: Iterable[Call]) -> None:
+        Unpacker(self).unpack(calls)
+
+    def neighbours(self, calls: Collection[Call], is_locked: bool) -> list[Call]:
+        """The other events that come just before or after these in their sessions."""
+        return self.calls(Sessions(self).around(calls, is_locked))
+
+    def deleted_series_ids(self) -> set[int]:
+        select = "SELECT id FROM diagnostics_series WHERE workspace_id = %s AND erased_until_seq IS NOT NULL"
+        return {series_id for (series_id,) in self.fetch(select, self.workspace_id)}
+
+    def is_behind(self, size: int) -> bool:
+        """Whether this many new events wait for the job."""
+        select = f"SELECT 1 FROM diagnostics_event WHERE workspace_id = %s AND todo = {NEW} LIMIT 1 OFFSET %s"
+        return bool(self.fetch(select, self.workspace_id, size - 1))
 
     def calls(self, seqs: Collection[int]) -> list[Call]:
         return list(starmap(Call, self.fetch_among(_SELECT_CALLS + " AND seq IN ({})", seqs)))
@@ -102,80 +121,13 @@ class EventStore(WorkspaceSql):
         with in_index_order():
             return list(starmap(Call, self.fetch(sql, self.workspace_id, limit)))
 
-    def neighbour_seqs(self, seqs: set[int]) -> set[int]:
-        """The other events that come just before or after these in their sessions, ties in time included."""
-        select = "SELECT chain, time, seq FROM diagnostics_event WHERE workspace_id = %s AND seq IN ({})"
-        # Events of one session and instant have the same neighbours, so one of them is enough.
-        # Otherwise a backfill with one time would cost its size squared.
-        one_per_instant = {}
-        for chain, time, seq in self.fetch_among(select, seqs):
-            if chain is not None:
-                one_per_instant[chain, time] = seq
-        return self._seqs_around(one_per_instant.values()) - seqs
-
-    def neighbours(self, calls: Collection[Call]) -> list[Call]:
-        """The calls that `neighbour_seqs` would find, with fewer look-ups for long sessions."""
-        sessions = _by_session(calls)
-        # Mostly nothing else lies among a session's calls, and then only the first and the last have neighbours.
-        for chain in self._unbroken_chains(sessions):
-            session = sessions[chain]
-            sessions[chain] = [session[0], session[-1]]
-        one_per_instant = {}
-        for chain, session in sessions.items():
-            for call in session:
-                one_per_instant[chain, call.time] = call.seq
-        own_seqs = {call.seq for call in calls}
-        return self.calls(self._seqs_around(one_per_instant.values()) - own_seqs)
-
-    def _unbroken_chains(self, sessions: dict[int, list[Call]]) -> list[int]:
-        """The sessions that have no other stored event between the first and the last of these calls."""
-        long_chains = [chain for chain, session in sessions.items() if len(session) >= _FEWEST_CALLS_WORTH_COUNTING]
-        unbroken = []
-        for start in range(0, len(long_chains), _MOST_SESSIONS_IN_A_QUERY):
-            chunk = {chain: sessions[chain] for chain in long_chains[start : start + _MOST_SESSIONS_IN_A_QUERY]}
-            for chain, stored_count in self._count_events_among(chunk):
-                if stored_count == len(sessions[chain]):
-                    unbroken.append(chain)
-        return unbroken
-
-    def _count_events_among(self, sessions: dict[int, list[Call]]) -> list[tuple[int, int]]:
-        """Each chain, with the number of its stored events from the first of these calls to the last."""
-        spans = ", ".join(f"({chain}, {session[0].time}, {session[-1].time})" for chain, session in sessions.items())
-        # One event too many is enough to show that a session is broken, so the count stops there.
-        limit = max(len(session) for session in sessions.values()) + 1
-        sql = f"""
-            WITH spans (chain, first, last) AS (VALUES {spans})
-            SELECT chain, (SELECT COUNT(*) FROM (
-                SELECT 1 FROM diagnostics_event e
-                WHERE e.workspace_id = %s AND e.chain = spans.chain AND e.time BETWEEN first AND last LIMIT {limit}
-            ) among) FROM spans
-        """
-        return self.fetch(sql, self.workspace_id)
-
-    def _seqs_around(self, seqs: Collection[int]) -> set[int]:
-        """For each event, those of its session from the instant before it to the instant after it, itself included."""
-        # CROSS JOIN keeps SQLite from choosing to start at the neighbours.
-        select = f"""
-            SELECT near.seq FROM diagnostics_event e CROSS JOIN diagnostics_event near
-            WHERE e.workspace_id = %s AND e.seq IN ({{}}) AND near.workspace_id = e.workspace_id
-              AND near.chain = e.chain
-              AND near.time >= COALESCE((SELECT MAX(n.time) {_IN_SAME_SESSION} AND n.time < e.time), e.time)
-              AND near.time <= COALESCE((SELECT MIN(n.time) {_IN_SAME_SESSION} AND n.time > e.time), e.time)
-        """
-        return {seq for (seq,) in self.fetch_among(select, seqs)}
-
-    def seqs_from(self, call: Call, limit: int) -> list[int]:
-        """The events of a call's session, from its own time on."""
-        sql = """
-            SELECT seq FROM diagnostics_event WHERE workspace_id = %s AND chain = %s AND time >= %s
-            ORDER BY time LIMIT %s
-        """
-        return [seq for (seq,) in self.fetch(sql, self.workspace_id, call.chain, call.time, limit)]
-
     def mark_stale(self, seqs: Iterable[int]) -> None:
         """Have the job look at these events again. One that is still new stays new."""
-        sql = f"UPDATE diagnostics_event SET todo = {STALE} WHERE workspace_id = %s AND seq = %s AND todo IS NULL"
-        self.execute_many(sql, [(self.workspace_id, seq) for seq in seqs])
+        self._for_seqs(f"UPDATE diagnostics_event SET todo = COALESCE(todo, {STALE})", seqs)
+
+    def _for_seqs(self, statement: str, seqs: Iterable[int]) -> None:
+        rows = [(self.workspace_id, seq) for seq in seqs]
+        self.execute_many(f"{statement} WHERE workspace_id = %s AND seq = %s", rows)
 
     def save_results(self, calls: Iterable[Call]) -> None:
         """Store the job's results, and clear `todo`."""
@@ -205,12 +157,3 @@ class EventStore(WorkspaceSql):
                 latest.last_reason_time = None
                 latest.last_reason = None
         self.update("diagnostics_series", "id", _LATEST_COLUMNS, [astuple(latest) for latest in by_series.values()])
-
-
-def _by_session(calls: Iterable[Call]) -> dict[int, list[Call]]:
-    """The calls of each chain, in the order of their times."""
-    sessions: dict[int, list[Call]] = defaultdict(list)
-    for call in sorted(calls, key=attrgetter("time")):
-        if call.chain is not None:
-            sessions[call.chain].append(call)
-    return sessions

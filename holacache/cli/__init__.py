@@ -46,6 +46,7 @@ app.command(rich_help_panel=_UPKEEP)(upkeep.backup)
 app.command(rich_help_panel=_UPKEEP)(upkeep.restore)
 app.command(rich_help_panel=_UPKEEP)(upkeep.move_to_postgresql)
 app.command(rich_help_panel=_UPKEEP)(upkeep.new_epoch)
+app.command(rich_help_panel=_UPKEEP)(upkeep.partition)
 app.command(rich_help_panel=_UPKEEP)(upkeep.purge)
 app.add_typer(rollups.app, name="rollups", rich_help_panel=_UPKEEP)
 

@@ -22,6 +22,7 @@ _MAX_LAG_SECONDS = 120
 # A choice: how long to wait for the queue or the server.
 _TIMEOUT_SECONDS = 5
 # What Django's own deployment check asks for.
+_MAX_CHECK_LAG_SECONDS = 600
 _MIN_SECRET_KEY_LENGTH = 50
 
 
@@ -150,6 +151,10 @@ def _job_problems() -> Iterator[str]:
     if lag > _MAX_LAG_SECONDS:
         waiting = counted(figures["holacache_pending_events"], "event")
         yield f"The job is {lag:,} s and {waiting} behind. Start `holacache beat` and enough workers."
+    check_lag = figures["holacache_check_lag_seconds"]
+    if check_lag > _MAX_CHECK_LAG_SECONDS:
+        late = f"Alerts, advice and the purge are {check_lag:,} s late"
+        yield f"{late} for {counted(figures['holacache_due_tenants'], 'tenant')}. Start more workers."
     if events := figures["holacache_set_aside_events"]:
         yield f"The job failed on {counted(events, 'event')}. See its log, upgrade, and run: holacache rollups retry"
     with scopes_disabled():

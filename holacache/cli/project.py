@@ -1,14 +1,16 @@
 """Loads the Django project for a command."""
 
 import os
+import time
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import closing, contextmanager
 
 from holacache import home
 from holacache.errors import SetupError
 
 # Any number will do, so long as every holacache process uses the same.
 _MIGRATION_LOCK = 0x686F6C61
+_LOCK_POLL_SECONDS = 0.1
 
 
 def load_django() -> None:
@@ -74,6 +76,10 @@ def _migration_lock() -> Iterator[None]:
         with home.exclusively("migration"):
             yield
     else:
-        # Held until the connection closes.
-        connection.cursor().execute("SELECT pg_advisory_lock(%s)", [_MIGRATION_LOCK])
-        yield
+        # In a transaction, which keeps its server connection behind a pooler too.
+        with closing(connection.copy()) as holder, holder.cursor() as cursor:
+            cursor.execute("BEGIN")
+            # A statement that waited for the lock would hold up the index that its holder is building.
+            while not cursor.execute(f"SELECT pg_try_advisory_xact_lock({_MIGRATION_LOCK})").fetchone()[0]:
+                time.sleep(_LOCK_POLL_SECONDS)
+            yield

@@ -21,8 +21,6 @@ from holacache.errors import SetupError
 Host = Annotated[str, typer.Option(help="The address to listen on.")]
 Port = Annotated[int, typer.Option(min=1, max=65535)]
 
-# Each holds a database connection. More would only queue for Python's one interpreter lock.
-_WEB_THREADS = min(2 * (os.cpu_count() or 1) + 1, 8)
 # How long requests in flight have to finish after SIGTERM. It is less than the supervisor's grace period.
 _FINISHING_SECONDS = 20
 # Granian's backpressure counts connections, and every polling agent keeps one open.
@@ -106,12 +104,12 @@ def web(
     end_with_supervisor()
     os.environ["DJANGO_SETTINGS_MODULE"] = "holacache.settings"
     server = Server(
-        "holacache.wsgi:application",
+        "tenants.gateway.server:application",
         address=_free_address(host, port),
         port=port,
-        interface=Interfaces.WSGI,
+        interface=Interfaces.RSGI,
+        websockets=False,
         workers=workers,
-        blocking_threads=_WEB_THREADS,
         backpressure=_MAX_CONNECTIONS,
         workers_kill_timeout=_FINISHING_SECONDS,
         log_level=LogLevels.warning,

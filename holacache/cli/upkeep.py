@@ -1,4 +1,4 @@
-"""The operator's commands for the database: back up, restore, move and purge."""
+"""The operator's commands for the database: back up, restore, move, partition and purge."""
 
 import os
 import sqlite3
@@ -76,6 +76,21 @@ def move_to_postgresql(
         path = home.location() / name
         if path.exists():
             typer.echo(f"  HOLACACHE_{variable}: {path}")
+
+
+def partition(
+    partitions: Annotated[int, typer.Option(min=2, max=1024, help="How many parts each table gets.")] = 16,
+) -> None:
+    """Partition the large tables by workspace, on PostgreSQL. Stop the servers first: it copies every row."""
+    if uses_embedded_database():
+        raise SetupError("This command is for PostgreSQL. Set HOLACACHE_DATABASE_URL.")
+    migrate_database()
+    from diagnostics.storage.partitions import partition_tables
+
+    if tables := partition_tables(partitions):
+        typer.echo(f"Split {counted(len(tables), 'table')} into {partitions} partitions each.")
+    else:
+        typer.echo("The tables are partitioned already. Nothing was changed.")
 
 
 def purge() -> None:

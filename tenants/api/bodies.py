@@ -15,9 +15,6 @@ from tenants.errors import Refused, TooLarge, Unsupported
 
 # A choice: the limit for every route that does not set its own.
 MAX_BODY_BYTES = 256 * 1024
-# A choice: a refused body that is larger than this is left unread.
-_MOST_DISCARDED_BYTES = 16 * 1024 * 1024
-_DISCARD_CHUNK_BYTES = 64 * 1024
 
 # The first two branches match what must be skipped, so that the third finds only true lone surrogates.
 _ESCAPES = re.compile(
@@ -41,14 +38,7 @@ def read_body(request: HttpRequest, limit: int) -> bytes:
         raise too_large
 
     # One byte more than the limit shows whether the body goes past it.
-    body: bytes
-    if "chunked" in request.headers.get("Transfer-Encoding", ""):
-        # Django takes a chunked body, which has no Content-Length, for an empty one.
-        body = request.META["wsgi.input"].read(limit + 1)
-    else:
-        body = request.read(limit + 1)
-
-    # This is checked after the read, since a body that is left unread ends the connection.
+    body = request.read(limit + 1)
     encoding = request.headers.get("Content-Encoding", "").strip().lower()
     if encoding not in ("", "identity", "gzip"):
         raise Unsupported(FieldError("Content-Encoding", "must be gzip, or absent"))
@@ -64,17 +54,6 @@ def _gunzip(compressed: bytes, max_bytes: int) -> bytes:
         return gzip.GzipFile(fileobj=io.BytesIO(compressed)).read(max_bytes)
     except (OSError, EOFError, zlib.error):
         raise Refused(FieldError("body", "is not whole gzip data, though Content-Encoding says so")) from None
-
-
-def discard_body(request: HttpRequest) -> None:
-    """Read a refused body and throw it away.
-
-    A body that is left unread ends the connection, and then the sender may not see why it was refused.
-    """
-    declared_length = request.headers.get("Content-Length", "")
-    if declared_length.isdecimal() and int(declared_length) <= _MOST_DISCARDED_BYTES:
-        while request.read(_DISCARD_CHUNK_BYTES):
-            pass
 
 
 def without_lone_surrogates(body: bytes) -> bytes:

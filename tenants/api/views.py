@@ -18,11 +18,11 @@ from rest_framework.request import Request
 from rest_framework.views import APIView
 
 from holacache_client.rules.errors import FieldError
-from tenants.api.bodies import MAX_BODY_BYTES, decode_json, discard_body, read_body
+from tenants.api.bodies import MAX_BODY_BYTES, decode_json, read_body
 from tenants.api.fields import Input, validated
 from tenants.api.problems import DATABASE_ERRORS, problem, problem_for
 from tenants.api.schema import refusal_responses, success_response
-from tenants.errors import Forbidden, Missing, Refused, TooLarge, TooMany
+from tenants.errors import Forbidden, Missing, Refused
 from tenants.keys.callers import Caller, identify
 from tenants.keys.limits import enforce_rate_limit
 from tenants.workspaces.models import Workspace
@@ -36,6 +36,8 @@ class ApiView(APIView):
     http_method_names = ["get", "head", "post", "put", "delete"]
     parser_classes = [JSONParser]
     renderer_classes = [JSONRenderer]
+    # The gateway receives no more of a body than this.
+    max_body_bytes = MAX_BODY_BYTES
 
     # `endpoint` sets these before the handler runs.
     caller: Caller
@@ -62,8 +64,6 @@ class ApiView(APIView):
     def handle_exception(self, exc: Exception) -> Any:
         if isinstance(exc, MethodNotAllowed):
             return problem(405, f"This route takes only {', '.join(self.allowed_methods)}.")
-        if isinstance(exc, TooLarge | TooMany):
-            discard_body(self.request._request)
         if isinstance(exc, (Refused, *DATABASE_ERRORS)):
             return problem_for(exc)
         raise exc

@@ -12,7 +12,7 @@ from django.db import OperationalError, connection
 from django.utils import timezone
 
 from holacache_client.rules.errors import FieldError
-from tenants.database import fetch_one_prepared
+from tenants.database import fetch_one_prepared, without_waiting
 from tenants.errors import Unauthenticated
 from tenants.keys.services import digest_of
 from tenants.ledger.changes import Actor
@@ -70,7 +70,7 @@ def identify(authorization: str) -> Caller:
         raise Unauthenticated(FieldError("Authorization", "holds a key that is unknown, expired or revoked"))
     *caller_fields, last_use_is_stale = row
     if last_use_is_stale:
-        # A failed write is ignored, so that agents still get their policy when the disk is full.
-        with suppress(OperationalError), connection.cursor() as cursor:
+        # A failed write is ignored, so that agents still get their policy when the disk is full or another writes.
+        with suppress(OperationalError), without_waiting(), connection.cursor() as cursor:
             cursor.execute("UPDATE tenants_key SET last_used_at = %s WHERE digest = %s", [sql_now, digest])
     return Caller(*caller_fields)

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator
 from contextlib import contextmanager
-from datetime import datetime
+from datetime import datetime, timedelta
 from typing import Any, NamedTuple
 
 import msgspec
@@ -12,6 +12,7 @@ from django.utils import timezone
 
 from tenants.ledger.models import LedgerEntry
 from tenants.workspaces.models import Tenant, Workspace
+from tenants.workspaces.schedule import check_within
 
 # The version of an entry's format, which each entry gives as `v`.
 LEDGER_FORMAT = 1
@@ -92,3 +93,6 @@ def audited_change(actor: Actor) -> Iterator[Change]:
         # `no_key` lets jobs go on inserting rows that refer to the tenant.
         tenant = Tenant.objects.select_for_update(no_key=True).get(id=actor.tenant_id)
         yield Change(tenant, actor)
+        if not actor.name.startswith("job:"):
+            # It may have ended an alert, or left something to purge.
+            check_within(tenant.id, timedelta(0))

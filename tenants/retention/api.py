@@ -6,7 +6,7 @@ from tenants.keys.roles import READERS, WRITERS
 from tenants.retention.services import Retention, set_retention
 from tenants.workspaces.models import Tenant
 
-# A choice: ten years for both.
+# A choice: ten years for each.
 _MAX_RAW_EVENT_DAYS = 3650
 _MAX_ROLLUP_MONTHS = 120
 
@@ -14,6 +14,7 @@ _MAX_ROLLUP_MONTHS = 120
 class NewRetention(Input):
     raw_event_days = WholeNumber(1, _MAX_RAW_EVENT_DAYS, required=False)
     rollup_months = WholeNumber(1, _MAX_ROLLUP_MONTHS, required=False)
+    receipt_months = WholeNumber(1, _MAX_ROLLUP_MONTHS, required=False)
 
 
 class RetentionSettings(TenantView):

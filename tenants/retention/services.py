@@ -5,16 +5,21 @@ from msgspec import Struct
 from tenants.ledger.changes import Actor, audited_change
 from tenants.workspaces.models import Tenant
 
+# Unless a tenant sets their time, receipts last as long as its rollups, and at least this long.
+_FEWEST_DEFAULT_RECEIPT_MONTHS = 25
+
 
 class Retention(Struct):
-    """Raw events count from their arrival, and rollups from the time of their calls."""
+    """Raw events and receipts count from their arrival, and rollups from the time of their calls."""
 
     raw_event_days: int
     rollup_months: int
+    receipt_months: int
 
     @classmethod
     def of(cls, tenant: Tenant) -> "Retention":
-        return cls(tenant.raw_event_days, tenant.rollup_months)
+        default_receipt_months = max(tenant.rollup_months, _FEWEST_DEFAULT_RECEIPT_MONTHS)
+        return cls(tenant.raw_event_days, tenant.rollup_months, tenant.receipt_months or default_receipt_months)
 
 
 def set_retention(actor: Actor, **periods: int) -> Retention:

@@ -15,7 +15,7 @@ from django.views import View
 from django_scopes import scope
 
 from holacache_client.rules.errors import FieldError
-from tenants.api.fields import Input, validated
+from tenants.api.fields import Input, WholeNumber, validated
 from tenants.errors import Forbidden, Missing
 from tenants.keys.roles import AUDITORS, READERS, WRITERS
 from tenants.members.models import Member
@@ -157,13 +157,17 @@ def _membership_in(tenant_slug: str, candidates: list[Member]) -> Member:
     raise Missing("tenant")
 
 
+class _RowQuery(Input):
+    row = WholeNumber(default=0)
+
+
 class Page(TenantPage):
     """A page that only shows things."""
 
     template = ""
 
     def context(self) -> dict[str, Any]:
-        """The template's context. Any table in it downloads with `?csv=NAME`, and shows every row with `?all=NAME`."""
+        """The template's context. Any table in it downloads with `?csv=NAME`, and is paged with `?all=NAME&row=N`."""
         raise NotImplementedError
 
     def get(self, request: HttpRequest, **path: Any) -> HttpResponse:
@@ -172,7 +176,7 @@ class Page(TenantPage):
         for name, table in tables.items():
             table.name = name
             if request.GET.get("all") == name:
-                table.shown = None
+                table.open_at(self.query(_RowQuery)["row"])
         if wanted := request.GET.get("csv"):
             if wanted not in tables:
                 raise Missing("table")

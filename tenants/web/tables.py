@@ -13,6 +13,8 @@ from tenants.web import formats
 
 # The tone of a cell that shows a call's outcome.
 OUTCOME_TONES = {"hit": "good", "miss": "warn", "failed": "bad"}
+# A choice.
+_ROWS_ON_A_PAGE = 200
 # A spreadsheet may run text that starts with one of these as a formula. The last four are full-width =, +, - and @.
 _FORMULA_STARTS = ("=", "+", "-", "@", "\t", "\r", "\n", "\uff1d", "\uff0b", "\uff0d", "\uff20")
 
@@ -88,8 +90,9 @@ class Table:
     rows: list[Row] = field(default_factory=list)
     # The indexes of the columns that are hidden on a phone.
     hidden_on_phone: tuple[int, ...] = ()
-    # How many rows the page shows before "Show all". None shows them all.
-    shown: int | None = None
+    # How many rows the page shows at a time, from the row `skipped` on. The CSV has them all.
+    shown: int = _ROWS_ON_A_PAGE
+    skipped: int = 0
     # Its key in the page's context. `Page` sets it.
     name: str = ""
 
@@ -109,7 +112,25 @@ class Table:
 
     @property
     def visible_rows(self) -> list[Row]:
-        return self.rows[: self.shown]
+        return self.rows[self.skipped : self.skipped + self.shown]
+
+    def open_at(self, row: int) -> None:
+        """Show a whole page of rows, from this one on."""
+        self.shown = _ROWS_ON_A_PAGE
+        self.skipped = min(row, max(len(self.rows) - 1, 0))
+
+    @property
+    def pages(self) -> dict[str, int]:
+        """The links to other rows: each one's label, and the row that it starts with."""
+        if self.shown < min(len(self.rows), _ROWS_ON_A_PAGE):
+            return {f"Show all {len(self.rows):,}": 0}
+        links = {}
+        if self.skipped:
+            links["Previous rows"] = max(self.skipped - self.shown, 0)
+        end = self.skipped + self.shown
+        if end < len(self.rows):
+            links[f"Next rows ({len(self.rows) - end:,} more)"] = end
+        return links
 
     def as_csv(self) -> HttpResponse:
         disposition = f'attachment; filename="holacache-{self.name}.csv"'

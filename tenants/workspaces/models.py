@@ -29,6 +29,10 @@ class Tenant(models.Model):
     is_simulated = models.BooleanField(default=False)
     raw_event_days = models.IntegerField(default=90)
     rollup_months = models.IntegerField(default=25)
+    # None keeps receipts for the default time.
+    receipt_months = models.IntegerField(null=True)
+    # When its alerts, advice and purge are next to be seen to.
+    check_due_at = models.DateTimeField(default=timezone.now, null=True, db_index=True)
     created_at = models.DateTimeField(default=timezone.now)
     # Set only while a large tenant is being erased.
     deleted_at = models.DateTimeField(null=True)

@@ -129,7 +129,7 @@ def test_every_dimension_has_its_event_field_its_column_and_its_flag():
     names = set(DIMENSION_NAMES)
     assert names <= set(Event.__struct_fields__)
     columns = {field.name for field in Series._meta.concrete_fields if not field.name.startswith("last_")}
-    assert columns == names | {"id", "workspace", "name"}
+    assert columns == names | {"id", "workspace", "name", "erased_until_seq"}
     assert names <= {option.name for option in typer.main.get_command(app).commands["report"].params}
 
 

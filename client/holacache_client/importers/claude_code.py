@@ -47,14 +47,19 @@ class Logs(Format):
     def open(self, path: Path) -> JsonLines:
         return JsonLines(path, _Log(self).read_line)
 
-    def is_reused(self, reply: _Reply, request_id: object) -> bool:
+    def is_reused(self, reply: _Reply, request_id: object, start: object) -> bool:
+        """`start` is the time of the reply's first line."""
         message_id = reply.message_id
         looks_unique = message_id.startswith("msg_") or len(message_id) >= SHORTEST_UNIQUE_ID
         if not looks_unique or message_id in self._reused_ids:
             return True
-        first_counts, first_request_id = self._first_lines.setdefault(message_id, (reply.input_counts, request_id))
+        facts = reply.input_counts
+        if request_id is None and len(message_id) < SHORTEST_UNIQUE_ID:
+            # No provider's id is this short. A copy keeps its time, and another reply with equal counts does not.
+            facts += str(start)
+        first_facts, first_request_id = self._first_lines.setdefault(message_id, (facts, request_id))
         is_same_request = request_id is not None and request_id == first_request_id
-        if reply.input_counts == first_counts or is_same_request:
+        if facts == first_facts or is_same_request:
             return False
         self._reused_ids.add(message_id)
         self.must_read_again = True
@@ -68,6 +73,7 @@ class _Log:
         self._logs = logs
         self._sessions_with_calls: set[str] = set()
         self._compacted_sessions: set[str] = set()
+        self._call_ids: set[object] = set()
         # The reply that is being written, and the time of its first line.
         self._open_replies: dict[str, tuple[_Reply, object]] = {}
         # For a line that is written twice: the time of its reply's first line.
@@ -96,14 +102,17 @@ class _Log:
             yield UNKNOWN_FORM
             return
         reason = diagnosed_reason(message)
-        if session in self._compacted_sessions:
+        ids = self._ids(line, message, session)
+        # A line of a reply from before the compaction may be written again after it.
+        if session in self._compacted_sessions and ids["id"] not in self._call_ids:
             self._compacted_sessions.remove(session)
             reason = reason or "history"
         self._sessions_with_calls.add(session)
+        self._call_ids.add(ids["id"])
         refusals = Refusals()
         refusals.take_message(message)
         fields = {
-            **self._ids(line, message, session),
+            **ids,
             "provider_request_id": line.get("requestId") or None,
             "time": line.get("timestamp"),
             "provider": _provider(message),
@@ -120,17 +129,17 @@ class _Log:
         yield Report(fields, refusals)
 
     def _ids(self, line: dict[str, Any], message: dict[str, Any], session: str) -> dict[str, Any]:
-        message_id = message.get("id") or ""
+        message_id = str(message.get("id") or "")
         input_counts = [message["usage"].get(name) or 0 for name in _INPUT_COUNTS]
-        reply = _Reply(str(message_id), str(input_counts))
-        if not self._logs.is_reused(reply, line.get("requestId")):
-            return {"id": message_id}
+        reply = _Reply(message_id, str(input_counts))
         time = line.get("timestamp")
         open_reply, start = self._open_replies.get(session, (None, None))
         if reply != open_reply:
             start = time
         start = self._starts.setdefault((reply, str(time)), start)
         self._open_replies[session] = (reply, start)
+        if not self._logs.is_reused(reply, line.get("requestId"), start):
+            return {"id": message_id}
         # It leaves out the session, so that a copy in another session gets the same id.
         return {"id": made_up_id("claude", [*reply, start]), "former_id": message_id or None}
 

@@ -12,8 +12,8 @@ from holacache_client.rules.events import SentEvent
 from holacache_client.rules.usage import Usage
 
 _FIELDS = (*SentEvent.__struct_fields__, *Usage.__struct_fields__)
-# A choice: two swapped letters in a word of four still reach it.
-_LIKENESS_OF_A_MISSPELLING = 0.75
+# A choice: a word of four reaches it with one letter missing, and `stage` is not taken for `usage`.
+_LIKENESS_OF_A_MISSPELLING = 0.85
 # As in `session_id` and `output_tokens`.
 _NEEDLESS_ENDING = re.compile(r"_(id|name|tokens)$")
 
@@ -60,12 +60,19 @@ class Columns:
         given = {field.removeprefix("usage.") for field in self._fields}
         absent = [field for field in _FIELDS if field not in given]
         shown = unknown_field("", name).field
-        for spelling in (name, _NEEDLESS_ENDING.sub("", name)):
-            for field in difflib.get_close_matches(spelling, absent, n=1, cutoff=_LIKENESS_OF_A_MISSPELLING):
+        for field in absent:
+            if _NEEDLESS_ENDING.sub("", name) == field or _is_misspelling(name, field):
                 raise FieldError(shown, f"looks like the field {field}; rename it to that, or remove it")
         has_usage = any(field.partition(".")[0] == "usage" for field in self._fields)
         if "token" in name and not has_usage:
             raise FieldError(shown, "is no field; the counts are uncached, cache_read, cache_write and output")
+
+
+def _is_misspelling(name: str, field: str) -> bool:
+    has_swapped_letters = sorted(name) == sorted(field)
+    is_close = difflib.SequenceMatcher(a=name, b=field).ratio() >= _LIKENESS_OF_A_MISSPELLING
+    # `resource` is a word of its own, and not a slip for `source`.
+    return has_swapped_letters or (is_close and not name.endswith(field))
 
 
 def names_fields(cells: Iterable[str]) -> bool:

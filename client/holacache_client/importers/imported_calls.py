@@ -16,7 +16,7 @@ from holacache_client.importers.sources import Format, Problem, Remark, Report, 
 from holacache_client.rules.attempts import calls_of_reply
 from holacache_client.rules.errors import FieldError
 from holacache_client.rules.events import Event, EventReader
-from holacache_client.rules.merging import Merged, merge
+from holacache_client.rules.merging import Merged, merge, state_only_ttl
 
 
 class _FileVersion(NamedTuple):
@@ -201,4 +201,6 @@ def _events_in(report: Report, reader: EventReader) -> list[Event]:
         event.former_id = None
     if claude_usage is None:
         return [event]
-    return calls_of_reply(event, claude_usage, report.refusals)
+    events = calls_of_reply(event, claude_usage, report.refusals)
+    state_only_ttl(events[0])
+    return events

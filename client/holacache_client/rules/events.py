@@ -149,6 +149,8 @@ _EARLIEST = datetime(1970, 1, 1, tzinfo=UTC)
 _MOST_AHEAD = timedelta(days=1)
 _HEX_DIGITS = b"0123456789abcdefABCDEF"
 _dimension_values = attrgetter(*DIMENSION_NAMES)
+_id_of = attrgetter("id")
+_hash_of = attrgetter("hash")
 _decode = msgspec.json.Decoder(SentEvent).decode
 
 
@@ -158,7 +160,6 @@ class EventReader:
     def __init__(self, now: datetime) -> None:
         self._latest = now + _MOST_AHEAD
         self._good_ids: set[str | None] = {None}
-        self._good_segment_ids: set[tuple[str, ...]] = set()
 
     def read(self, text: bytes | msgspec.Raw) -> Event:
         """Turn one event's JSON into an `Event`, or raise a `FieldError`."""
@@ -179,11 +180,8 @@ class EventReader:
         # All of the event's hashes are checked in one go, which is much quicker than one by one.
         hashes = f"{sent.principal or ''}{sent.reuse_key or ''}"
         if sent.segments:
-            ids: tuple[str, ...] = ()
-            for segment in sent.segments:
-                ids += (segment.id,)
-                hashes += segment.hash
-            self._check_segment_order(ids)
+            _check_segment_order(tuple(map(_id_of, sent.segments)))
+            hashes += "".join(map(_hash_of, sent.segments))
         if hashes and not _is_hex(hashes):
             raise _bad_hash(sent)
         # By position, for speed. The last two fields are `usage_format` and the raw `usage`.
@@ -218,20 +216,18 @@ class EventReader:
             check_label("session", sent.session or "", ID_LENGTH)
             self._good_ids.add(sent.session)
 
-    def _check_segment_order(self, ids: tuple[str, ...]) -> None:
-        if ids in self._good_segment_ids:
-            return
-        previous = (-1, -1)
-        for index, segment_id in enumerate(ids):
-            position = segment_position(segment_id)
-            if position is None:
-                raise FieldError(f"segments[{index}].id", "must be tools, system, system.N or turn.N")
-            if position <= previous:
-                raise FieldError(
-                    f"segments[{index}].id", "is out of prefix order: tools, system, then turns, each once"
-                )
-            previous = position
-        self._good_segment_ids.add(ids)
+
+# Only ids that pass are remembered. Conversations of one length have the same.
+@lru_cache(maxsize=1024)
+def _check_segment_order(ids: tuple[str, ...]) -> None:
+    previous = (-1, -1)
+    for index, segment_id in enumerate(ids):
+        position = segment_position(segment_id)
+        if position is None:
+            raise FieldError(f"segments[{index}].id", "must be tools, system, system.N or turn.N")
+        if position <= previous:
+            raise FieldError(f"segments[{index}].id", "is out of prefix order: tools, system, then turns, each once")
+        previous = position
 
 
 # Only names that pass are remembered, and a fleet repeats them from batch to batch.

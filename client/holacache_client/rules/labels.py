@@ -88,6 +88,12 @@ def as_label(text: str | None, limit: int = NAME_LENGTH) -> str | None:
     return text
 
 
+def is_placeholder(reply_id: str) -> bool:
+    """Whether a reply's id is a plain word, such as a gateway gives to every reply."""
+    is_word = len(reply_id) < SHORTEST_UNIQUE_ID and not any(character.isdigit() for character in reply_id)
+    return is_word and not reply_id.startswith(("msg_", "resp_", "chatcmpl-"))
+
+
 def made_up_id(prefix: str, facts: list[object]) -> str:
     """An id for a call that has none of its own. Stored calls go by these, so the way to make one cannot change."""
     digest = hashlib.sha256(json.dumps(facts, sort_keys=True).encode()).hexdigest()

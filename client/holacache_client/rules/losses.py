@@ -81,7 +81,7 @@ def find_loss(
 
     `sender_causes` are changes that no event shows, such as a new profile. Only the client knows of those.
     """
-    tokens = _lost_tokens(previous, call)
+    tokens = lost_tokens(previous, call)
     if tokens <= 0:
         return None
     causes = {*sender_causes, *_visible_causes(previous, call)}
@@ -127,7 +127,8 @@ def reason_for_segment(segment_id: str) -> InvalidationReason:
     return _REASON_BY_SEGMENT_KIND[segment_id.partition(".")[0]]
 
 
-def _lost_tokens(previous: SessionCall, call: SessionCall) -> int:
+def lost_tokens(previous: SessionCall, call: SessionCall) -> int:
+    """Zero or less if nothing was lost. It needs neither call's segments nor its reuse key."""
     read = call.first_read_tokens
     if read is None:
         read = call.cache_read or 0

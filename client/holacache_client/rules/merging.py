@@ -49,6 +49,12 @@ def merge(first: Merged, second: Merged) -> Merged:
     return Merged(Event(**fields), borrowed)
 
 
+def state_only_ttl(event: Event) -> None:
+    """Copy the TTL of a write that has only one to the event. Another report's usage may win, and have no split."""
+    if event.usage and event.ttl_seconds is None and len(event.usage.cache_write_by_ttl or {}) == 1:
+        (event.ttl_seconds,) = event.usage.cache_write_by_ttl or {}
+
+
 def _source_of(event: Event) -> str:
     if event.source == "import" and event.original:
         return _ORIGINAL
@@ -65,7 +71,8 @@ def _strength(field: str, value: Any, source: str) -> tuple[Any, ...]:
         return (_absent_lowest(value.output), rank, counts, split)
     if field == "provider":
         # A log or an instrumentation often names the model's vendor, for want of knowing the cloud that served it.
-        return (source == "client", value in _CLOUDS, rank, value)
+        # Claude Code's importer names Anthropic when it cannot tell.
+        return (source == "client", value in _CLOUDS, rank, value not in ("anthropic", "unknown"), value)
     if field == "billed":
         # Only some of a reply's lines in a log say why it was refused.
         return (value, rank)

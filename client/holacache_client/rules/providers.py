@@ -41,18 +41,21 @@ _IDS = {
 }
 # The first match wins, so the hosts' own forms of an id come before the vendors' names.
 _PROVIDER_BY_MODEL_PATTERN = {
-    r"^arn:|^([a-z-]+\.)?(anthropic|amazon|openai|meta|mistral|deepseek|qwen)\.": "bedrock",
-    r"^claude.*@|^projects/|^publishers/": "vertex",
+    r"^bedrock(_converse)?/|^arn:|^([a-z-]+\.)?(anthropic|amazon|openai|meta|mistral|deepseek|qwen)\.": "bedrock",
+    r"^vertex_ai/|^claude.*@|^projects/|^publishers/": "vertex",
     r"^(anthropic/claude.*\d\.\d|(openai|google|deepseek|z-ai|moonshotai|qwen|x-ai|minimax)/)": "openrouter",
+    r"^openrouter/": "openrouter",
+    r"^azure(_ai)?/": "azure",
     r"^(anthropic/)?claude-": "anthropic",
     # gpt-oss is a set of open weights, which anyone may serve.
     r"^(gpt-\d|o\d($|-))": "openai",
-    r"^(models/)?gemini-": "google",
+    r"^(models/|gemini/)?gemini-": "google",
     # A colon starts the tag of a local server's model.
     r"^deepseek-[^:]*$": "deepseek",
     r"^glm-[^:]*$": "zhipuai",
     r"^kimi-[^:]*$": "moonshotai",
     r"^minimax-[^:]*$": "minimax",
+    r"^(mi|dev|code|magi|mini)stral-[^:]*$": "mistral",
     r"^grok-": "x-ai",
     r"^qwen[^:/]*$": "alibaba",
 }

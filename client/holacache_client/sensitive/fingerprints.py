@@ -66,6 +66,8 @@ def spellings_of(text: str) -> set[bytes]:
     in_json = json.dumps(trimmed)[1:-1]
     in_unicode_json = json.dumps(trimmed, ensure_ascii=False)[1:-1]
     forms = {trimmed, in_json, in_unicode_json, json.dumps(in_json)[1:-1], repr(trimmed)[1:-1]}
+    # JSON that was then printed. Its own double quotes make Python use single ones.
+    forms |= {repr(f'"{form}')[2:-1] for form in (in_json, in_unicode_json)}
     if len(trimmed) < _DISTINCTIVE_BYTES:
         # It is compared with whole strings, so its white space matters.
         forms.add(text)

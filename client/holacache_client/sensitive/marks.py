@@ -4,9 +4,13 @@ A mark has two parts. The data's strings get a type of their own, which survives
 reach the wire. Their text is remembered too, for the frameworks that turn them back into plain strings.
 """
 
+import copy
 import json
 import re
 from collections.abc import Callable, Mapping
+from contextlib import suppress
+from dataclasses import asdict, is_dataclass
+from dataclasses import fields as dataclass_fields
 from typing import Any, TypeVar, cast
 
 from holacache_client.sensitive.fingerprints import STRUCTURAL_FIELDS, is_distinctive
@@ -81,6 +85,12 @@ def _mark(block: Data, is_restricted: bool) -> Data:
             _remembered(text, is_restricted, field)
     if not content and isinstance(block, dict | list):
         _remember_as_printed(block, is_restricted)
+    elif not content and is_dataclass(block) and not isinstance(block, type):
+        _remember_as_printed(asdict(block), is_restricted)
+    elif isinstance(block, str) and block.lstrip().startswith(("{", "[")):
+        # A framework may parse it, and send its parts.
+        with suppress(ValueError, RecursionError):
+            _mark(json.loads(block), is_restricted)
     return cast(Data, marked_block)
 
 
@@ -118,6 +128,12 @@ def _map_text(
         return changed
     if isinstance(data, list | tuple):
         return [_map_text(item, change, change_key) for item in data]
+    if is_dataclass(data) and not isinstance(data, type):
+        copied = copy.copy(data)
+        for name in (each.name for each in dataclass_fields(data)):
+            # This gets past `frozen=True`.
+            object.__setattr__(copied, name, _map_text(getattr(data, name), change, change_key, name))
+        return copied
     if hasattr(data, "model_dump"):
         if type(data).__module__.startswith("google."):
             # Only an instance passes this SDK's validation unchanged.

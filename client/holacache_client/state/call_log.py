@@ -21,6 +21,7 @@ DEFAULT_OUTBOX_LIMIT = 50_000
 _KEPT_SECONDS = 30 * 86400
 _MOST_CALLS_KEPT = 200_000
 _MOST_SESSIONS_IN_MEMORY = 2000
+_MOST_REPLY_IDS = 200
 # A choice: the most calls that one transaction moves or deletes, which bounds what it adds to the write-ahead log.
 _ROWS_AT_ONCE = 500
 # A choice: a spooled file that is still not whole after this long never will be.
@@ -76,6 +77,13 @@ class CallLog:
         self._calls_since_write = 0
         self._dropped_unwritten = 0
         self._snapshots: dict[str, CallSnapshot] = {}
+        self._reply_ids: deque[str] = deque(maxlen=_MOST_REPLY_IDS)
+
+    def has_seen(self, reply_id: str) -> bool:
+        """Whether a recent call had this id too, as behind some gateways. The id is remembered."""
+        is_repeat = reply_id in self._reply_ids
+        self._reply_ids.append(reply_id)
+        return is_repeat
 
     def previous(self, chain: str) -> CallSnapshot | None:
         """The snapshot of the session's last call. The file is read too, since another process may have made it."""

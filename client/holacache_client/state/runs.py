@@ -29,6 +29,9 @@ class RunSummary(Struct, frozen=True, kw_only=True):
 
 def summarise(run: str, rows: list[Any], served: dict[str, Any]) -> RunSummary:
     """Add up the rows of `CallLog.calls_of`. `served` is the server's summary of the run, and may be empty."""
+    if served.get("pending"):
+        # Its money would be that of a part of the run.
+        served = {}
     outcomes = dict.fromkeys(get_args(Outcome), 0)
     tokens = dict.fromkeys(_TOKEN_CLASSES, 0)
     bypasses = Counter[str]()

@@ -5,9 +5,11 @@ from typing import Any
 from django.template.defaultfilters import pluralize
 
 from diagnostics.reports.api import RunPath, RunQuery
-from diagnostics.reports.lists import Cursor, RunSummary, list_runs, summarise_run
+from diagnostics.reports.lists import Cursor
 from diagnostics.reports.pages.filters import FilteredPage
 from diagnostics.reports.pages.timeline import Step, steps_of
+from diagnostics.reports.run_figures import RunSummary, summarise_run
+from diagnostics.reports.run_list import list_runs
 from diagnostics.storage.selection import Selection, first_calls
 from diagnostics.storage.store import EventStore
 from tenants.api.fields import Input, WholeNumber, validated
@@ -35,7 +37,7 @@ class Runs(FilteredPage):
 
     def context(self) -> dict[str, Any]:
         before = Cursor.parse(self.query(_PagingQuery).get("cursor"))
-        runs, next_cursor = list_runs(self.tenant.id, self.selection, exact={}, before=before, limit=_RUNS_ON_A_PAGE)
+        runs, next_cursor = list_runs(self.selection, run=None, before=before, limit=_RUNS_ON_A_PAGE)
         older_url = None
         if next_cursor:
             older_url = self.here(cursor=next_cursor.as_text())

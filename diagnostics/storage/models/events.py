@@ -6,7 +6,7 @@ from django.db import models
 from django.db.models import Q
 from django_scopes import ScopedManager
 
-from diagnostics.database import IndexKey
+from diagnostics.database import Bytewise, IndexKey
 from tenants.workspaces.models import Workspace
 
 # The values of an event's `todo`, which says what the job still owes it.
@@ -16,7 +16,9 @@ NEW = 1
 STALE = 2
 
 # Raise it with any change to the list prices, or to the rules of the job, that should reach the stored events.
-RULES_VERSION = 1
+RULES_VERSION = 2
+# An event's `long_run_id` if its run has too few calls to have sums of its own.
+SHORT_RUN = 0
 
 
 class WorkspaceOwned(models.Model):
@@ -49,6 +51,11 @@ class WorkspaceCursor(WorkspaceOwned):
         constraints = [models.UniqueConstraint(fields=["workspace"], name="stream_workspace")]
 
 
+class _Undeleted(models.Manager["Series"]):
+    def get_queryset(self) -> models.QuerySet["Series"]:
+        return super().get_queryset().filter(erased_until_seq=None)
+
+
 class Series(WorkspaceOwned):
     """One combination of dimensions. It has a column for each."""
 
@@ -66,9 +73,22 @@ class Series(WorkspaceOwned):
     last_prefix_tokens = models.IntegerField(null=True)
     last_reason_time = models.BigIntegerField(null=True)
     last_reason = models.TextField(null=True)
+    # Set once it is deleted, which hides it from every report. Its events up to this `seq` are gone.
+    erased_until_seq = models.BigIntegerField(null=True)
+
+    objects: ClassVar[models.Manager[Self]] = ScopedManager(tenant="workspace__tenant", _manager_class=_Undeleted)
+    with_deleted: ClassVar[models.Manager[Self]] = ScopedManager(tenant="workspace__tenant")
 
     class Meta:
         constraints = [models.UniqueConstraint(fields=["workspace", "name"], name="series_name")]
+        indexes = [
+            models.Index(fields=["workspace"], name="series_deleted", condition=Q(erased_until_seq__isnull=False))
+        ]
+
+    @classmethod
+    def deleted_in(cls, workspaces: list[Workspace]) -> models.QuerySet["Series"]:
+        """The series that are hidden, and still being erased."""
+        return cls.with_deleted.filter(workspace__in=workspaces, erased_until_seq__isnull=False)
 
 
 class SeriesOwned(WorkspaceOwned):
@@ -106,6 +126,8 @@ class EventRow(SeriesOwned):
     principal = models.TextField(null=True)
     reuse_key = models.TextField(null=True)
     segments = models.TextField(null=True)
+    packed = models.BinaryField(null=True)
+    base_distance = models.IntegerField(null=True)
     inference_geo = models.TextField(null=True)
     billed = models.BooleanField(null=True)
     first_read_tokens = models.IntegerField(null=True)
@@ -127,6 +149,9 @@ class EventRow(SeriesOwned):
     verdict = models.SmallIntegerField(null=True)
     retention = models.IntegerField(null=True)
     cost_gap_micros = models.BigIntegerField(null=True)
+    long_run_id = models.BigIntegerField(null=True)
+    is_crowded = models.BooleanField(null=True)
+    is_loss_final = models.BooleanField(null=True)
 
     class Meta:
         db_table = "diagnostics_event"
@@ -138,7 +163,28 @@ class EventRow(SeriesOwned):
             models.Index(
                 fields=["workspace", "time"], name="event_cost_gap", condition=Q(cost_gap_micros__isnull=False)
             ),
+            models.Index(fields=["workspace", "time"], name="event_short_run", condition=Q(long_run_id=SHORT_RUN)),
+            models.Index(
+                "workspace",
+                "chain",
+                "time",
+                Bytewise("call_id"),
+                name="event_crowded",
+                condition=Q(is_crowded__isnull=False),
+            ),
         ]
+
+
+class SessionTail(WorkspaceOwned):
+    """The segments of a session's latest event, against which the next is packed. It can be dropped at any time."""
+
+    # A hash of the series and the session.
+    session_key = models.BigIntegerField()
+    seq = models.BigIntegerField()
+    content = models.BinaryField()
+
+    class Meta:
+        constraints = [models.UniqueConstraint(fields=["workspace", "session_key"], name="tail_session")]
 
 
 class Receipt(WorkspaceOwned):
@@ -147,3 +193,18 @@ class Receipt(WorkspaceOwned):
     pk = models.CompositePrimaryKey("workspace", "digest")
     digest = models.BinaryField()
     seq = models.BigIntegerField()
+
+
+class PurgedMonth(WorkspaceOwned):
+    """The events that arrived in one month, and have been purged. It tells when their receipts expire."""
+
+    # Its first day.
+    month = models.DateField()
+    last_seq = models.BigIntegerField()
+    # The latest time of any of those calls.
+    last_time = models.BigIntegerField()
+    # Set once its receipts have expired. Those whose digests start with a lower byte than this are deleted.
+    next_first_byte = models.IntegerField(null=True)
+
+    class Meta:
+        constraints = [models.UniqueConstraint(fields=["workspace", "month"], name="purged_month")]

@@ -13,16 +13,12 @@ SPANS = (WEEK, DAY, HOUR)
 EVERY_SPAN = (*SPANS, -WEEK, -DAY, -HOUR)
 
 
-class Rollup(SeriesOwned):
-    """Whole tokens, summed over the `span` seconds from `time`. The key holds the price, so money is never summed.
+_KEY = ("price_id", "tier", "outcome", "bypass_reason", "reason", "write_ttl")
 
-    A row with a negative span sums all series of the workspace, and has the series 0.
-    """
 
-    pk = models.CompositePrimaryKey(
-        "workspace", "span", "time", "series", "price_id", "tier", "outcome", "bypass_reason", "reason", "write_ttl"
-    )
-    span = models.IntegerField()
+class TokenSums(SeriesOwned):
+    """Whole tokens, summed from `time` on. The key holds the price, so money is never summed."""
+
     # A key cannot hold a null, so 0 and "" stand for none.
     price_id = models.BigIntegerField()
     tier = models.SmallIntegerField()
@@ -40,12 +36,45 @@ class Rollup(SeriesOwned):
     lost_uncached = models.BigIntegerField()
     lost_written = models.BigIntegerField()
 
+    class Meta:
+        abstract = True
+
+
+class Rollup(TokenSums):
+    """The sums of `span` seconds. A row with a negative span sums all series of the workspace, and has the series 0."""
+
+    pk = models.CompositePrimaryKey("workspace", "span", "time", "series", *_KEY)
+    span = models.IntegerField()
+
+
+class LongRun(WorkspaceOwned):
+    """A run with too many calls to sum for each request."""
+
+    name = models.TextField()
+    # None of its summed calls is later.
+    last_time = models.BigIntegerField()
+
+    class Meta:
+        constraints = [models.UniqueConstraint(fields=["workspace", "name"], name="long_run_name")]
+        indexes = [models.Index(fields=["workspace", "last_time"], name="long_run_time")]
+
+
+class RunRollup(TokenSums):
+    """The sums of one hour of a long run. Unlike a `Rollup`, it goes when its raw events do."""
+
+    pk = models.CompositePrimaryKey("workspace", "long_run_id", "time", "series", *_KEY)
+    long_run_id = models.BigIntegerField()
+
 
 class ReprocessRequest(WorkspaceOwned):
     """A provider's events from `since` on need another look, because a price, capability or consent has changed."""
 
     provider = models.TextField()
     since = models.BigIntegerField()
+    # Of the events at exactly that time, those up to this `seq` have had it.
+    after_seq = models.BigIntegerField(null=True)
+    # Whether a new release asked for it. Until it ends, long runs may lack some of their sums.
+    is_upgrade = models.BooleanField(null=True)
 
     class Meta:
         db_table = "diagnostics_rework"

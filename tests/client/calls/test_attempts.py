@@ -44,3 +44,11 @@ def test_a_free_refusal_costs_nothing_on_any_server(connect, control, version, c
     report(cache, 1, counts(output=0), stop_reason="refusal", stop_details={"category": category})
     assert cache.flush()
     assert (control.events[0].status, control.events[0].billed) == expected
+
+
+@pytest.mark.parametrize("reply_id", ["relay", "msg_gateway", "msg_01AAAAAAAAAAAAAAAAAAAAAA"])
+def test_replies_that_a_gateway_gives_one_id_are_calls_of_their_own(cache, sent, reply_id):
+    for tokens in (1, 2, 2):
+        plan = cache.plan("anthropic", {"model": "claude-sonnet-4-6", "messages": []})
+        cache.report(plan, {"id": reply_id, "type": "message", "usage": {"input_tokens": tokens}})
+    assert len({event.id for event in sent()}) == 3

@@ -120,3 +120,17 @@ def test_usage_that_cannot_be_used_is_counted(tmp_path):
     skipped = gather("claude-code", tmp_path).skipped
     assert (skipped.records, skipped.files) == (2, 1)
     assert "a.jsonl, line 1 and 1 more: has token counts in a form" in skipped.messages[1]
+
+
+def test_equal_replies_to_different_prompts_are_two_calls_under_a_gateways_id(tmp_path):
+    prompt = {"type": "user", "sessionId": "main", "message": {"content": "Again."}}
+    log = save(
+        tmp_path / "a.jsonl", reply(0, "msg_gateway"), reply(1, "msg_gateway"), prompt, reply(900, "msg_gateway")
+    )
+    assert len(gather("claude-code", log).events()) == 2
+
+
+def test_a_line_that_is_repeated_after_a_compaction_does_not_take_its_reason(tmp_path):
+    boundary = {"type": "system", "subtype": "compact_boundary", "sessionId": "main"}
+    log = save(tmp_path / "a.jsonl", reply(0, "msg_1"), boundary, reply(0, "msg_1"), reply(9, "msg_2"))
+    assert [event.invalidation_reason for event in gather("claude-code", log).events()] == [None, "history"]

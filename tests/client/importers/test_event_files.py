@@ -3,6 +3,7 @@ import json
 import pytest
 
 from holacache_client.importers import event_files
+from holacache_client.importers.event_columns import Columns
 from holacache_client.importers.imported_calls import ImportedCalls
 
 EVENT = {"id": "007", "time": "2026-12-01T10:00:00Z", "provider": "acme", "model": "m1", "requested": True}
@@ -92,3 +93,8 @@ def test_a_column_that_is_no_field_is_named_once_and_left_out(tmp_path, name, te
     assert imported.skipped.remarks == [
         f"{tmp_path / name}: the column notes is no field of an event, and was left out"
     ]
+
+
+@pytest.mark.parametrize("column", ["request_id", "stage", "resource", "cache_hit"])
+def test_a_word_of_its_own_is_not_taken_for_a_misspelt_field(column):
+    assert Columns(["id", "time", "model", column]).left_out == [column]

@@ -4,6 +4,7 @@ import gc
 import json
 import pickle
 import random
+from dataclasses import asdict, dataclass
 
 import pytest
 
@@ -22,6 +23,7 @@ COPIES = {
     "in JSON": lambda marked: json.dumps({"result": [marked]}),
     "in JSON with accents": lambda marked: json.dumps({"result": marked}, ensure_ascii=False),
     "in JSON twice": lambda marked: json.dumps({"body": json.dumps([marked])}),
+    "in JSON, printed": lambda marked: str({"body": json.dumps({"a": marked})}),
     "printed": lambda marked: str({"result": marked}),
 }
 
@@ -136,3 +138,19 @@ def test_past_the_limit_it_forgets_only_what_is_neither_held_nor_in_use(monkeypa
 def test_a_pickle_of_the_first_release_keeps_its_mark(function):
     loaded = pickle.loads(f"cholacache_client.sensitive\n{function}\n(VA page from the web.\ntR.".encode())
     assert stable_turns(loop_with(loaded)) == BEFORE_THE_RESULT
+
+
+def test_a_dataclass_is_marked():
+    @dataclass(frozen=True)
+    class Payee:
+        name: str
+        iban: str
+
+    payee = restricted(Payee("Ann", "DE02120300000000202051"))
+    assert payee == Payee("Ann", "DE02120300000000202051")
+    assert stable_turns(loop_with(json.dumps(asdict(payee)))) == BEFORE_THE_RESULT
+
+
+def test_marked_json_is_known_after_a_framework_has_parsed_it():
+    parsed = json.loads(restricted('{"iban": "DE02120300000000202051", "limit": 9}'))
+    assert stable_turns(loop_with(f"The account is {parsed['iban']}.")) == BEFORE_THE_RESULT

@@ -1,6 +1,11 @@
 import pytest
 
-from tests.organisation import SONNET, event
+from diagnostics.catalog.services import deletion
+from diagnostics.pipeline import erasure
+from diagnostics.pipeline.recount import corrections
+from diagnostics.storage.models.events import EventRow
+from tenants.models import Workspace
+from tests.organisation import M1_PRICE, SONNET, event, unzipped
 
 TARGET = "anthropic/claude-sonnet-4-6"
 AUTOMATIC = {"defaults": {"mode": "automatic"}}
@@ -23,8 +28,12 @@ def test_only_that_model_in_that_workspace_goes_and_it_stays_gone(acme, stranger
     summary = acme.summary(workspace="prod", group_by="model")
     assert ([group["model"] for group in summary["groups"]], summary["invalidation_reasons"]) == (
         ["claude-opus-4-6"],
-        {},
+        {"model": 1},
     )
+    # The other model's loss stays, also when the job looks at its call again.
+    acme.owner.post("prices", M1_PRICE | {"provider": "anthropic", "model": "claude-opus-4-6"})
+    acme.report(calls[2] | {"latency_ms": 1})
+    assert acme.summary(workspace="prod")["invalidation_reasons"] == {"model": 1}
     assert len(acme.owner.get("events", workspace="prod")["results"]) == 2
     assert (acme.summary(workspace="dev")["calls"], stranger.summary()["calls"]) == (3, 3)
     acme.report(event(4, **SONNET))
@@ -95,3 +104,32 @@ def test_a_rows_id_takes_every_name_and_another_name_only_itself(acme):
     acme.report(*(event(**SONNET | {"model": name}) for name in names))
     assert acme.owner.ok("DELETE", "workspaces/prod/models", **SONNET | {"model": names[1]})["events"] == 1
     assert delete(acme)["events"] == 2
+
+
+def test_a_large_model_is_hidden_at_once_and_erased_in_batches(acme, stranger, monkeypatch):
+    monkeypatch.setattr(erasure, "_BATCH_SIZE", 3)
+    monkeypatch.setattr(deletion, "SECONDS_IN_A_REQUEST", 0)
+    kept = [event(3000 * number, read=5, run="r") for number in range(5)]
+    doomed = [event(3000 * number, write=7, run=f"r{number % 2 or ''}", **SONNET) for number in range(20)]
+    later = event(1, read=9, **SONNET)
+    stranger.report(*kept, later)
+    acme.report(*kept, *doomed)
+    acme.run_job()
+
+    def what_shows(tenant):
+        tenant.run_job()
+        reports = [tenant.owner.get(path) for path in ("summary", "timeseries", "runs", "events")]
+        return reports, unzipped(tenant.owner.download("export"))["events/prod.jsonl"]
+
+    def stored():
+        with acme.scope():
+            return EventRow.objects.count(), list(corrections(Workspace.objects.get()))
+
+    assert delete(acme)["events"] == 20
+    assert stored()[0] > 20
+    assert acme.report(doomed[-1] | {"latency_ms": 1}, later)["accepted"] == 1
+    hidden = what_shows(acme)
+    assert hidden[0][:3] == what_shows(stranger)[0][:3]
+    assert (len(hidden[0][3]["results"]), len(hidden[1].splitlines())) == (6, 6)
+    acme.purge()
+    assert (stored(), what_shows(acme)) == ((6, []), hidden)

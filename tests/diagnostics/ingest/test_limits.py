@@ -59,7 +59,10 @@ def test_past_the_cap_a_bound_key_completes_its_call_and_no_violation_is_invente
 def test_each_tenant_has_a_turn_before_any_has_a_second(acme, stranger):
     for sender in [acme.new_workspace(f"w{number}") for number in range(8)] + [stranger.agent]:
         acme.report(event(), through=sender)
-    with mock.patch.object(tasks.settle_workspace, "apply_async") as queue:
+    with (
+        mock.patch.object(tasks.settle_workspace, "apply_async") as queue,
+        mock.patch.object(tasks.check_tenants, "apply_async"),
+    ):
         tasks.sweep()
     assert {call.args[0][0] for call in queue.call_args_list[:2]} == {acme.id, stranger.id}
 
@@ -70,6 +73,7 @@ def test_one_tenants_backlog_does_not_hold_up_anothers_figures(acme, stranger):
     stranger.report(event(read=1))
     with (
         mock.patch.object(tasks, "_TURN_SECONDS", 0),
+        mock.patch.object(tasks.check_tenants, "apply_async"),
         mock.patch.object(tasks.settle_workspace, "apply_async", lambda ids, expires: tasks.settle_workspace(*ids)),
     ):
         tasks.sweep()
@@ -79,7 +83,7 @@ def test_one_tenants_backlog_does_not_hold_up_anothers_figures(acme, stranger):
 
 def test_an_event_that_makes_the_job_raise_is_set_aside_shown_and_tried_again(acme, stranger, caplog):
     events = [event(n, read=5, write=n, session="s") for n in range(9)]
-    explain = findings._explain
+    explain = findings._note_entry
 
     def faulty(previous, call, *rest):
         if call.call_id == events[4]["id"]:
@@ -89,7 +93,7 @@ def test_an_event_that_makes_the_job_raise_is_set_aside_shown_and_tried_again(ac
     for organisation in (acme, stranger):
         organisation.owner.post("prices", M1_PRICE)
         organisation.report(*events)
-    with mock.patch.object(findings, "_explain", faulty):
+    with mock.patch.object(findings, "_note_entry", faulty):
         assert acme.summary()["calls"] == 8
         for organisation in (acme, stranger):
             organisation.report(events[4] | {"usage": events[4]["usage"] | {"output": 7}})
@@ -134,3 +138,21 @@ def test_a_runs_page_says_when_it_leaves_calls_out(acme):
     assert "of the first" not in viewer.read(page)
     with mock.patch("diagnostics.reports.pages.runs._MOST_CALLS", 2):
         assert "Timeline of the first 2 calls" in viewer.read(page)
+
+
+@pytest.mark.parametrize("adds_output", [False, True])
+def test_a_repeat_past_the_series_cap_keeps_its_place_in_its_session(acme, settings, adds_output):
+    settings.MAX_SERIES = 1
+    calls = [
+        event(turn, read=100 * turn, write=100, agent=f"a{agent}", seat="chat", session="s")
+        for agent in range(5)
+        for turn in range(6)
+    ]
+    acme.report(*calls)
+    assert acme.summary()["invalidation_reasons"] == {}
+    if adds_output:
+        calls = [call | {"usage": call["usage"] | {"output": 3}} for call in calls]
+    assert acme.report(*calls[::2])["duplicates"] == 15
+    summary = acme.summary()
+    assert (summary["calls"], summary["invalidation_reasons"]) == (30, {})
+    assert summary["tokens"]["output"] == 45 * adds_output

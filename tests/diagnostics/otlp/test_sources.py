@@ -157,3 +157,42 @@ def test_the_docs_collector_keeps_every_attribute_of_a_span_that_is_read():
     of_spans = [name for name, (field, _) in FIELDS.items() if not field.startswith(("tool.", "event", "service"))]
     assert [name for name in of_spans if not re.match(kept, name)] == []
     assert not re.match(kept, "gen_ai.input.messages")
+
+
+def test_spans_that_a_gateway_gives_one_id_are_calls_of_their_own(acme, exporter):
+    for _ in range(3):
+        exporter.send("traces", span(CHAT | {"gen_ai.response.id": "relay"}))
+    assert len(stored(acme)) == 3
+
+
+def test_a_logs_ttl_outlasts_a_fuller_report_that_has_none(acme, exporter, tmp_path):
+    usage = {"input_tokens": 0, "output_tokens": 1, "cache_creation": {"ephemeral_1h_input_tokens": 100_000}}
+    import_into(
+        acme, "claude-code", save(tmp_path / "a.jsonl", reply(0, "msg_1", 0, 100_000, usage=usage, requestId="r1"))
+    )
+    counts = {"input_tokens": 0, "cache_creation_tokens": 100_000, "output_tokens": 9}
+    exporter.send("logs", log(CLAUDE_CODE | counts | {"model": "claude-sonnet-4-6", "request_id": "r1"}))
+    assert acme.summary()["input_cost_usd"] == "0.6"
+
+
+def test_pydantic_ai_leaves_out_the_zeros_of_a_miss(acme, exporter):
+    call = {"gen_ai.operation.name": "chat", "gen_ai.system": "openai", "gen_ai.request.model": "gpt-5.4"}
+    document = export("traces", [span(call | {"gen_ai.usage.input_tokens": 9000})])
+    document["resourceSpans"][0]["scopeSpans"][0]["scope"] = {"name": "pydantic-ai"}
+    exporter.post("traces", encoded("traces", document, PROTOBUF))
+    assert acme.summary()["input_cost_usd"] == "0.0225"
+
+
+@pytest.mark.parametrize(
+    "record",
+    [
+        span({"ai.operationId": "ai.streamText.doStream", "ai.usage.inputTokens": 9}, name="ai.streamText.doStream"),
+        span(
+            {"gen_ai.request.model": "m", "gen_ai.usage.input_tokens": 9, "gen_ai.usage.cache_read.input_tokens": 1}
+            | {"acme.cache_write_tokens": 5}
+        ),
+    ],
+)
+def test_a_call_or_a_write_in_an_unknown_form_is_counted_as_unused(acme, exporter, record):
+    exporter.send("traces", record)
+    assert len(list(_data_problems())) == 1

@@ -7,6 +7,7 @@ from django.utils import timezone
 
 from diagnostics.ingest.services import ingest
 from diagnostics.retention import deletion, purge
+from diagnostics.retention.receipts import note_purged
 from holacache.audit.verify import verify_export
 from tenants.errors import Missing
 from tenants.members.services import actor_for, set_role
@@ -66,7 +67,11 @@ def test_a_purge_waits_for_a_new_price(acme):
 
 
 def test_rollups_go_by_their_date_but_not_before_their_raw_events(acme):
-    assert acme.owner.put("retention", {"rollup_months": 6}) == {"raw_event_days": 90, "rollup_months": 6}
+    assert acme.owner.put("retention", {"rollup_months": 6}) == {
+        "raw_event_days": 90,
+        "rollup_months": 6,
+        "receipt_months": 25,
+    }
     assert faults(acme.owner.send("PUT", "retention", {"raw_event_days": 0})) == {
         "raw_event_days": "must be at least 1"
     }
@@ -93,6 +98,11 @@ def test_nothing_of_a_deleted_tenant_is_left(stranger, monkeypatch, is_large):
     former = acme.member("viewer", "former@acme.example").user
     with acme.scope():
         set_role(actor_for(former, acme.id), Member.objects.get(user=former).id, None)
+    segments = [{"id": f"turn.{number}", "hash": "a" * 16} for number in range(9)]
+    acme.report(*(event(read=1, run="long", segments=segments) for _ in range(100)))
+    acme.run_job()
+    with acme.scope():
+        note_purged(Workspace.objects.first(), [(1, 0, 0)])
     acme.owner.post("prices", M1_PRICE)
     acme.report(event(read=1))
     fuller = row_counts()
@@ -101,7 +111,7 @@ def test_nothing_of_a_deleted_tenant_is_left(stranger, monkeypatch, is_large):
 
     if is_large:
         monkeypatch.setattr(deletion, "_BATCH_SIZE", 1)
-        monkeypatch.setattr(deletion, "_SECONDS_IN_A_REQUEST", -1)
+        monkeypatch.setattr(deletion, "SECONDS_IN_A_REQUEST", -1)
     acme.owner.ok("DELETE", "/api/v1/tenants/acme")
     assert [acme.agent.send("GET", "policy").status_code, acme.owner.send("GET", "summary").status_code] == [401, 401]
     if is_large:
