@@ -9,7 +9,7 @@ OLDEST_SDKS := tests/client/sdks/oldest
 # Without bytecode, each of the hundreds of processes that the tests start would compile its imports again.
 unexport PYTHONDONTWRITEBYTECODE
 
-.PHONY: run demo test test-litellm test-frameworks test-oldest-sdks test-coding-agents lint snapshot bench lock
+.PHONY: run demo test test-litellm test-frameworks test-oldest-sdks test-coding-agents test-scaled-out lint snapshot bench lock
 
 run: .venv/installed
 	@exec $(BIN)/holacache serve $(ARGS)
@@ -29,6 +29,11 @@ test-frameworks: .venv/installed-frameworks
 
 test-oldest-sdks: .venv/installed-oldest-sdks
 	.venv/oldest-sdks/bin/pytest -c tests/client/without-server.ini tests/client/sdks -m oldest_sdks $(ARGS)
+
+# On partitioned tables, through PgBouncer. It needs HOLACACHE_DATABASE_URL.
+test-scaled-out: .venv/installed-dev
+	HOLACACHE_TEST_SCALED_OUT=1 $(BIN)/pytest -n auto -m database $(ARGS) \
+		$(addprefix tests/diagnostics/,ingest pipeline reports retention storage) tests/holacache/test_faults.py
 
 # The real Claude Code and Codex. It needs Node, and is not part of CI.
 test-coding-agents: .venv/installed-dev .venv/installed-coding-agents

@@ -9,12 +9,11 @@ import threading
 import time
 import uuid
 from collections.abc import Callable, Iterator
-from contextlib import ExitStack, contextmanager, suppress
+from contextlib import ExitStack, closing, contextmanager, suppress
 from datetime import UTC, datetime, timedelta
+from http.client import HTTPConnection
 from itertools import islice
 from typing import Any
-
-import httpx2
 
 from benchmarks.conversations import conversations
 from benchmarks.fleet import fleet
@@ -144,8 +143,12 @@ def silent_senders(server: Installation, quiet: QuietTenant) -> None:
 
 def impatient_callers(server: Installation, quiet: QuietTenant) -> None:
     def ask() -> None:
-        with suppress(httpx2.TimeoutException):
-            server.agent.get("runs/long", timeout=2)
+        # Lighter than httpx2, which would slow the quiet tenant down in this process.
+        with closing(HTTPConnection("127.0.0.1", server.port, timeout=2)) as connection, suppress(TimeoutError):
+            connection.request(
+                "GET", "/api/v1/runs/long", headers={"Authorization": server.agent.headers["Authorization"]}
+            )
+            connection.getresponse().read()
 
     with repeating(ask, threads=20):
         quiet.watch("beside 20 callers for a long run")

@@ -9,6 +9,9 @@ from tenants.api import health, problems
 from tenants.web import errors
 
 urlpatterns = [
+    # Routes are tried in order, and most requests are polls and events.
+    path("api/v1/", include("tenants.urls")),
+    path("api/v1/", include("diagnostics.urls")),
     path("", include("tenants.members.urls")),
     path("t/<str:tenant>/", include("diagnostics.dashboard.urls")),
     path("healthz", health.Liveness.as_view()),
@@ -18,8 +21,6 @@ urlpatterns = [
     path("v1/logs", otlp.Logs.as_view()),
     path("api/v1/openapi.json", SpectacularJSONAPIView.as_view(), name="api-schema"),
     path("api/v1/docs", SpectacularSwaggerView.as_view(url_name="api-schema"), name="api-docs"),
-    path("api/v1/", include("tenants.urls")),
-    path("api/v1/", include("diagnostics.urls")),
 ]
 
 handler400 = problems.bad_request

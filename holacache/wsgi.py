@@ -10,7 +10,7 @@ from django.core.handlers.wsgi import WSGIHandler, WSGIRequest
 # New objects between two garbage collections. Python's default of 700 would collect many times in one batch of events.
 _GC_THRESHOLD = 20_000
 # A short request waits this long for a busy thread each time that it has used the database. Python's default is 5 ms.
-_SWITCH_SECONDS = 0.0002
+_SWITCH_SECONDS = 0.0001
 
 
 class _Request(WSGIRequest):

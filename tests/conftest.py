@@ -1,14 +1,17 @@
 import os
 import uuid
 from pathlib import Path
-from unittest.mock import Mock
+from unittest.mock import Mock, patch
 
 import certifi
 import pytest
+from django.db import connection
 from hypothesis import HealthCheck, settings
 
+from diagnostics.storage.partitions import partition_tables
 from tests.installation import Installation, Terminal
 from tests.organisation import Organisation
+from tests.servers import pgbouncer
 
 pytest_plugins = ["tests.running"]
 
@@ -16,6 +19,30 @@ settings.register_profile(
     "seeded", derandomize=True, database=None, deadline=None, suppress_health_check=list(HealthCheck)
 )
 settings.load_profile("seeded")
+
+
+@pytest.fixture(scope="session")
+def pooler():
+    """With HOLACACHE_TEST_SCALED_OUT, the tables are partitioned, and are reached through this PgBouncer."""
+    if not os.environ.get("HOLACACHE_TEST_SCALED_OUT"):
+        yield None
+        return
+    with pgbouncer() as running:
+        yield running
+
+
+@pytest.fixture(scope="session")
+def django_db_setup(django_db_setup, django_db_blocker, pooler):
+    if pooler is None:
+        yield
+        return
+    with django_db_blocker.unblock():
+        partition_tables(4)
+        connection.close()
+    with patch.dict(connection.settings_dict, PORT=pooler.port):
+        yield
+    # Its connections would keep the database from being dropped.
+    pooler.stop()
 
 
 @pytest.fixture
@@ -45,17 +72,21 @@ def installation(tmp_path):
 
 
 @pytest.fixture(scope="session")
-def after_init(tmp_path_factory):
+def after_init(tmp_path_factory, pooler):
     """Only for copying, which saves each copy its migrations."""
     with Installation(tmp_path_factory.mktemp("after-init")) as original:
         original.init()
+        if pooler:
+            original.output("partition", "--partitions", 4)
         yield original
 
 
 @pytest.fixture
-def initialised(tmp_path, after_init):
+def initialised(tmp_path, after_init, pooler):
     """An installation in which `init` has created the tenant acme, with nothing running."""
     with Installation(tmp_path, after_init) as copy:
+        if pooler:
+            copy.connect_through(pooler.port)
         yield copy
 
 

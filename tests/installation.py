@@ -114,13 +114,19 @@ class Installation(Terminal):
         server = DATABASE_URL.partition("?")[0].rpartition("/")[0]
         self.env["HOLACACHE_DATABASE_URL"] = f"{server}/{self.name}?{query}".removesuffix("?")
 
+    def connect_through(self, port):
+        """Have the processes that start from now on reach the database through a pooler."""
+        url = urlsplit(self.env["HOLACACHE_DATABASE_URL"])
+        self.env["HOLACACHE_DATABASE_URL"] = url._replace(netloc=f"{url.username}@127.0.0.1:{port}").geturl()
+
     def administer(self, sql):
         with psycopg.connect(DATABASE_URL, autocommit=True) as connection:
             connection.execute(sql)
 
     def sql(self, statement, lock_seconds=30):
         if url := self.env.get("HOLACACHE_DATABASE_URL"):
-            database = psycopg.connect(url, options=f"-c lock_timeout={lock_seconds}s")
+            database = psycopg.connect(url)
+            database.execute(f"SET LOCAL lock_timeout = '{lock_seconds}s'")
         else:
             database = sqlite3.connect(self.home / "holacache.sqlite3", lock_seconds)
         with closing(database):

@@ -7,6 +7,7 @@ import subprocess
 import tempfile
 from contextlib import contextmanager, suppress
 from pathlib import Path
+from urllib.parse import urlsplit
 
 import pytest
 
@@ -98,3 +99,21 @@ def small_disk(megabytes):
             yield Path(folder)
         finally:
             subprocess.run(["umount", "--lazy", folder], check=True)
+
+
+@contextmanager
+def pgbouncer():
+    """In transaction mode, in front of HOLACACHE_DATABASE_URL. It hands its connections round, to show any mix-up."""
+    database = urlsplit(DATABASE_URL)
+    login = f"user={database.username}" + (f" password={database.password}" if database.password else "")
+    account = {"user": "postgres"} if os.geteuid() == 0 else {}
+    with tempfile.TemporaryDirectory() as folder:
+        Path(folder).chmod(0o755)
+        settings = Path(folder, "pgbouncer.ini")
+        lines = ["[databases]", f"* = host={database.hostname} port={database.port or 5432} {login}", "[pgbouncer]"]
+        lines += ["listen_addr = 127.0.0.1", f"listen_port = {(port := free_port())}", "unix_socket_dir ="]
+        lines += ["auth_type = any", "pool_mode = transaction", "server_round_robin = 1", "min_pool_size = 2"]
+        settings.write_text("\n".join(lines))
+        settings.chmod(0o644)
+        with Daemon(port, program("pgbouncer"), settings, stderr=subprocess.DEVNULL, **account) as pooler:
+            yield pooler

@@ -85,6 +85,8 @@ def _add_short_runs(
     tallies: dict[RunKey, Tally], selection: Selection, runs: set[str]
 ) -> dict[RunKey, tuple[int, int]]:
     """Returns the times of each run's first and last call."""
+    if not (runs and selection.workspaces):
+        return {}
     events = selection.events_of_runs(*runs)
     _add_counted_events(tallies, events)
     rows = events.values_list("workspace", "run").annotate(first=Min("time"), last=Max("time"))

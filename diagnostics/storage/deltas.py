@@ -4,51 +4,54 @@ In a conversation, a call repeats the leading segments of the call before, drops
 """
 
 from functools import lru_cache
-from itertools import accumulate, pairwise
-from operator import attrgetter
-from typing import NamedTuple
+from itertools import accumulate
+from operator import sub
 
 import msgspec
 
 from holacache_client.rules.segments import Segment
 
-# A segment's id, hash and tokens. Its marker moves from call to call, and is kept apart.
-Boundary = tuple[str, str, int | None]
-
-_boundary_of = attrgetter("id", "hash", "tokens")
-_mark_of = attrgetter("marked")
 # Choices: a fleet has few patterns of markers, and conversations of a few thousand turns.
 _CACHED_MARKS = 1024
 _CACHED_IDS = 8192
 
 
-class Prompt(NamedTuple):
-    """All that the short form holds of an event."""
+class Prompt(msgspec.Struct, array_like=True, gc=False):
+    """All that the short form holds of an event. Its segments are kept by column, which is quicker to compare."""
 
-    boundaries: list[Boundary]
+    ids: list[str]
+    hashes: list[str]
+    tokens: list[int | None]
     marks: tuple[bool | None, ...]
     # The reuse key and the principal.
     keys: tuple[str | None, str | None]
 
     @classmethod
     def of(cls, segments: list[Segment], reuse_key: str | None, principal: str | None) -> "Prompt":
-        return cls(list(map(_boundary_of, segments)), tuple(map(_mark_of, segments)), (reuse_key, principal))
+        return cls(
+            [segment.id for segment in segments],
+            [segment.hash for segment in segments],
+            [segment.tokens for segment in segments],
+            tuple([segment.marked for segment in segments]),
+            (reuse_key, principal),
+        )
 
     def segments(self) -> list[Segment]:
-        return [Segment(*boundary, mark) for boundary, mark in zip(self.boundaries, self.marks, strict=True)]
+        return list(map(Segment, self.ids, self.hashes, self.tokens, self.marks))
 
 
-NO_BASE = Prompt([], (), (None, None))
+NO_BASE = Prompt([], [], [], (), (None, None))
+_UNKNOWN_TOKENS = -1
 
 
 class _Delta(msgspec.Struct, array_like=True, gc=False):
     """Stored events have this form, so it must not change."""
 
-    # The base's first `leading` boundaries come first, then `repeated` of its others from `repeated_from` on.
+    # The base's first `leading` segments come first, then `repeated` of its others from `repeated_from` on.
     leading: int
     repeated_from: int
     repeated: int
-    # The new boundaries follow. A number is the difference from the one before it, which takes fewer bytes.
+    # The new segments follow. A number is the difference from the one before it, which takes fewer bytes.
     id_steps: list[int]
     hashes: bytes
     token_steps: list[int]
@@ -65,21 +68,22 @@ _decode = msgspec.msgpack.Decoder(_Delta).decode
 
 def pack(prompt: Prompt, base: Prompt) -> bytes | None:
     """None for a prompt that would not come back exactly as it was sent, such as one with hashes in capitals."""
-    leading, repeated_from, repeated = _overlap(prompt.boundaries, base.boundaries)
-    new = prompt.boundaries[leading + repeated :]
+    leading, repeated_from, repeated = _overlap(prompt, base)
+    first_new = leading + repeated
+    new_hashes = prompt.hashes[first_new:]
+    # They must have one length, of whole bytes.
+    if len(set(map(len, new_hashes))) > 1 or (new_hashes and len(new_hashes[0]) % 2):
+        return None
     try:
-        hashes = _as_bytes("".join([boundary[1] for boundary in new]))
-        id_codes = [_code_of(boundary[0]) for boundary in new]
+        hashes = _as_bytes("".join(new_hashes))
+        id_codes = list(map(_code_of, prompt.ids[first_new:]))
         keys = None
         if prompt.keys != base.keys:
             reuse_key, principal = (_as_bytes(key) if key else None for key in prompt.keys)
             keys = (reuse_key, principal)
     except ValueError:
         return None
-    hash_lengths = {len(boundary[1]) for boundary in new}
-    if len(hash_lengths) > 1 or any(length % 2 for length in hash_lengths):
-        return None
-    tokens = [-1 if boundary[2] is None else boundary[2] for boundary in new]
+    tokens = [_UNKNOWN_TOKENS if count is None else count for count in prompt.tokens[first_new:]]
     marked, unknown_marks = _bits_of(prompt.marks)
     delta = _Delta(
         leading, repeated_from, repeated, _steps(id_codes), hashes, _steps(tokens), marked, unknown_marks, keys
@@ -89,35 +93,47 @@ def pack(prompt: Prompt, base: Prompt) -> bytes | None:
 
 def unpack(packed: bytes, base: Prompt) -> Prompt:
     delta = _decode(packed)
-    boundaries = base.boundaries[: delta.leading]
-    boundaries += base.boundaries[delta.repeated_from : delta.repeated_from + delta.repeated]
-    size = len(delta.hashes) // max(len(delta.id_steps), 1)
-    start = 0
-    for id_code, tokens in zip(accumulate(delta.id_steps), accumulate(delta.token_steps), strict=True):
-        boundaries.append((_id_of(id_code), delta.hashes[start : start + size].hex(), None if tokens < 0 else tokens))
-        start += size
+    leading = slice(delta.leading)
+    repeated = slice(delta.repeated_from, delta.repeated_from + delta.repeated)
+    ids = [*base.ids[leading], *base.ids[repeated], *map(_id_of, accumulate(delta.id_steps))]
+    hashes = base.hashes[leading] + base.hashes[repeated]
+    if delta.hashes:
+        hash_bytes = len(delta.hashes) // len(delta.id_steps)
+        hashes += delta.hashes.hex(" ", hash_bytes).split()
+    tokens = base.tokens[leading] + base.tokens[repeated]
+    tokens += [None if count == _UNKNOWN_TOKENS else count for count in accumulate(delta.token_steps)]
     keys = base.keys
     if delta.keys is not None:
         reuse_key, principal = (key.hex() if key else None for key in delta.keys)
         keys = (reuse_key, principal)
-    return Prompt(boundaries, _marks_of(delta.marked, delta.unknown_marks, len(boundaries)), keys)
+    return Prompt(ids, hashes, tokens, _marks_of(delta.marked, delta.unknown_marks, len(ids)), keys)
 
 
-def _overlap(new: list[Boundary], old: list[Boundary]) -> tuple[int, int, int]:
+def _overlap(new: Prompt, old: Prompt) -> tuple[int, int, int]:
     """The first three fields of `_Delta`."""
     leading = 0
-    for new_boundary, old_boundary in zip(new, old, strict=False):
-        if new_boundary != old_boundary:
+    for new_hash, old_hash in zip(new.hashes, old.hashes, strict=False):
+        if new_hash != old_hash:
             break
         leading += 1
-    if leading == len(new) or new[leading] not in old:
+    leading = _matching(new, 0, old, 0, at_most=leading)
+    try:
+        repeated_from = old.hashes.index(new.hashes[leading])
+    except (IndexError, ValueError):
         return leading, 0, 0
-    repeated_from = old.index(new[leading])
-    repeated = min(len(old) - repeated_from, len(new) - leading)
-    # Mostly all of the rest matches, and one comparison shows it.
-    while new[leading : leading + repeated] != old[repeated_from : repeated_from + repeated]:
-        repeated -= 1
-    return leading, repeated_from, repeated
+    room = min(len(old.ids) - repeated_from, len(new.ids) - leading)
+    return leading, repeated_from, _matching(new, leading, old, repeated_from, at_most=room)
+
+
+def _matching(new: Prompt, new_start: int, old: Prompt, old_start: int, at_most: int) -> int:
+    """How many segments are the same from these places on. Mostly all are, and the first try shows it."""
+    for count in range(at_most, 0, -1):
+        in_new = slice(new_start, new_start + count)
+        in_old = slice(old_start, old_start + count)
+        has_same_hashes = new.hashes[in_new] == old.hashes[in_old]
+        if has_same_hashes and new.tokens[in_new] == old.tokens[in_old] and new.ids[in_new] == old.ids[in_old]:
+            return count
+    return 0
 
 
 def _as_bytes(digits: str) -> bytes:
@@ -128,7 +144,7 @@ def _as_bytes(digits: str) -> bytes:
 
 
 def _steps(numbers: list[int]) -> list[int]:
-    return [number - previous for previous, number in pairwise([0, *numbers])]
+    return list(map(sub, numbers, [0, *numbers]))
 
 
 @lru_cache(maxsize=_CACHED_IDS)

@@ -5,7 +5,6 @@ An event's base is of the same series, and arrived on the same UTC day. So a pur
 
 from collections.abc import Collection, Iterable, Sequence
 from operator import attrgetter
-from typing import NamedTuple
 
 import msgspec
 
@@ -38,7 +37,7 @@ _SELECT_LINES = f"""
 """
 
 
-class Unpacked(NamedTuple):
+class Unpacked(msgspec.Struct, gc=False):
     """An event that is to be packed."""
 
     seq: int
@@ -103,7 +102,7 @@ def pack_all(sql: WorkspaceSql, events: Sequence[Unpacked]) -> dict[int, tuple[b
 
 
 def _session_key(event: Unpacked) -> int | None:
-    if len(event.prompt.boundaries) < _FEWEST_SEGMENTS_FOR_A_BASE:
+    if len(event.prompt.ids) < _FEWEST_SEGMENTS_FOR_A_BASE:
         return None
     return chain_of(None, None, f"{event.series_id} {event.session}")
 

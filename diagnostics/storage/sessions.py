@@ -90,12 +90,8 @@ class Sessions:
         """For each event, the flagged one before it and the flagged one after it."""
         if not seqs:
             return set()
-        call_id = bytewise("n.call_id")
-        place = f"SELECT n.seq {_IN_CROWDED_SESSION} AND (n.time, {call_id})"
-        own_place = f"(e.time, {bytewise('e.call_id')})"
         select = f"""
-            SELECT ({place} < {own_place} ORDER BY n.time DESC, {call_id} DESC LIMIT 1) AS earlier,
-                   ({place} > {own_place} ORDER BY n.time, {call_id} LIMIT 1) AS later
+            SELECT {_nearest_flagged("<", "DESC")} AS earlier, {_nearest_flagged(">", "ASC")} AS later
             FROM diagnostics_event e WHERE e.workspace_id = %s AND e.seq IN ({{}})
         """
         with in_index_order():
@@ -145,6 +141,16 @@ class Sessions:
               AND near.time <= COALESCE((SELECT MIN(n.time) {_IN_SAME_SESSION} AND n.time > e.time), e.time)
         """
         return {seq: (chain, time) for seq, chain, time in self._sql.fetch_among(select, seqs)}
+
+
+def _nearest_flagged(comparison: str, direction: str) -> str:
+    """SQL for the seq of the flagged event on one side of `e`. In two steps, each of which is one look-up."""
+    call_id = bytewise("n.call_id")
+    flagged = f"SELECT n.seq {_IN_CROWDED_SESSION}"
+    at_same_instant = f"{flagged} AND n.time = e.time AND {call_id} {comparison} {bytewise('e.call_id')}"
+    at_another_instant = f"{flagged} AND n.time {comparison} e.time"
+    nearest = f"ORDER BY n.time {direction}, {call_id} {direction} LIMIT 1"
+    return f"COALESCE(({at_same_instant} {nearest}), ({at_another_instant} {nearest}))"
 
 
 def _by_session(calls: Iterable[Call]) -> dict[int, list[Call]]:

@@ -1,63 +1,23 @@
-"""The `holacache` command. Django loads only inside the commands that need it, so the others need no database."""
+"""The `holacache` command."""
 
 import sys
 
 import typer
 
-from holacache.cli import (
-    advise,
-    audit,
-    consent,
-    doctor,
-    explain,
-    imports,
-    policy,
-    report,
-    rollups,
-    serving,
-    tenancy,
-    upkeep,
-)
+from holacache.cli import serving
 from holacache.errors import SetupError
 
-app = typer.Typer(
-    help="Govern LLM prompt caching: policy and consent out, metadata in, savings reported.",
-    no_args_is_help=True,
-    add_completion=False,
-    # Typer's tracebacks can show local variables, which hold keys.
-    pretty_exceptions_enable=False,
-)
-app.command()(serving.serve)
-app.command()(tenancy.init)
-app.command()(tenancy.demo)
-app.command()(tenancy.reset_password)
-app.command()(report.report)
-app.add_typer(imports.app, name="import")
-app.command()(advise.advise)
-app.command()(explain.explain)
-app.add_typer(policy.app, name="policy")
-app.add_typer(consent.app, name="consent")
-app.add_typer(audit.app, name="audit")
-
-_UPKEEP = "Upkeep"
-app.command(rich_help_panel=_UPKEEP)(doctor.doctor)
-app.command(rich_help_panel=_UPKEEP)(doctor.check)
-app.command(rich_help_panel=_UPKEEP)(upkeep.backup)
-app.command(rich_help_panel=_UPKEEP)(upkeep.restore)
-app.command(rich_help_panel=_UPKEEP)(upkeep.move_to_postgresql)
-app.command(rich_help_panel=_UPKEEP)(upkeep.new_epoch)
-app.command(rich_help_panel=_UPKEEP)(upkeep.partition)
-app.command(rich_help_panel=_UPKEEP)(upkeep.purge)
-app.add_typer(rollups.app, name="rollups", rich_help_panel=_UPKEEP)
-
-_PRODUCTION = "The parts of serve, for production"
-app.command(rich_help_panel=_PRODUCTION)(serving.migrate)
-app.command(rich_help_panel=_PRODUCTION)(serving.web)
-app.command(rich_help_panel=_PRODUCTION)(serving.worker)
-app.command(rich_help_panel=_PRODUCTION)(serving.beat)
+# These run for months. Loading the other commands would cost each of their processes over 10 MB.
+_SERVERS = (serving.serve, serving.web, serving.worker, serving.beat)
 
 
 def main() -> None:
+    if sys.argv[1:2] in ([server.__name__] for server in _SERVERS):
+        app = typer.Typer(add_completion=False, pretty_exceptions_enable=False)
+        for server in _SERVERS:
+            app.command()(server)
+    else:
+        from holacache.cli.commands import app
     try:
         app(prog_name="holacache")
     except SetupError as error:

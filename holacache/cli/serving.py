@@ -3,6 +3,7 @@
 import errno
 import os
 import socket
+import sys
 import tempfile
 import warnings
 from collections.abc import Iterator
@@ -14,7 +15,7 @@ from typing import Annotated
 import typer
 
 from holacache import home
-from holacache.cli.project import load_django, migrate_database
+from holacache.cli.project import load_django, migrate_database, uses_embedded_database
 from holacache.cli.supervisor import Supervisor, end_with_supervisor
 from holacache.errors import SetupError
 
@@ -102,6 +103,7 @@ def web(
     load_keyring(SECRET_KEY)
 
     end_with_supervisor()
+    _skip_unused_libraries()
     os.environ["DJANGO_SETTINGS_MODULE"] = "holacache.settings"
     server = Server(
         "tenants.gateway.server:application",
@@ -127,6 +129,16 @@ def web(
             server.serve()
 
 
+def _skip_unused_libraries() -> None:
+    """REST framework imports these if it can, for features that we do not use. They take 15 MB."""
+    from holacache.settings import OIDC_ISSUER
+
+    is_unused = {"psycopg": uses_embedded_database(), "requests": not OIDC_ISSUER}
+    for name in filter(is_unused.get, is_unused):
+        # None makes an import fail.
+        sys.modules.setdefault(name, None)  # type: ignore[arg-type]
+
+
 @contextmanager
 def _shared_metrics_folder() -> Iterator[None]:
     """Have every web process keep its counters in one folder. A scrape reaches one process, which sums them all."""
@@ -149,8 +161,12 @@ def worker(beat: Annotated[bool, typer.Option("--beat", help="Run the schedule t
         EmbeddedService(app, thread=True, scheduler_cls=app.conf.beat_scheduler).start()  # type: ignore[union-attr]
     # Celery warns root about pickle, which is never accepted here.
     warnings.filterwarnings("ignore", category=SecurityWarning)
-    quiet = ["--without-gossip", "--without-mingle", "--without-heartbeat", "--loglevel=WARNING"]
-    app.start(["--quiet", "worker", "--pool=solo", *quiet])
+    # Not through Celery's command line, whose shell would take 7 MB.
+    celery_worker = app.Worker(
+        pool="solo", loglevel="WARNING", quiet=True, without_gossip=True, without_mingle=True, without_heartbeat=True
+    )
+    celery_worker.start()
+    raise typer.Exit(celery_worker.exitcode or 0)
 
 
 def beat() -> None:

@@ -2,7 +2,7 @@
 
 from typing import Any
 
-from django.http import HttpRequest, HttpResponseBase, HttpResponseNotModified
+from django.http import HttpRequest, HttpResponse, HttpResponseBase, HttpResponseNotModified
 from django.utils import timezone
 
 from holacache_client.rules.bundle import Bundle, LiveConsent, with_optional_settings_apart
@@ -21,19 +21,26 @@ from tenants.keys.callers import identify
 from tenants.keys.roles import AGENTS, READERS
 
 
+def answer_if_unchanged(request: HttpRequest) -> HttpResponse | None:
+    """Nearly every poll finds nothing new. Answered here, it takes a third of the time that DRF would."""
+    if_none_match = request.META.get("HTTP_IF_NONE_MATCH")
+    if not if_none_match or request.method not in ("GET", "HEAD"):
+        return None
+    try:
+        caller = identify(request.META.get("HTTP_AUTHORIZATION", ""))
+    except (Refused, *DATABASE_ERRORS) as error:
+        return problem_for(error)
+    tag = bundle_tag(caller.workspace_id, caller.epoch, caller.revision, caller.lapsed_consents)
+    is_up_to_date = if_none_match.strip() == "*" or tag in entity_tags(if_none_match)
+    if caller.role in AGENTS and is_up_to_date:
+        return HttpResponseNotModified(headers={"ETag": f'"{tag}"', "Cache-Control": "no-store"})
+    return None
+
+
 class Poll(AgentView):
     def dispatch(self, request: HttpRequest, *args: Any, **kwargs: Any) -> HttpResponseBase:
-        # Nearly every poll finds nothing new. Answered here, it takes a third of the time that DRF would.
-        if_none_match = request.META.get("HTTP_IF_NONE_MATCH")
-        if if_none_match and request.method in ("GET", "HEAD"):
-            try:
-                caller = identify(request.META.get("HTTP_AUTHORIZATION", ""))
-            except (Refused, *DATABASE_ERRORS) as error:
-                return problem_for(error)
-            tag = bundle_tag(caller.workspace_id, caller.epoch, caller.revision, caller.lapsed_consents)
-            is_up_to_date = if_none_match.strip() == "*" or tag in entity_tags(if_none_match)
-            if caller.role in AGENTS and is_up_to_date:
-                return HttpResponseNotModified(headers={"ETag": f'"{tag}"', "Cache-Control": "no-store"})
+        if response := answer_if_unchanged(request):
+            return response
         return super().dispatch(request, *args, **kwargs)
 
     @endpoint(AGENTS, headers=[header("If-None-Match", "The ETag of the bundle in hand.")], not_modified=True)

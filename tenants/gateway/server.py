@@ -21,7 +21,7 @@ from tenants.gateway.wsgi import Answer, environ_of, run_django  # isort: skip
 from holacache.counters import count_shed
 from tenants.api.problems import DATABASE_ERRORS, problem
 from tenants.errors import RETRY_AFTER_SECONDS, Refused
-from tenants.gateway import bodies
+from tenants.gateway import bodies, polls
 from tenants.gateway.lanes import Lane, LaneFull, Result, Turn, interrupt
 from tenants.keys.callers import identify
 
@@ -43,7 +43,7 @@ _DOWNLOADS = Lane("downloads", threads=2, share=1)
 _LANE_BY_PATH = {
     "/healthz": _LIVENESS,
     "/readyz": _POLLS,
-    "/api/v1/policy": _POLLS,
+    polls.PATH: _POLLS,
     "/api/v1/events": _INGEST,
     "/v1/logs": _INGEST,
     "/v1/traces": _INGEST,
@@ -138,7 +138,8 @@ class _Request:
 
     async def _pass_on(self, body: IO[bytes] | None, size: int) -> None:
         lane = _LANE_BY_PATH.get(self._scope.path, _OTHERS)
-        answer = await self._run(lane, partial(run_django, environ_of(self._scope, body, size)))
+        run = polls.run_poll if self._scope.path == polls.PATH else run_django
+        answer = await self._run(lane, partial(run, environ_of(self._scope, body, size)))
         if answer.chunks is None:
             self._protocol.response_bytes(answer.status, answer.headers, answer.content)
         else:

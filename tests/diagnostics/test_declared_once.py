@@ -12,7 +12,7 @@ from diagnostics.replay.simulator import Scenario
 from diagnostics.retention.exported_columns import EXPORTED_TABLES, OTHER_TABLES
 from diagnostics.storage.models.events import Series
 from diagnostics.storage.series import series_name
-from holacache.cli import app
+from holacache.cli.commands import app
 from holacache_client import Decision, parse_bundle, resolve
 from holacache_client.planning.keys import Scope, key_parts
 from holacache_client.rules import decision

@@ -16,7 +16,7 @@ from typer.testing import CliRunner
 
 from holacache.audit.checkpoints import Checkpoint
 from holacache.audit.verify import VerificationError, verify_export
-from holacache.cli import app
+from holacache.cli.commands import app
 from tests.installation import free_port
 from tests.organisation import Api
 from tests.paths import REPOSITORY

@@ -8,7 +8,7 @@ import yaml
 from msgspec.structs import replace
 from typer.testing import CliRunner
 
-from holacache.cli import app
+from holacache.cli.commands import app
 from holacache_client import load_cache_config, resolve
 from holacache_client.calls import deciding
 from tests.client.conversations import CLAUDE, GPT

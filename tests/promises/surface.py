@@ -10,7 +10,7 @@ from pathlib import Path
 import typer
 
 import holacache_client
-from holacache.cli import app
+from holacache.cli.commands import app
 from holacache.cli.project import load_django
 
 SNAPSHOT = Path(__file__).with_name("surface.json")

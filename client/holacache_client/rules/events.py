@@ -149,8 +149,6 @@ _EARLIEST = datetime(1970, 1, 1, tzinfo=UTC)
 _MOST_AHEAD = timedelta(days=1)
 _HEX_DIGITS = b"0123456789abcdefABCDEF"
 _dimension_values = attrgetter(*DIMENSION_NAMES)
-_id_of = attrgetter("id")
-_hash_of = attrgetter("hash")
 _decode = msgspec.json.Decoder(SentEvent).decode
 
 
@@ -180,8 +178,8 @@ class EventReader:
         # All of the event's hashes are checked in one go, which is much quicker than one by one.
         hashes = f"{sent.principal or ''}{sent.reuse_key or ''}"
         if sent.segments:
-            _check_segment_order(tuple(map(_id_of, sent.segments)))
-            hashes += "".join(map(_hash_of, sent.segments))
+            _check_segment_order(tuple([segment.id for segment in sent.segments]))
+            hashes += "".join([segment.hash for segment in sent.segments])
         if hashes and not _is_hex(hashes):
             raise _bad_hash(sent)
         # By position, for speed. The last two fields are `usage_format` and the raw `usage`.

@@ -11,7 +11,7 @@ from django.utils import timezone
 from typer.testing import CliRunner
 
 from holacache.audit.verify import verify_export
-from holacache.cli import app
+from holacache.cli.commands import app
 from tests.clock import START, stopped_at
 from tests.organisation import SONNET, Organisation, at, event, unzipped
 

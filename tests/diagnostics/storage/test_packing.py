@@ -67,7 +67,7 @@ KEYS = st.sampled_from([None, "ab" * 32, "AB" * 8, "a" * 17])
 
 @given(st.builds(deltas.Prompt.of, SEGMENTS, KEYS, KEYS), st.builds(deltas.Prompt.of, SEGMENTS, KEYS, KEYS))
 def test_a_short_form_is_exact_or_is_not_made(prompt, base):
-    for whole in (prompt, prompt._replace(boundaries=base.boundaries[1:], marks=base.marks[1:])):
+    for whole in (prompt, deltas.Prompt.of(base.segments()[1:] + prompt.segments(), *base.keys)):
         packed = deltas.pack(whole, base)
         assert packed is None or deltas.unpack(packed, base) == whole
 
