@@ -92,17 +92,18 @@ class WorkspaceSql:
 
     def update(self, table: str, key: str, names: Sequence[str], rows: Sequence[Row]) -> None:
         """Set the columns `names` of existing rows. Each row has the values of `names`, then that of `key`."""
-        in_workspace = f"workspace_id = {self.workspace_id}"
         if not _is_postgres():
             changes = ", ".join(f"{name} = %s" for name in names)
-            self.execute_many(f"UPDATE {table} SET {changes} WHERE {in_workspace} AND {key} = %s", rows)
+            is_given = f"workspace_id = {self.workspace_id} AND {key} = %s"
+            self.execute_many(f"UPDATE {table} SET {changes} WHERE {is_given}", rows)
         elif rows:
             # One statement is quicker than many. With no other kind of join left, it looks each row up by its key.
+            # The workspace comes with each row: told it as a constant, the planner may take a new one for empty.
             changes = ", ".join(f"{name} = given.{name}" for name in names)
-            is_given = f"r.{in_workspace} AND r.{key} = given.{key}"
+            is_given = f"r.workspace_id = given.workspace_id AND r.{key} = given.{key}"
+            given = _as_json([*names, key, "workspace_id"], [(*row, self.workspace_id) for row in rows])
             with by_key_lookups():
-                sql = f"UPDATE {table} r SET {changes} FROM {_rows_from_json(table)} WHERE {is_given}"
-                self.execute(sql, _as_json([*names, key], rows))
+                self.execute(f"UPDATE {table} r SET {changes} FROM {_rows_from_json(table)} WHERE {is_given}", given)
 
     def delete(self, model: type[Model], condition: str, *parameters: Any) -> int:
         """Delete the workspace's rows that meet an SQL condition. Returns how many there were.
@@ -119,8 +120,9 @@ class WorkspaceSql:
         table = model._meta.db_table
         key = ", ".join(field.column or "" for field in model._meta.pk_fields)
         first_rows = f"SELECT {key} FROM {table} WHERE workspace_id = {self.workspace_id} LIMIT {limit}"
-        with transaction.atomic(), by_key_lookups():
-            return self.delete(model, f"({key}) IN ({first_rows})")
+        with transaction.atomic(), by_key_lookups(), connection.cursor() as cursor:
+            cursor.execute(f"DELETE FROM {table} WHERE ({key}) IN ({first_rows})")
+            return int(cursor.rowcount)
 
     def insert(self, table: str, columns: Mapping[str, Sequence[Any]]) -> None:
         """Add rows to the workspace, given as columns of one length."""
