@@ -26,6 +26,7 @@ _tenant_routes = [
     path("replays/<uuid:id>", replay.OneReplay.as_view()),
     path("advice", advice.AllAdvice.as_view()),
     path("advice/refresh", advice.AdviceRefresh.as_view()),
+    path("advice/ttl-costs", advice.TtlCostList.as_view()),
     path("advice/<uuid:id>", advice.OneAdvice.as_view()),
     path("advice/<uuid:id>/apply", advice.Application.as_view()),
     path("advice/<uuid:id>/undo", advice.Undoing.as_view()),

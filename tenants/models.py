@@ -6,6 +6,7 @@ from tenants.keys.models import Key
 from tenants.ledger.models import LedgerEntry
 from tenants.members.models import Attempt, Identity, Invitation, Member
 from tenants.policy.models import PolicyRevision
+from tenants.web.models import Submission
 from tenants.workspaces.models import Tenant, Workspace
 
 __all__ = [
@@ -18,6 +19,7 @@ __all__ = [
     "LedgerEntry",
     "Member",
     "PolicyRevision",
+    "Submission",
     "Tenant",
     "Workspace",
 ]

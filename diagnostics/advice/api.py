@@ -2,8 +2,10 @@
 
 from diagnostics.advice.items import Item, best_among, ranked, total_saving
 from diagnostics.advice.models import Advice
-from diagnostics.advice.services import apply_advice, find_advice, is_refreshing, request_refresh, undo_advice
+from diagnostics.advice.services import apply_advice, find_item, is_refreshing, request_refresh, undo_advice
+from diagnostics.advice.ttl_costs import TtlCosts, ttl_costs
 from diagnostics.reports.api import Range, TargetFilters
+from diagnostics.storage.selection import Selection
 from tenants.api.fields import Flag, Input, WorkspaceSlug
 from tenants.api.pagination import Page
 from tenants.api.views import TenantView, endpoint
@@ -50,11 +52,18 @@ class AdviceRefresh(TenantView):
         return _advice_list()
 
 
+class TtlCostList(TenantView):
+    @endpoint(READERS, query=Refresh)
+    def get(self) -> Page[TtlCosts]:
+        """List what each model's latest calls would have cost at each of its TTLs."""
+        return Page(ttl_costs(Selection.of(self.query)))
+
+
 class OneAdvice(TenantView):
     @endpoint(READERS)
     def get(self) -> Item:
         """Read a piece of advice."""
-        return Item.of(find_advice(self.kwargs["id"]))
+        return find_item(self.kwargs["id"])
 
 
 class Application(TenantView):

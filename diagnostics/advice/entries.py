@@ -20,17 +20,8 @@ def listed_seats(document: Document, agent: str | None) -> dict[str | None, Any]
     return seats
 
 
-def edited(document: Document, place: Place, settings: dict[str, Any]) -> Document:
-    """A copy of the document, with these settings at the place."""
-    unlisted_are_off = _agent_entry(document, place.agent).get("unlisted_seats") == "off"
-    if place.seat and unlisted_are_off and place.seat not in listed_seats(document, place.agent):
-        # Listing the seat would turn its other models on.
-        document = with_settings(document, place._replace(target=None), {"mode": "off"})
-    return with_settings(document, place, settings)
-
-
 def restored(document: Document, place: Place, settings: dict[str, Any], was_listed: bool) -> Document:
-    """Undo `edited`: put the earlier settings back, and take the seat out if only that edit listed it."""
+    """Undo `with_settings_alone`: put the earlier settings back, and take the seat out if only that edit listed it."""
     document = with_settings(document, place, settings)
     seats = listed_seats(document, place.agent)
     if not was_listed and seats.get(place.seat) in ({}, {"mode": "off"}):

@@ -3,6 +3,7 @@
 from collections.abc import Iterable, Iterator
 from datetime import datetime
 from decimal import Decimal
+from functools import cache
 from operator import attrgetter
 from typing import Any, Literal
 
@@ -10,9 +11,13 @@ import msgspec
 from django.db.models import QuerySet
 from msgspec import Struct
 
+from diagnostics.advice.entries import place_of
 from diagnostics.advice.models import Advice
 from holacache.catalog.prices import EXACT, plain_decimal
 from holacache_client.rules.dimensions import PolicyTarget
+from holacache_client.rules.documents import Document
+from tenants.policy.edits import settings_at
+from tenants.policy.services import current_policy
 
 Kind = Literal[
     "longer_ttl",
@@ -109,13 +114,24 @@ class Item(Struct):
 
 def ranked(rows: QuerySet[Advice]) -> list[Item]:
     """The rows as items: the open ones first, and then by saving, the largest first."""
-    return [Item.of(row, is_alternative) for row, is_alternative in _rank(rows.select_related("workspace"))]
+    current = with_real_states(rows.select_related("workspace"))
+    return [Item.of(row, is_alternative) for row, is_alternative in _rank(current)]
 
 
-def best_open(rows: QuerySet[Advice]) -> list[Any]:
-    """The labels and the saving of the best open item for each seat and model, the largest first."""
-    open_rows = rows.filter(state="open").values_list("id", "state", "saving_usd", *_SEAT_COLUMNS, named=True)
-    return [row for row, is_alternative in _rank(open_rows) if not is_alternative]
+def with_real_states(rows: Iterable[Advice]) -> list[Advice]:
+    """The rows, in which applied advice reads as undone once a rollback or an edit has taken its change away."""
+    policy_of = cache(current_policy)
+    rows = list(rows)
+    for row in rows:
+        if row.state == "applied" and not is_in_force(row, policy_of(row.workspace).document):
+            row.state = "undone"
+    return rows
+
+
+def is_in_force(row: Advice, document: Document) -> bool:
+    """Whether the workspace's document holds the advice's change."""
+    written = settings_at(document, place_of(row.target))
+    return msgspec.convert(row.change, Change).settings.items() <= written.items()
 
 
 def best_among(items: list[Item]) -> list[Item]:
@@ -123,15 +139,15 @@ def best_among(items: list[Item]) -> list[Item]:
     return [item for item in items if item.state == "open" and not item.is_alternative]
 
 
-def total_saving(best: Iterable[Any]) -> str:
-    """The sum of the savings that `best_open` or `best_among` gave."""
+def total_saving(best: Iterable[Item]) -> str:
+    """The sum of the savings that `best_among` gave."""
     total = Decimal()
     for item in best:
         total = EXACT.add(total, Decimal(item.saving_usd))
     return plain_decimal(total)
 
 
-def _rank(rows: Iterable[Any]) -> Iterator[tuple[Any, bool]]:
+def _rank(rows: Iterable[Advice]) -> Iterator[tuple[Advice, bool]]:
     """The rows in the order of `ranked`, each with whether it is an alternative to an earlier one."""
     seat_of = attrgetter(*_SEAT_COLUMNS)
     seen_seats = set()

@@ -4,6 +4,7 @@ import uuid
 
 from django.db import models
 
+from holacache_client.rules.dimensions import PolicyTarget
 from tenants.workspaces.models import TenantOwned, Workspace
 
 
@@ -37,3 +38,7 @@ class Advice(TenantOwned):
     replaced = models.TextField(null=True)
     # A `Realised`: what it has saved since.
     realised = models.JSONField(null=True)
+
+    @property
+    def target(self) -> PolicyTarget:
+        return PolicyTarget(self.agent, self.seat, self.provider, self.model)

@@ -2,11 +2,12 @@
 
 import msgspec
 
-from diagnostics.advice.entries import edited, listed_seats, place_of
+from diagnostics.advice.entries import listed_seats, place_of
 from diagnostics.advice.items import Change
 from diagnostics.advice.review import Review
 from diagnostics.replay.engine import SeatReplay
 from diagnostics.replay.prediction import effective_settings
+from tenants.policy.edits import with_settings_alone
 
 # The request field with which a tool asks each provider for caching.
 _CACHE_FIELD_BY_PROVIDER = {
@@ -35,7 +36,7 @@ def obstacle_to(change: Change, review: Review, workspace_seats: list[SeatReplay
     if place.agent is None or (place.seat is None and _agent_has_seats(seat, workspace_seats)):
         return "These calls name no agent or no seat, so an entry for them would reach others too."
 
-    document = edited(seat.bundle.workspace_policy, place, change.settings)
+    document = with_settings_alone(seat.bundle.workspace_policy, place, change.settings)
     decision = seat.decision(msgspec.structs.replace(seat.bundle, workspace_policy=document))
     effective = effective_settings(decision)
     if any(effective[name] != value for name, value in change.settings.items()):

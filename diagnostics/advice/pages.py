@@ -1,5 +1,6 @@
 """The Advice page, and the pages that refresh, apply and undo advice."""
 
+from operator import attrgetter
 from typing import Any, NamedTuple
 
 from django import forms
@@ -8,18 +9,22 @@ from django.http import HttpResponse
 from diagnostics.advice.items import Bar, Evidence, Item, best_among, ranked, total_saving
 from diagnostics.advice.models import Advice
 from diagnostics.advice.review import FEWEST_CALLS
-from diagnostics.advice.services import apply_advice, find_advice, is_refreshing, request_refresh, undo_advice
+from diagnostics.advice.services import apply_advice, find_item, is_refreshing, request_refresh, undo_advice
 from diagnostics.reports.api import Range
+from diagnostics.reports.pages.filters import FilteredPage
+from diagnostics.storage.calls import to_micros
+from diagnostics.storage.selection import Selection
 from holacache_client.rules.dimensions import PolicyTarget
+from holacache_client.rules.errors import FieldError
 from tenants.api.fields import validated
 from tenants.web import formats
-from tenants.web.base import Action, Page, without_blanks
+from tenants.web.actions import Action, without_blanks
 from tenants.web.forms import DAY_INPUT, Form, start_of
 
 # A choice: the open items that the page shows before "Show more".
 _MOST_SHOWN = 50
 
-_HEADINGS = {
+HEADINGS = {
     "longer_ttl": "A longer TTL",
     "shorter_ttl": "A shorter TTL",
     "turn_on": "Caching",
@@ -41,16 +46,22 @@ def seat_name(item: Item) -> str:
     return " · ".join(label for label in (item.agent, item.seat, item.model) if label)
 
 
-class AdvicePage(Page):
+class AdvicePage(FilteredPage):
     section = "advice"
     title = "Advice"
     template = "diagnostics/advice/advice.html"
+    dimension_names = PolicyTarget._fields
+
+    def _items(self) -> list[Item]:
+        """Each item is for days of its own. Under a period that the user chose, those must reach into it."""
+        selection = self.selection
+        items = ranked(Advice.objects.filter(workspace__in=selection.workspaces, **selection.target_labels))
+        if self.filters.keys().isdisjoint(("period", "first", "last")):
+            return items
+        return [item for item in items if item.state == "applied" or _overlaps(item.evidence, selection)]
 
     def context(self) -> dict[str, Any]:
-        rows = Advice.objects.all()
-        if self.named_workspace:
-            rows = rows.filter(workspace=self.named_workspace)
-        items = ranked(rows)
+        items = self._items()
         open_items = [item for item in items if item.state == "open"]
         shown_items = open_items
         if not self.request.GET.get("all"):
@@ -60,6 +71,8 @@ class AdvicePage(Page):
             "cards": [self._card(item) for item in shown_items],
             "more": len(open_items) - len(shown_items),
             "applied": [self._card(item) for item in items if item.state == "applied"],
+            "undone": [self._card(item) for item in _undone_among(items)],
+            "what_if_url": self.url("what-if", **self.kept_filters),
             "is_refreshing": is_refreshing(),
             "fewest_calls": FEWEST_CALLS,
             "refresh_url": self.action("refresh-advice"),
@@ -73,7 +86,7 @@ class AdvicePage(Page):
             what_if_url = self.url("what-if", **labels, **_replay_query(item))
         return {
             "item": item,
-            "heading": _HEADINGS[item.kind],
+            "heading": HEADINGS[item.kind],
             "subject": _subject(item),
             "basis": _basis(item.evidence),
             "bars": _bars_with_widths(item.evidence),
@@ -87,11 +100,26 @@ class AdvicePage(Page):
             return None
         if item.state == "applied":
             return _Button("Undo", self.action("undo-advice", item.id))
+        if item.state == "undone":
+            return _Button("Apply again", self.action("apply-advice", item.id))
         if item.change.path:
             return _Button("Apply", self.action("apply-advice", item.id))
         if item.kind == "missing_consent":
-            return _Button("Give consent", self.action("new-consent", provider=item.provider, workspace=item.workspace))
+            retention = item.change.max_retention_seconds or "any"
+            terms = {"provider": item.provider, "workspace": item.workspace, "max_retention_seconds": retention}
+            return _Button("Give consent", self.action("new-consent", **terms))
         return None
+
+
+def _overlaps(evidence: Evidence, selection: Selection) -> bool:
+    return to_micros(evidence.start) < selection.end and to_micros(evidence.end) > selection.start
+
+
+def _undone_among(items: list[Item]) -> list[Item]:
+    """The undone items of the seats that have no newer advice."""
+    seat_of = attrgetter("workspace", *PolicyTarget._fields)
+    advised = {seat_of(item) for item in items if item.state != "undone"}
+    return [item for item in items if item.state == "undone" and seat_of(item) not in advised]
 
 
 def _replay_query(item: Item) -> dict[str, str]:
@@ -142,7 +170,10 @@ class Refresh(Action):
 
     def act(self, data: dict[str, Any]) -> HttpResponse:
         period = without_blanks({"from": start_of(data["first"]), "to": start_of(data["end"])})
-        request_refresh(self.tenant.id, validated(Range, period))
+        if data["first"] and data["end"] and data["end"] < data["first"]:
+            raise FieldError("end", "cannot be earlier than “From”")
+        if not request_refresh(self.tenant.id, validated(Range, period)):
+            return self.done("Those days have no calls, so there is no new advice.")
         if is_refreshing():
             return self.done("The advice is being worked out.")
         return self.done("The advice is up to date.")
@@ -153,9 +184,9 @@ class Apply(Action):
     submit = "Apply"
 
     def prepare(self) -> None:
-        item = Item.of(find_advice(self.kwargs["id"]))
+        item = find_item(self.kwargs["id"])
         self.item = item
-        self.title = f"{_HEADINGS[item.kind]} for {seat_name(item)}"
+        self.title = f"{HEADINGS[item.kind]} for {seat_name(item)}"
         self.intro = (
             f"{item.change.summary} That would have saved {formats.dollars(item.saving_usd)}. It is one revision of the"
             f" policy of {item.workspace}, for this seat and model alone, and you can undo it."
@@ -171,7 +202,7 @@ class Apply(Action):
         return form
 
     def act(self, data: dict[str, Any]) -> HttpResponse:
-        applied = apply_advice(self.actor, self.kwargs["id"], **data)
+        applied = apply_advice(self.actor, self.kwargs["id"], even_if_undone=True, **data)
         return self.done(f"Applied as revision {applied.revision}.")
 
 
@@ -180,7 +211,7 @@ class Undo(Action):
     submit = "Undo"
 
     def prepare(self) -> None:
-        item = Item.of(find_advice(self.kwargs["id"]))
+        item = find_item(self.kwargs["id"])
         self.title = f"Undo the change for {seat_name(item)}"
         self.intro = f"It was: {item.change.summary}"
 

@@ -10,7 +10,7 @@ from django.utils import timezone
 
 from diagnostics.advice.entries import place_of
 from diagnostics.advice.figures import with_real_savings
-from diagnostics.advice.items import Evidence
+from diagnostics.advice.items import Evidence, with_real_states
 from diagnostics.advice.models import Advice
 from diagnostics.advice.obstacles import obstacle_to
 from diagnostics.advice.proposals import Proposal, proposals_for
@@ -73,14 +73,17 @@ def refresh(selection: Selection) -> Steps[None]:
     for workspace in selection.workspaces:
         yield from _refresh_open_advice(workspace, replace(selection, workspaces=[workspace]))
         applied_after = timezone.now() - LOOK_BACK
-        for advice in Advice.objects.filter(workspace=workspace, state="applied", applied_at__gt=applied_after):
-            yield from update_realised_saving(advice)
+        applied = Advice.objects.filter(workspace=workspace, state="applied", applied_at__gt=applied_after)
+        for advice in with_real_states(applied):
+            if advice.state == "applied":
+                yield from update_realised_saving(advice)
 
 
 def _refresh_open_advice(workspace: Workspace, selection: Selection) -> Steps[None]:
     based_on = policy_revisions(workspace)
     seats = seats_in(workspace, {})
-    if selection.end >= END_OF_TIME:
+    reaches_the_present = selection.end >= END_OF_TIME
+    if reaches_the_present:
         # An item gives its period, so that it can be replayed. A sender's clock may be ahead of ours.
         after_last_calls = [(seat.latest_series.last_time or 0) + 1 for seat in seats]
         selection = replace(selection, end=max([to_micros(timezone.now()), selection.start, *after_last_calls]))
@@ -99,9 +102,15 @@ def _refresh_open_advice(workspace: Workspace, selection: Selection) -> Steps[No
             evidence = _evidence(proposal, review, costs_by_review[review], selection)
             new_advice.append(_advice_fields(proposal, review, evidence, based_on))
 
-    # Imported history is mostly older than the 30 days that the daily job looks at, so its advice is kept.
-    idle_imports = {seat.target for seat in seats if not seat.calls and not seat.follows_policy}
-    _replace_open_advice(workspace, new_advice, kept_targets=idle_imports)
+    # Days in which a seat has too few calls to judge say nothing against its advice.
+    unjudged = [review.seat for review in reviews if not review.has_enough_calls]
+    kept = {seat.target for seat in unjudged if not (reaches_the_present and _has_retired(seat))}
+    _replace_open_advice(workspace, new_advice, kept_targets=kept)
+
+
+def _has_retired(seat: SeatReplay) -> bool:
+    """Imported history is mostly older than the 30 days that the daily job looks at, so it never has."""
+    return seat.follows_policy and (seat.latest_series.last_time or 0) < to_micros(timezone.now() - LOOK_BACK)
 
 
 class _DayOfWrites(NamedTuple):

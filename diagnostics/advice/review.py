@@ -152,6 +152,11 @@ class Review:
         """After the replay: the seat's present settings."""
         return self._set_settings | {"ttl_seconds": self.ttl}
 
+    @property
+    def has_enough_calls(self) -> bool:
+        """After the replay."""
+        return self.seat.evidence.total() >= FEWEST_CALLS
+
     def _add_trials(self, decision: Decision) -> None:
         seat = self.seat
         baseline = Scenario(
@@ -191,7 +196,7 @@ class Review:
         """Price the trials. None if the seat has too few calls for advice, or they have no price."""
         bills = {name: trial.bill for name, trial in self.seat.trials.items()}
         costs = _costs_of(bills | {ACTUAL: self.seat.actual}, prices)
-        if self.seat.evidence.total() < FEWEST_CALLS or BASELINE not in costs or ACTUAL not in costs:
+        if not self.has_enough_calls or BASELINE not in costs or ACTUAL not in costs:
             return None
 
         # A problem in the agent's code may have been fixed since. So these trials count only if, on the latest calls,

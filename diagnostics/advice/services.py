@@ -1,43 +1,46 @@
 """Refreshing, applying and undoing advice, for the API and the pages."""
 
 import json
+from functools import cache, partial
 from typing import Any
 from uuid import UUID
 
 import msgspec
 from django.utils import timezone
 
-from diagnostics.advice.entries import edited, listed_seats, place_of, restored
-from diagnostics.advice.items import Change, Item
+from diagnostics.advice.entries import listed_seats, place_of, restored
+from diagnostics.advice.items import Change, Item, is_in_force, with_real_states
 from diagnostics.advice.models import Advice
-from diagnostics.advice.refresh import calls_to_review, policy_revisions, refresh
+from diagnostics.advice.refresh import calls_to_review, refresh
 from diagnostics.replay.comparison import run_to_end
 from diagnostics.replay.jobs import queue_job
 from diagnostics.replay.models import ReplayJob
 from diagnostics.reports.summary import summarise
 from holacache_client.rules.decision import resolve
-from holacache_client.rules.dimensions import PolicyTarget
 from holacache_client.rules.documents import Document
 from holacache_client.rules.errors import FieldError
 from tenants.bundle.services import build_bundle
 from tenants.errors import Conflict, Missing
 from tenants.ledger.changes import Actor, audited_change
-from tenants.policy.edits import Place, settings_at
-from tenants.policy.services import current_policy, put_policy
+from tenants.policy.edits import Place, settings_at, with_settings_alone
+from tenants.policy.services import current_policy, policy_at, put_policy
+from tenants.workspaces.models import Workspace
 
 # A choice: replaying this many calls takes a few seconds, which a request can wait.
 _MOST_CALLS_IN_A_REQUEST = 100_000
 
 
-def request_refresh(tenant_id: int, filters: dict[str, Any]) -> None:
-    """Work the advice out again: at once if there are few calls, and otherwise as a job."""
+def request_refresh(tenant_id: int, filters: dict[str, Any]) -> int:
+    """Work the advice out again: at once if there are few calls, and otherwise as a job. Returns how many."""
     selection = calls_to_review(filters)
     summary = summarise(selection)
-    runs_now = summary.calls + summary.pending <= _MOST_CALLS_IN_A_REQUEST
+    calls = summary.calls + summary.pending
+    runs_now = calls <= _MOST_CALLS_IN_A_REQUEST
     job = queue_job("advice", tenant_id, selection, is_claimed=runs_now)
     if runs_now:
         run_to_end(refresh(selection))
         ReplayJob.objects.filter(id=job.id).update(state="done", claimed_until=None)
+    return calls
 
 
 def is_refreshing() -> bool:
@@ -51,15 +54,23 @@ def find_advice(uid: UUID) -> Advice:
     return advice
 
 
-def apply_advice(actor: Actor, uid: UUID, widen_sharing: bool = False) -> Item:
+def find_item(uid: UUID) -> Item:
+    (advice,) = with_real_states([find_advice(uid)])
+    return Item.of(advice)
+
+
+def apply_advice(actor: Actor, uid: UUID, widen_sharing: bool = False, even_if_undone: bool = False) -> Item:
     """Make the advice's change, as one revision of the workspace's policy."""
     with audited_change(actor) as ledger:
-        advice = find_advice(uid)
+        (advice,) = with_real_states([find_advice(uid)])
+        if even_if_undone and advice.state == "undone":
+            advice.state = "open"
+            advice.realised = None
         change = msgspec.convert(advice.change, Change)
         _check_can_apply(advice, change, widen_sharing)
-        target = _target_of(advice)
+        target = advice.target
         before = current_policy(advice.workspace).document
-        after = edited(before, place_of(target), change.settings)
+        after = with_settings_alone(before, place_of(target), change.settings)
         if change.mode != "disabled" and not _has_consent(advice, after):
             raise Conflict(FieldError("consent", "no longer covers this change; refresh the advice"))
 
@@ -80,14 +91,22 @@ def _check_can_apply(advice: Advice, change: Change, widen_sharing: bool) -> Non
         raise Conflict(FieldError("id", "names advice that no edit of the policy can carry out"))
     if change.share_instructions and not widen_sharing:
         raise Conflict(FieldError("widen_sharing", "must be true, since sessions will read each other's entries"))
-    if advice.based_on != policy_revisions(advice.workspace):
+    if _has_policy_changed(advice.workspace, *advice.based_on):
         raise Conflict(FieldError("policy", "has changed since this advice was worked out; refresh the advice"))
+
+
+def _has_policy_changed(workspace: Workspace, *based_on: int) -> bool:
+    """By what the documents say, since a save may change nothing."""
+    return any(
+        policy_at(layer, revision).document != current_policy(layer).document
+        for layer, revision in zip((None, workspace), based_on, strict=True)
+    )
 
 
 def _has_consent(advice: Advice, document: Document) -> bool:
     """Whether a consent would cover the advice's seat, with this document as the workspace's policy."""
     bundle = msgspec.structs.replace(build_bundle(advice.workspace.id).bundle, workspace_policy=document)
-    decision = resolve(bundle, now=timezone.now(), **_target_of(advice)._asdict())
+    decision = resolve(bundle, now=timezone.now(), **advice.target._asdict())
     return bool(decision.consent_ids)
 
 
@@ -98,10 +117,9 @@ def undo_advice(actor: Actor, uid: UUID) -> Item:
         if advice.state != "applied" or advice.replaced is None:
             raise Conflict(FieldError("id", "names advice that is not applied"))
         policy = current_policy(advice.workspace)
-        place = place_of(_target_of(advice))
+        place = place_of(advice.target)
         applied_settings = msgspec.convert(advice.change, Change).settings
-        current_settings = settings_at(policy.document, place)
-        if any(current_settings.get(name) != value for name, value in applied_settings.items()):
+        if not is_in_force(advice, policy.document):
             raise Conflict(FieldError("policy", "has been edited at this entry since; change it there"))
 
         old_document = json.loads(advice.replaced)
@@ -125,14 +143,11 @@ def _with_old_entry(document: Document, old_document: Document, place: Place, se
 
 def _save_policy(actor: Actor, advice: Advice, document: Document) -> int:
     """Save the workspace's policy, and return its new revision."""
-    old_revisions = policy_revisions(advice.workspace)
+    others = Advice.objects.filter(workspace=advice.workspace).exclude(**advice.target._asdict())
+    has_changed = cache(partial(_has_policy_changed, advice.workspace))
+    up_to_date = [row_id for row_id, based_on in others.values_list("id", "based_on") if not has_changed(*based_on)]
     revision = put_policy(actor, advice.workspace, document, reason=f"advice:{advice.uid}").revision
     # The edit reaches no other seat, so their advice still holds.
-    tenant_revision, _ = old_revisions
-    up_to_date = Advice.objects.filter(workspace=advice.workspace, state="open", based_on=old_revisions)
-    up_to_date.exclude(**_target_of(advice)._asdict()).update(based_on=[tenant_revision, revision])
+    tenant_revision = current_policy(None).revision
+    Advice.objects.filter(id__in=up_to_date).update(based_on=[tenant_revision, revision])
     return revision
-
-
-def _target_of(advice: Advice) -> PolicyTarget:
-    return PolicyTarget(advice.agent, advice.seat, advice.provider, advice.model)

@@ -8,6 +8,7 @@ from msgspec import Struct
 from diagnostics.alerts.channels import (
     KINDS,
     LONGEST_ADDRESS,
+    LONGEST_NAME,
     ChannelInfo,
     NewChannelInfo,
     add_channel,
@@ -30,6 +31,7 @@ class AlertQuery(PageQuery):
 class NewChannel(Input):
     kind = Choice(KINDS)
     address = Text(max_length=LONGEST_ADDRESS, help_text="An email address, or a URL.")
+    name = Text(required=False, max_length=LONGEST_NAME, help_text="To tell it from others.")
 
 
 class DeliveryInfo(Struct):

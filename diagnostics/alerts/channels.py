@@ -23,6 +23,8 @@ KINDS = ("email", "webhook", "slack")
 # Choices: the most channels of one tenant, and the most characters in an address.
 MOST_CHANNELS = 20
 LONGEST_ADDRESS = 2000
+LONGEST_NAME = 100
+_SHORT_ID_LENGTH = 6
 # A TCP port has 16 bits.
 _HIGHEST_PORT = 65535
 
@@ -34,6 +36,14 @@ class ChannelInfo(Struct):
     kind: Literal["email", "webhook", "slack"]
     destination: str
     created_at: datetime
+    name: str | None
+
+    @property
+    def label(self) -> str:
+        """Tells it from other hooks on the same host."""
+        if self.kind == "email" and not self.name:
+            return self.destination
+        return f"{self.destination} ({self.name or self.id[:_SHORT_ID_LENGTH]})"
 
     @classmethod
     def of(cls, row: Channel) -> "ChannelInfo":
@@ -42,7 +52,7 @@ class ChannelInfo(Struct):
         if kind != "email":
             # The rest of a URL may be a secret.
             destination = httpx2.URL(row.address).host
-        return cls(str(row.uid), kind, destination, row.created_at)
+        return cls(str(row.uid), kind, destination, row.created_at, row.name)
 
 
 class NewChannelInfo(ChannelInfo):
@@ -51,7 +61,7 @@ class NewChannelInfo(ChannelInfo):
     secret: str | None
 
 
-def add_channel(actor: Actor, kind: str, address: str) -> NewChannelInfo:
+def add_channel(actor: Actor, kind: str, address: str, name: str | None = None) -> NewChannelInfo:
     try:
         if kind == "email":
             _check_email(address)
@@ -62,7 +72,9 @@ def add_channel(actor: Actor, kind: str, address: str) -> NewChannelInfo:
     with audited_change(actor) as change:
         if Channel.objects.count() >= MOST_CHANNELS:
             raise Conflict(FieldError("address", f"would pass the limit of {MOST_CHANNELS} destinations for a tenant"))
-        channel = Channel.objects.create(tenant=change.tenant, kind=kind, address=address, created_at=change.time)
+        channel = Channel.objects.create(
+            tenant=change.tenant, kind=kind, address=address, name=name or None, created_at=change.time
+        )
         info = ChannelInfo.of(channel)
         change.record("alert_channel.added", f"alert_channel:{info.id}", after=info)
     secret = None

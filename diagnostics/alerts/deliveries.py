@@ -9,6 +9,7 @@ import httpx2
 import msgspec
 from django.conf import settings
 from django.core.mail import send_mail
+from django.db.models import Exists, OuterRef
 from django.utils import timezone
 from django_scopes import scope, scopes_disabled
 
@@ -57,7 +58,15 @@ def claim_due() -> Delivery | None:
     with scopes_disabled():
         now = timezone.now()
         due = Delivery.objects.filter(due_at__lte=now)
-        first = due.select_related("channel").order_by("due_at", "id").first()
+        # "Resolved" waits for "fired", and a second firing for the first one's end.
+        earlier = Delivery.objects.filter(
+            channel=OuterRef("channel"),
+            alert__kind=OuterRef("alert__kind"),
+            alert__subject=OuterRef("alert__subject"),
+            due_at__isnull=False,
+            id__lt=OuterRef("id"),
+        )
+        first = due.exclude(Exists(earlier)).select_related("channel").order_by("due_at", "id").first()
         if first is None:
             return None
         still_due = due.filter(id=first.id)

@@ -6,8 +6,10 @@ from itertools import product
 from typing import Any
 
 from django.utils import timezone
+from msgspec.structs import replace
 
-from diagnostics.alerts.conditions import Condition
+from diagnostics.alerts.conditions import Condition, FiringAlerts, subject_of
+from diagnostics.alerts.models import Alert
 from diagnostics.reports.summary import summarise
 from diagnostics.storage.selection import Selection
 from holacache_client.rules.bundle import LiveConsent
@@ -21,23 +23,39 @@ from tenants.workspaces.models import Workspace
 
 # A choice, which docs/alerts.md states: how long before a consent expires its alert fires.
 _NOTICE = timedelta(days=14)
+# Another: how long after the lapse it goes on firing.
+_REMINDER = timedelta(days=30)
 
 
-def lapsing_consents() -> Iterator[Condition]:
+def lapsing_consents(firing: FiringAlerts) -> Iterator[Condition]:
+    """An alert that is firing goes on once its consent has lapsed, with other words."""
     now = timezone.now()
     for consent in unrevoked_consents(None):
-        expires_soon = consent.expires_at is not None and consent.expires_at <= now + _NOTICE
-        if has_lapsed(consent, now) or not expires_soon:
+        if consent.expires_at is None or not now - _REMINDER < consent.expires_at <= now + _NOTICE:
             continue
-        if _is_replaced(terms_of(consent), live_terms(None, now), now):
+        labels: dict[str, str | None] = {"provider": consent.provider, "consent": str(consent.uid)}
+        is_over = has_lapsed(consent, now)
+        if is_over and ("consent_lapsing", subject_of(consent.workspace, labels)) not in firing:
             continue
-        savings = _savings_in_the_last_week(consent, now)
-        summary = f"The consent for {consent.provider} lapses on {consent.expires_at:%d %b %Y, %H:%M} UTC."
+        if _is_replaced(terms_of(consent), live_terms(None, now), max(consent.expires_at, now)):
+            continue
+        end = f"{consent.expires_at:%d %b %Y, %H:%M} UTC"
+        summary = f"The consent for {consent.provider} lapses on {end}."
         cause = "No other consent takes its place, so that caching will stop."
+        if is_over:
+            summary = f"The consent for {consent.provider} has lapsed, on {end}."
+            cause = "No other consent takes its place, so that caching has stopped."
+        savings = _savings_in_the_last_week(consent, now)
         if savings:
             cause += f" It saved {dollars(savings)} in the last week."
-        labels: dict[str, str | None] = {"provider": consent.provider, "consent": str(consent.uid)}
         yield Condition("consent_lapsing", consent.workspace, labels, summary, cause, cost_usd=savings)
+
+
+def has_merely_aged(alert: Alert, now: datetime) -> bool:
+    """Whether an alert ends only because its consent lapsed long ago, which is no news."""
+    if alert.kind != "consent_lapsing":
+        return False
+    return unrevoked_consents(None).filter(uid=alert.labels["consent"], expires_at__lte=now - _REMINDER).exists()
 
 
 def _savings_in_the_last_week(consent: Consent, now: datetime) -> str | None:
@@ -51,16 +69,17 @@ def _savings_in_the_last_week(consent: Consent, now: datetime) -> str | None:
     return summarise(Selection.of(filters)).savings_usd
 
 
-def _is_replaced(lapsing: LiveConsent, live: list[LiveConsent], now: datetime) -> bool:
-    """Whether, at the moment it lapses, other consents cover every call that it covers now."""
-    assert lapsing.expires_at is not None
+def _is_replaced(lapsing: LiveConsent, live: list[LiveConsent], time: datetime) -> bool:
+    """Whether, at a time when it has lapsed, other consents cover every call that it did."""
     catalog = tenant_catalog()
     workspaces = [lapsing.workspace]
     if lapsing.workspace is None:
         workspaces = list(Workspace.objects.values_list("slug", flat=True))
-    for workspace, (model, retention) in product(workspaces, _covered_retentions(lapsing, catalog, now)):
+    for workspace, (model, retention) in product(
+        workspaces, _covered_retentions(replace(lapsing, expires_at=None), catalog, time)
+    ):
         use = CacheUse(workspace, lapsing.provider, model)
-        if not any(covers(other, catalog, use, retention, lapsing.expires_at) for other in live):
+        if not any(covers(other, catalog, use, retention, time) for other in live):
             return False
     return True
 

@@ -37,6 +37,7 @@ class Channel(TenantOwned):
     kind = models.CharField(max_length=16)
     # An email address or a URL. Slack's URL is a secret, so only a URL's host is ever shown.
     address = models.TextField()
+    name = models.TextField(null=True)
     created_at = models.DateTimeField()
 
 

@@ -5,17 +5,24 @@ from typing import Any
 from django import forms
 from django.http import HttpResponse
 
-from diagnostics.alerts.channels import LONGEST_ADDRESS, ChannelInfo, add_channel, find_channel, remove_channel
+from diagnostics.alerts.channels import (
+    LONGEST_ADDRESS,
+    LONGEST_NAME,
+    ChannelInfo,
+    add_channel,
+    find_channel,
+    remove_channel,
+)
 from diagnostics.alerts.deliveries import queue_test
 from diagnostics.alerts.models import Channel, Delivery
 from diagnostics.alerts.services import AlertInfo, alerts_for
+from holacache_client.rules.errors import FieldError
 from tenants.keys.roles import AUDITORS
 from tenants.web.forms import Form
 from tenants.web.settings import InSettings, Tab
 from tenants.web.tables import Cell, Table, count, when
 
-# Choices: the latest rows that a table holds, and how many of them show before "Show all".
-_MOST_ROWS = 200
+# A choice: how many rows show before "Show all".
 _ROWS_SHOWN = 10
 _ALERT_TONES = {"firing": "bad", "resolved": "good"}
 _DELIVERY_TONES = {"delivered": "good", "waiting": "warn", "failed": "bad"}
@@ -25,7 +32,7 @@ class Alerts(Tab):
     roles = AUDITORS
     title = "Alerts"
     adds = ("Add a destination", "new-channel")
-    intro = "The rules run every minute. An alert goes to each destination when it fires, and when it is resolved."
+    intro = "An alert goes to each destination when it fires, and when it is resolved."
 
     def tables(self) -> dict[str, Table]:
         return {"channels": self._channels(), "alerts": self._alerts(), "deliveries": self._deliveries()}
@@ -38,13 +45,13 @@ class Alerts(Tab):
             test_url = self.action("test-channel", channel.id)
             remove_url = self.action("remove-channel", channel.id)
             actions = self.actions(test=test_url, remove=remove_url)
-            table.add(channel.destination, channel.kind, when(channel.created_at), actions=actions)
+            table.add(channel.label, channel.kind, when(channel.created_at), actions=actions)
         return table
 
     def _alerts(self) -> Table:
         headings = ["State", "Alert", "Fired", "Resolved"]
         table = Table("Alerts", headings, "None has fired.", hidden_on_phone=(2, 3), shown=_ROWS_SHOWN)
-        for row in alerts_for(self.role).order_by("-id")[:_MOST_ROWS]:
+        for row in alerts_for(self.role).order_by("-id"):
             alert = AlertInfo.of(row)
             table.add(
                 Cell(alert.state, alert.state.capitalize(), tone=_ALERT_TONES[alert.state]),
@@ -57,7 +64,7 @@ class Alerts(Tab):
     def _deliveries(self) -> Table:
         headings = ["State", "To", "Message", "Attempts", "Queued"]
         table = Table("Deliveries", headings, "None yet.", hidden_on_phone=(2, 4), shown=_ROWS_SHOWN)
-        for delivery in Delivery.objects.select_related("channel").order_by("-id")[:_MOST_ROWS]:
+        for delivery in Delivery.objects.select_related("channel").order_by("-id"):
             last_result = ""
             if delivery.attempts:
                 last_result = delivery.attempts[-1]["result"]
@@ -65,7 +72,7 @@ class Alerts(Tab):
             tone = _DELIVERY_TONES[delivery.state]
             table.add(
                 Cell(delivery.state, delivery.state.capitalize(), note=last_result, tone=tone),
-                ChannelInfo.of(delivery.channel).destination,
+                ChannelInfo.of(delivery.channel).label,
                 first_line,
                 count(len(delivery.attempts)),
                 when(delivery.created_at),
@@ -82,11 +89,14 @@ class NewChannel(InSettings):
         address = forms.CharField(
             max_length=LONGEST_ADDRESS, help_text="An incoming webhook's URL, your own URL, or an email address."
         )
+        name = forms.CharField(required=False, max_length=LONGEST_NAME, help_text="To tell it from others.")
 
     def act(self, data: dict[str, Any]) -> HttpResponse:
+        if Channel.objects.filter(kind=data["kind"], address=data["address"]).exists():
+            raise FieldError("address", "is a destination already")
         channel = add_channel(self.actor, **data)
         if channel.kind != "webhook" or channel.secret is None:
-            return self.done(f"Alerts now go to {channel.destination}.")
+            return self.done(f"Alerts now go to {channel.label}.")
         intro = "Check each message with a Standard Webhooks library and this secret. It is shown only now."
         return self.reveal("The webhook's secret", intro, {"Secret": channel.secret})
 
@@ -96,7 +106,7 @@ class _OneChannel(InSettings):
 
     def prepare(self) -> None:
         self.channel = find_channel(self.kwargs["id"])
-        self.intro = self.intro.format(ChannelInfo.of(self.channel).destination)
+        self.intro = self.intro.format(ChannelInfo.of(self.channel).label)
 
 
 class TestChannel(_OneChannel):
@@ -113,7 +123,7 @@ class RemoveChannel(_OneChannel):
     title = "Remove a destination"
     submit = "Remove"
     is_dangerous = True
-    intro = "No more alerts go to {}."
+    intro = "No more alerts go to {}. Its waiting messages and its log of deliveries go too."
 
     def act(self, data: dict[str, Any]) -> HttpResponse:
         remove_channel(self.actor, self.channel.uid)

@@ -25,7 +25,7 @@ from diagnostics.storage.models.rollups import DAY, Rollup
 from diagnostics.storage.selection import Selection
 from holacache.catalog.prices import plain_decimal
 from tenants.consent.models import Consent
-from tenants.web.formats import dollars, duration
+from tenants.web.formats import counted, dollars, duration
 from tenants.workspaces.models import Workspace
 
 _DAY_MICROS = DAY * SECOND
@@ -61,7 +61,7 @@ def current_conditions(firing: FiringAlerts) -> Iterator[Condition]:
             _unpriced_models(activity),
         ):
             yield from grouped(conditions, firing)
-    yield from lapsing_consents()
+    yield from lapsing_consents(firing)
 
 
 def can_change_with_time() -> bool:
@@ -152,6 +152,6 @@ def _unpriced_models(activity: RecentActivity) -> Iterator[Condition]:
     rollups = recent.narrow(Rollup.objects.filter(span=DAY, unpriced__gt=0))
     calls_by_model = rollups.values_list("series__provider", "series__model").annotate(Sum("unpriced"))
     for provider, model, calls in calls_by_model:
-        summary = f"{calls:,} calls to {model} are missing from cost and savings."
+        summary = f"Cost and savings leave out {counted(calls, 'call')} to {model}."
         cause = f"There is no price for {provider}/{model}, or none for the TTL of its writes. Add one in Settings."
         yield Condition("unpriced", activity.workspace, {"provider": provider, "model": model}, summary, cause)

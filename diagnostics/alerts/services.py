@@ -10,6 +10,7 @@ from msgspec import Struct
 
 from diagnostics.alerts.conditions import Condition, FiringAlerts, Kind
 from diagnostics.alerts.deliveries import queue_deliveries
+from diagnostics.alerts.lapses import has_merely_aged
 from diagnostics.alerts.models import Alert, Channel, Delivery
 from diagnostics.alerts.rules import current_conditions
 from tenants.keys.roles import AUDITORS
@@ -79,7 +80,7 @@ def check_alerts(tenant_id: int) -> None:
     }
     cut_off = timezone.now() - _KEPT_FOR
     expired = [Alert.objects.filter(resolved_at__lt=cut_off), Delivery.objects.filter(created_at__lt=cut_off)]
-    nothing_changed = conditions.keys() == fired_before.keys()
+    nothing_changed = conditions.keys() == fired_before.keys() and not _worsened(fired_before, conditions)
     if nothing_changed and not any(rows.exists() for rows in expired):
         return
 
@@ -89,6 +90,8 @@ def check_alerts(tenant_id: int) -> None:
         for key, alert in firing_now.items():
             if key in fired_before and key not in conditions:
                 _resolve(change.tenant, alert, change.time)
+        for alert, condition in _worsened(firing_now, conditions):
+            _fire_again(change.tenant, alert, condition)
         workspaces = list(Workspace.objects.all())
         for key, condition in conditions.items():
             is_new = key not in fired_before and key not in firing_now
@@ -109,10 +112,24 @@ def _fire(tenant: Tenant, condition: Condition, now: datetime) -> None:
     _announce(tenant, alert)
 
 
+def _worsened(firing: FiringAlerts, conditions: dict[tuple[str, str], Condition]) -> list[tuple[Alert, Condition]]:
+    """The alerts whose consents have lapsed since they fired."""
+    pairs = [(alert, conditions[key]) for key, alert in firing.items() if key in conditions]
+    return [(alert, now) for alert, now in pairs if alert.kind == "consent_lapsing" and alert.summary != now.summary]
+
+
+def _fire_again(tenant: Tenant, alert: Alert, condition: Condition) -> None:
+    alert.summary = condition.summary
+    alert.cause = condition.cause
+    alert.save()
+    _announce(tenant, alert)
+
+
 def _resolve(tenant: Tenant, alert: Alert, now: datetime) -> None:
     alert.resolved_at = now
     alert.save()
-    _announce(tenant, alert)
+    if not has_merely_aged(alert, now):
+        _announce(tenant, alert)
 
 
 def _announce(tenant: Tenant, alert: Alert) -> None:

@@ -1,7 +1,7 @@
 """One download with all that an auditor needs for a period."""
 
 import hashlib
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 from datetime import UTC, datetime
 from typing import Any
 
@@ -10,12 +10,14 @@ from django.template.loader import render_to_string
 from django.utils import timezone
 
 from diagnostics.compliance import tables
-from diagnostics.compliance.report import FindingInfo, compliance, findings_in
+from diagnostics.compliance.report import CLASSES, Compliance, FindingInfo, compliance, findings_in
 from diagnostics.storage.calls import END_OF_TIME, from_micros
 from diagnostics.storage.selection import Selection
 from tenants.api.downloads import Archive
+from tenants.consent.models import Consent
 from tenants.consent.services import ConsentRecord, record_of, was_in_force
 from tenants.database import snapshot
+from tenants.keys.names import ActorNames
 from tenants.ledger.changes import Actor
 from tenants.ledger.exports import export_ledger
 from tenants.web import formats
@@ -52,7 +54,7 @@ def evidence(actor: Actor, selection: Selection) -> Archive:
 def _files(tenant: Tenant, selection: Selection, start: datetime | None, end: datetime | None) -> dict[str, bytes]:
     """The files other than the ledger, by name. `start` and `end` are None where the period is open."""
     now = timezone.now()
-    report = compliance(selection)
+    report = compliance(selection, is_strict=True)
     first = start or from_micros(0)
     last = now
     if end:
@@ -68,6 +70,7 @@ def _files(tenant: Tenant, selection: Selection, start: datetime | None, end: da
         "labels": selection.labels,
         "status": tables.verdict_sentence(report, "in this period"),
         "pending": report.pending,
+        "left_out": _left_out(report, compliance(selection)),
         "classes": tables.class_amounts(report),
         "tables": [
             tables.matrix("Who could keep prompts", consents, selection.workspaces, first, last),
@@ -77,14 +80,42 @@ def _files(tenant: Tenant, selection: Selection, start: datetime | None, end: da
     }
     return {
         "report.html": render_to_string("diagnostics/compliance/evidence.html", context).encode(),
-        "consents.csv": _as_csv(ConsentRecord, [record_of(consent) for consent in consents]),
-        "findings.csv": _as_csv(FindingInfo, findings_in(selection)),
+        "consents.csv": _as_csv(_NamedConsent, _with_key_names(consents)),
+        "findings.csv": _as_csv(FindingInfo, findings_in(selection, is_strict=True)),
     }
+
+
+def _left_out(strict: Compliance, with_cut_hours: Compliance) -> str:
+    """A sentence on the calls that may or may not be in the period, if there are any."""
+    calls = {name: getattr(with_cut_hours, name).calls - getattr(strict, name).calls for name in CLASSES}
+    if not any(calls.values()):
+        return ""
+    return (
+        f"This leaves out {formats.counted(sum(calls.values()), 'call')}, with"
+        f" {formats.counted(calls['violations'], 'violation')}, from an hour that the period starts or ends in."
+        " Their exact times are no longer stored. A period of whole UTC hours has no such gap."
+    )
+
+
+class _NamedConsent(ConsentRecord, frozen=True, kw_only=True):
+    recorded_by_name: str
+    revoked_by_name: str
+
+
+def _with_key_names(consents: list[Consent]) -> Iterator[_NamedConsent]:
+    names = ActorNames()
+    for consent in consents:
+        yield _NamedConsent(
+            **msgspec.structs.asdict(record_of(consent)),
+            recorded_by_name=names.of(consent.recorded_by),
+            revoked_by_name=names.of(consent.revoked_by or ""),
+        )
 
 
 def _as_csv(row_type: type[msgspec.Struct], rows: Iterable[Any]) -> bytes:
     """A column for each field, under its name in the API."""
     table = Table("", [field.encode_name for field in msgspec.structs.fields(row_type)])
     for row in rows:
-        table.add(*msgspec.to_builtins(row).values())
+        fields = msgspec.to_builtins(row)
+        table.add(*(fields.get(name) for name in table.headings))
     return table.as_csv().content

@@ -22,6 +22,7 @@ from diagnostics.storage.selection import Selection
 from holacache_client.rules.dimensions import PolicyTarget
 from tenants.api.fields import Input, Text, WholeNumber
 from tenants.consent.models import Consent
+from tenants.keys.names import ActorNames
 from tenants.keys.roles import AUDITORS
 from tenants.ledger.changes import AuditEntry
 from tenants.ledger.exports import check_chain, ledger_download
@@ -55,6 +56,9 @@ class Compliance(FilteredPage):
         if not slug:
             return None
         return workspaces_with_deleted(slug)[-1]
+
+    def workspace_slugs(self) -> list[str]:
+        return sorted({workspace.slug for workspace in workspaces_with_deleted(None)})
 
     @cached_property
     def audited(self) -> Selection:
@@ -122,6 +126,7 @@ class Ledger(FilteredPage):
     roles = AUDITORS
     section = "compliance"
     title = "Ledger"
+    passes_filters_on = False
     template = "diagnostics/compliance/ledger.html"
 
     def context(self) -> dict[str, Any]:
@@ -133,10 +138,11 @@ class Ledger(FilteredPage):
             oldest_seq, _ = shown[-1]
             older_url = self.here(before=oldest_seq)
 
+        names = ActorNames()
         entries = []
         for _, canonical in shown:
             if entry := _decode_entry(canonical):
-                entries.append((entry, difference(entry.before or {}, entry.after or {})))
+                entries.append((entry, names.of(entry.actor), difference(entry.before or {}, entry.after or {})))
         length, damage = check_chain()
         return {
             "length": length,

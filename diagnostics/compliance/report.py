@@ -102,10 +102,10 @@ class _RawEvents(NamedTuple):
 _NO_RAW_EVENTS = _RawEvents(remaining=0, in_range=_Sums(0, 0, 0, 0))
 
 
-def compliance(selection: Selection) -> Compliance:
-    """The calls and tokens of each class, and the findings that need attention."""
+def compliance(selection: Selection, is_strict: bool = False) -> Compliance:
+    """The calls and tokens of each class, and the findings that need attention. For `is_strict`, see `findings_in`."""
     with snapshot():
-        findings = findings_in(selection)
+        findings = findings_in(selection, is_strict)
         pending = pending_calls(selection, ONE_BUCKET).total()
     totals = {name: Amount() for name in CLASSES}
     for finding in findings:
@@ -115,10 +115,15 @@ def compliance(selection: Selection) -> Compliance:
     return Compliance(**totals, pending=pending, findings=listed)
 
 
-def findings_in(selection: Selection) -> list[FindingInfo]:
-    """The findings of every class, each summed over the range, the latest first."""
+def findings_in(selection: Selection, is_strict: bool = False) -> list[FindingInfo]:
+    """The findings of every class, each summed over the range, the latest first.
+
+    An hour that the range cuts, and whose raw events are gone, counts whole or, if `is_strict`, not at all.
+    """
     merged: dict[_FindingKey, _Sums] = {}
     for key, sums in _partial_sums(selection):
+        if is_strict and (sums.first_time < selection.start or sums.last_time >= selection.end):
+            continue
         if key in merged:
             merged[key] = merged[key].plus(sums)
         else:

@@ -18,6 +18,7 @@ from holacache_client.rules.consents import CacheUse, accepts_retention, applies
 from tenants.capabilities.services import tenant_catalog
 from tenants.consent.models import Consent
 from tenants.consent.services import end_of, record_of, terms_of, was_in_force
+from tenants.keys.names import ActorNames
 from tenants.web import formats
 from tenants.web.tables import Cell, Table, count, when
 from tenants.workspaces.models import Workspace
@@ -67,12 +68,13 @@ def matrix(title: str, consents: list[Consent], workspaces: list[Workspace], sta
     table = Table(title, ["Provider", *workspace_names], "No consent had been given.")
     in_force = [consent for consent in consents if was_in_force(consent, start, last)]
     providers = {consent.provider for consent in consents if consent.recorded_at <= last}
+    names = ActorNames()
     for provider in sorted(providers):
         of_provider = [consent for consent in in_force if consent.provider == provider]
         cells = []
         for workspace in columns:
             applicable = [consent for consent in of_provider if consent.workspace_id in (None, workspace.id)]
-            cells.append(_permission(applicable, start, last))
+            cells.append(_permission(applicable, start, last, names))
         table.add(provider, *cells)
     return table
 
@@ -82,14 +84,14 @@ def _existed(workspace: Workspace, start: datetime, last: datetime) -> bool:
     return workspace.created_at <= last and existed_until >= start
 
 
-def _permission(consents: list[Consent], start: datetime, last: datetime) -> Cell:
+def _permission(consents: list[Consent], start: datetime, last: datetime, names: ActorNames) -> Cell:
     """A cell of the matrix: the longest retention of these consents, with a note on each of them."""
     if not consents:
         return Cell("No consent", tone="plain")
     longest_first = sorted(consents, key=_retention_limit, reverse=True)
     notes = []
     for consent in longest_first:
-        phrases = _consent_phrases(consent, start, last)
+        phrases = _consent_phrases(consent, start, last, names)
         if len(consents) > 1:
             phrases.insert(0, _retention_cell(consent).text)
         notes.append(", ".join(phrases))
@@ -104,12 +106,12 @@ def _retention_limit(consent: Consent) -> float:
     return consent.max_retention_seconds
 
 
-def _consent_phrases(consent: Consent, start: datetime, last: datetime) -> list[str]:
+def _consent_phrases(consent: Consent, start: datetime, last: datetime, names: ActorNames) -> list[str]:
     """What a consent is for, who agreed to it, and whether it began or ended between `start` and `last`."""
     phrases = []
     if consent.model:
         phrases.append(f"only {consent.model}")
-    approver = consent.approved_by or consent.recorded_by.removeprefix("user:")
+    approver = consent.approved_by or names.of(consent.recorded_by).removeprefix("user:")
     phrases.append(f"agreed by {approver}")
     if consent.recorded_at > start:
         phrases.append(f"from {formats.moment(consent.recorded_at)}")
@@ -122,6 +124,7 @@ def _consent_phrases(consent: Consent, start: datetime, last: datetime) -> list[
 def history(consents: Iterable[Consent]) -> Table:
     headings = ["State", "Provider", "Workspace", "Retention", "Notice", "Given", "Ends"]
     table = Table("Each consent's history", headings, "No consent has been given.", hidden_on_phone=(2, 4, 6))
+    names = ActorNames()
     for consent in consents:
         workspace = "all"
         if consent.workspace:
@@ -132,8 +135,8 @@ def history(consents: Iterable[Consent]) -> Table:
             workspace,
             _retention_cell(consent),
             _notice_cell(consent),
-            _given_cell(consent),
-            _end_cell(consent),
+            _given_cell(consent, names),
+            _end_cell(consent, names),
         )
     return table
 
@@ -160,22 +163,23 @@ def _notice_cell(consent: Consent) -> Cell:
     if consent.notice_sha256:
         digest = f"SHA-256 {consent.notice_sha256}"
     if consent.notice_url:
-        return Cell(consent.notice_url, consent.notice_version or "Notice", consent.notice_url, note=digest)
+        note = ", ".join(filter(None, [consent.notice_version, digest]))
+        return Cell(consent.notice_url, "Notice", consent.notice_url, note=note)
     return Cell(consent.notice_version or None, note=digest)
 
 
-def _given_cell(consent: Consent) -> Cell:
+def _given_cell(consent: Consent, names: ActorNames) -> Cell:
     cell = when(consent.recorded_at)
-    cell.note = f"by {consent.recorded_by}"
+    cell.note = f"by {names.of(consent.recorded_by)}"
     if consent.approved_by:
         cell.note += f", approved by {consent.approved_by}"
     return cell
 
 
-def _end_cell(consent: Consent) -> Cell:
+def _end_cell(consent: Consent, names: ActorNames) -> Cell:
     cell = when(end_of(consent))
     if consent.revoked_by:
-        cell.note = f"by {consent.revoked_by}"
+        cell.note = f"by {names.of(consent.revoked_by)}"
     return cell
 
 

@@ -6,7 +6,7 @@ from diagnostics.advice import pages as advice
 from diagnostics.alerts import pages as alerts
 from diagnostics.catalog.pages import capabilities, cards, prices
 from diagnostics.compliance import pages as compliance
-from diagnostics.dashboard.pages import overview, policy, policy_edits
+from diagnostics.dashboard.pages import overview, policy, policy_edits, policy_yaml
 from diagnostics.replay import pages as replay
 from diagnostics.reports.pages import fleet, runs
 from diagnostics.retention import pages as retention
@@ -33,7 +33,7 @@ _PAGES = (
     ("policy/why", policy.Why, "why"),
     ("policy/new", policy_edits.NewEntry, "new-entry"),
     ("policy/edit", policy_edits.EditSettings, "edit-settings"),
-    ("policy/yaml", policy_edits.EditYaml, "edit-yaml"),
+    ("policy/yaml", policy_yaml.EditYaml, "edit-yaml"),
     ("fleet", fleet.Fleet, "fleet"),
     ("compliance", compliance.Compliance, "compliance"),
     ("compliance/evidence", compliance.Evidence, "evidence"),

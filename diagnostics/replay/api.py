@@ -59,6 +59,7 @@ class Replay(Struct):
     evidence: dict[str, int] | None = None
     unjudged_calls: int | None = None
     bypassed: dict[str, int] | None = None
+    calls_with_no_rate: int | None = None
 
     @classmethod
     def of(cls, job: ReplayJob) -> "Replay":

@@ -85,8 +85,18 @@ class Bill:
             tokens.add(line)
         return tokens
 
+    def has_rates(self, prices: Mapping[int, StoredPrice]) -> bool:
+        """Whether every write that has a price has a rate for its TTL."""
+        return all(
+            prices[price_id].price.rates(tier or 0).has_write_rates([ttl])
+            for (price_id, tier, ttl), line in self._lines.items()
+            if price_id and line.written
+        )
+
     def money(self, prices: Mapping[int, StoredPrice]) -> Money | None:
         """The cost and savings of the priced calls. None if there are none, or if a write's TTL has no rate."""
+        if not self.has_rates(prices):
+            return None
         total_cost = total_savings = Decimal()
         has_priced_calls = False
         for (price_id, tier, ttl), line in self._lines.items():
@@ -96,8 +106,6 @@ class Bill:
             writes = {}
             if line.written:
                 writes[ttl] = line.written
-            if not rates.has_write_rates(writes):
-                return None
             cost, savings = cost_and_savings(rates, line.uncached, line.read, writes)
             total_cost = EXACT.add(total_cost, cost)
             total_savings = EXACT.add(total_savings, savings)

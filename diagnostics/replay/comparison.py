@@ -47,6 +47,8 @@ class Comparison(Struct, kw_only=True):
     unjudged_calls: int
     # The calls that would have gone uncached, by bypass reason.
     bypassed: dict[str, int]
+    # The calls of seats whose price has no rate for a TTL that they would have written at.
+    calls_with_no_rate: int = 0
 
 
 def replay(
@@ -100,6 +102,11 @@ def process_pending_events(selection: Selection) -> Steps[None]:
 def compare(seats: list[SeatReplay], before: str | None, after: str | None) -> Comparison:
     """Compare two of the seats' trials, given by name. None stands for what really happened."""
     prices = stored_prices()
+    rated = [seat for seat in seats if _total_bill([seat], after).has_rates(prices)]
+    calls_with_no_rate = sum(seat.calls for seat in seats) - sum(seat.calls for seat in rated)
+    if any(seat.calls for seat in rated):
+        # Both sides leave them out, so that the rest can be compared.
+        seats = rated
     output_tokens = sum(seat.output_tokens for seat in seats)
     bill_before = _total_bill(seats, before)
     bill_after = _total_bill(seats, after)
@@ -115,6 +122,7 @@ def compare(seats: list[SeatReplay], before: str | None, after: str | None) -> C
         evidence={"hashes": evidence["hashes"], "counts": evidence["counts"]},
         unjudged_calls=verdicts["unjudged"],
         bypassed={verdict: calls for verdict, calls in sorted(verdicts.items()) if verdict not in KEEPS_THE_CALL},
+        calls_with_no_rate=calls_with_no_rate,
     )
 
 

@@ -4,8 +4,6 @@ from dataclasses import replace
 from decimal import Decimal
 from typing import Any, NamedTuple
 
-from django.template.defaultfilters import pluralize
-
 from diagnostics.replay.api import ReplaySettings
 from diagnostics.replay.comparison import Comparison, replay, run_to_end
 from diagnostics.replay.engine import latest_calls
@@ -17,8 +15,10 @@ from diagnostics.storage.selection import Selection
 from holacache_client.rules.documents import Document
 from holacache_client.rules.reasons import BYPASSES
 from holacache_client.rules.settings import SHARING
+from tenants.api.fields import Flag, Input
 from tenants.capabilities.services import tenant_catalog
 from tenants.web import formats
+from tenants.web.formats import counted
 from tenants.web.tables import Table, count, money, share
 from tenants.workspaces.models import Workspace
 
@@ -27,6 +27,7 @@ _STEEP_RISE = Decimal("1.5")
 _NOTICEABLE_SHARE = Decimal("0.05")
 # The query parameters of a link from advice, which names its calls more exactly than the toolbar can.
 _EXACT_FILTERS = ("from", "to", "one_seat")
+_REFUSALS = {"retention": "no consent covers that", "ttl": "the model does not offer that TTL"}
 
 
 def prediction_sentences(workspace: Workspace | None, document: Document) -> list[str]:
@@ -65,6 +66,11 @@ def _is_clearly_less(cost: str, other_cost: str) -> bool:
     return Decimal(cost) < Decimal(other_cost) * (1 - _NOTICEABLE_SHARE)
 
 
+class _Flags(Input):
+    assume_consent = Flag(default=False)
+    one_seat = Flag(default=False)
+
+
 class _Select(NamedTuple):
     """A drop-down list of the What-if form."""
 
@@ -84,9 +90,10 @@ class WhatIf(FilteredPage):
         given = self.request.GET
         filter_names = ("workspace", "period", *self.filters, *_EXACT_FILTERS)
         kept_filters = [(name, given[name]) for name in filter_names if name in given]
-        context: dict[str, Any] = {"selects": self._selects(), "kept_filters": kept_filters}
+        context: dict[str, Any] = {"selects": self._selects(), "kept_filters": kept_filters, **self.query(_Flags)}
         if any(given.get(name) for name in _EXACT_FILTERS):
-            context["exact_calls"] = " · ".join(chip.value for chip in self.chips) or "all agents and models"
+            labels = [given[name] for name in ("workspace", *self.dimension_names) if given.get(name)]
+            context["exact_calls"] = " · ".join(labels) or "all agents and models"
             context["other_calls_url"] = self.here(**dict.fromkeys(_EXACT_FILTERS))
         if settings := self.query(ReplaySettings):
             context |= self._result_context(settings)
@@ -116,9 +123,7 @@ class WhatIf(FilteredPage):
             wanted = replace(wanted, start=in_range.start, end=in_range.end)
             period = _between(times)
         selection = latest_calls(wanted, MOST_CALLS_FOR_A_PAGE)
-        assume_consent = bool(self.request.GET.get("assume_consent"))
-        one_seat = bool(self.request.GET.get("one_seat"))
-        result = run_to_end(replay(selection, settings, assume_consent, one_seat))
+        result = run_to_end(replay(selection, settings, **self.query(_Flags)))
         notes = _caveats(result)
         was_cut_short = selection.start > wanted.start
         if was_cut_short:
@@ -136,6 +141,8 @@ def _between(times: dict[str, Any]) -> str:
 
 
 def _outcome_sentence(result: Comparison, period: str) -> str:
+    if result.saving_usd is None and result.calls_with_no_rate:
+        return f"The price of these calls has no write rate for that TTL, so their cost {period} is not known."
     if result.saving_usd is None:
         return f"There are no priced calls {period} to judge it by."
     saving = Decimal(result.saving_usd)
@@ -146,7 +153,17 @@ def _outcome_sentence(result: Comparison, period: str) -> str:
         effect = f"cost {amount} more"
     else:
         effect = "cost the same"
-    return f"It would have {effect} on {result.calls:,} call{pluralize(result.calls)} {period}.{_steep_rise(result)}"
+    outcome = f"It would have {effect} on {counted(result.calls, 'call')} {period}."
+    return f"{_refusal(result)}{outcome}{_steep_rise(result)}"
+
+
+def _refusal(result: Comparison) -> str:
+    """A sentence to put first if the figure is partly that of no caching, which nobody asked for."""
+    refused = {reason: result.bypassed[reason] for reason in _REFUSALS if reason in result.bypassed}
+    if not refused:
+        return ""
+    cause = _REFUSALS[max(refused, key=lambda reason: refused[reason])]
+    return f"{counted(sum(refused.values()), 'call')} would go uncached, because {cause}. "
 
 
 def _steep_rise(result: Comparison) -> str:
@@ -167,11 +184,13 @@ def _caveats(result: Comparison) -> list[str]:
         hashes = result.evidence["hashes"]
         counts = result.evidence["counts"]
         notes.append(
-            f"Evidence: segment hashes for {hashes:,} calls, and only counts and times for {counts:,}."
+            f"Evidence: segment hashes for {counted(hashes, 'call')}, and only counts and times for {counts:,}."
             f" {result.unjudged_calls:,} could not be judged, and stay as they were."
         )
     for reason, calls in result.bypassed.items():
-        notes.append(f"{BYPASSES[reason].label}: {calls:,} calls would go uncached.")
+        notes.append(f"{BYPASSES[reason].label}: {counted(calls, 'call')} would go uncached.")
+    if result.calls_with_no_rate and result.saving_usd is not None:
+        notes.append(f"Left out: {counted(result.calls_with_no_rate, 'call')} whose price has no rate for that TTL.")
     return notes
 
 

@@ -1,7 +1,7 @@
 """Summaries and time series. They read rollups, and raw events only for the part-hours at a range's ends."""
 
 from collections import Counter, defaultdict
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import replace
 from datetime import datetime, tzinfo
 from typing import TYPE_CHECKING, Any
@@ -12,7 +12,7 @@ from msgspec import UNSET, UnsetType, defstruct
 from diagnostics.database import sums_over
 from diagnostics.pipeline.lines import RollupKey, RollupTotals, lines_of
 from diagnostics.pipeline.reprocessing import events_awaiting
-from diagnostics.pricing.book import StoredPrice, stored_prices
+from diagnostics.pricing.book import stored_prices
 from diagnostics.reports.figures import Figures, Tally
 from diagnostics.reports.pieces import pieces_of, round_down, round_up
 from diagnostics.storage.calls import COLUMNS, SECOND, Call, from_micros
@@ -70,41 +70,47 @@ def summarise(selection: Selection, group_by: str | None = None) -> Summary:
         with snapshot():
             tally = _tallies(selection, ONE_BUCKET, SPANS)[0]
             return Summary(**tally.figures(stored_prices()))
-    summary, groups = breakdown(selection, [group_by])
-    summary.groups = groups[group_by]
+    breakdown = Breakdown(selection, [group_by])
+    groups = breakdown.groups(group_by)
+    summary = breakdown.total()
+    summary.groups = groups
     return summary
 
 
-def breakdown(selection: Selection, labels: Sequence[str]) -> tuple[Summary, dict[str, list[Group]]]:
-    """The total, and the groups by each label, from one reading of the rollups."""
-    with snapshot():
-        series_tallies = tallies_by_series(selection)
-        prices = stored_prices()
-        series_labels = _labels_by_series(selection, labels)
+class Breakdown:
+    """The selected calls by any of some labels, from one reading of the rollups."""
 
-    groups = {}
-    tallies_by_value: dict[str | None, Tally] = {}
-    for label in labels:
-        members: dict[str | None, list[Tally]] = defaultdict(list)
-        for series_id, tally in series_tallies.items():
-            members[series_labels[series_id][label]].append(tally)
-        tallies_by_value = {value: Tally.of(tallies) for value, tallies in members.items()}
-        groups[label] = _groups(label, tallies_by_value, prices)
-    # Any label's groups add up to the total, and they are already summed, so the last label's are used.
-    total = Tally.of(tallies_by_value.values())
-    return Summary(**total.figures(prices)), groups
+    def __init__(self, selection: Selection, labels: Sequence[str]) -> None:
+        with snapshot():
+            self._tallies = tallies_by_series(selection)
+            self._prices = stored_prices()
+            self._labels = _labels_by_series(selection, labels)
+        # Any tallies that add up to the total. Those of a label's groups are summed already, which saves time.
+        self._parts = list(self._tallies.values())
+
+    def total(self) -> Summary:
+        return Summary(**Tally.of(self._parts).figures(self._prices))
+
+    def groups(self, label: str) -> list[Group]:
+        """A group for each value of the label, the one with the most calls first."""
+        members: dict[Any, list[Tally]] = defaultdict(list)
+        for series_id, tally in self._tallies.items():
+            members[self._labels[series_id][label]].append(tally)
+        by_value = {value: Tally.of(tallies) for value, tallies in members.items()}
+        groups = [Group(**tally.figures(self._prices), **{label: value}) for value, tally in by_value.items()]
+        self._parts = list(by_value.values())
+        return sorted(groups, key=lambda group: (-group.calls, getattr(group, label) or ""))
+
+    def where(self, is_wanted: Callable[[Mapping[str, Any]], bool]) -> Figures:
+        """The figures of the series whose labels pass a test."""
+        tallies = [tally for series_id, tally in self._tallies.items() if is_wanted(self._labels[series_id])]
+        return Figures(**Tally.of(tallies).figures(self._prices))
 
 
 def _labels_by_series(selection: Selection, labels: Sequence[str]) -> dict[int, dict[str, str | None]]:
     columns = [_COLUMN_OF_LABEL.get(label, label) for label in labels]
     rows = selection.series().values_list("id", *columns)
     return {series_id: dict(zip(labels, values, strict=True)) for series_id, *values in rows}
-
-
-def _groups(label: str, tallies_by_value: dict[Any, Tally], prices: Mapping[int, StoredPrice]) -> list[Group]:
-    """A group for each value of the label, the one with the most calls first."""
-    groups = [Group(**tally.figures(prices), **{label: value}) for value, tally in tallies_by_value.items()]
-    return sorted(groups, key=lambda group: (-group.calls, getattr(group, label) or ""))
 
 
 def timeseries(selection: Selection, interval: str) -> list[Period]:

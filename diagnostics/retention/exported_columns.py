@@ -19,6 +19,7 @@ from tenants.keys.models import Key
 from tenants.ledger.models import LedgerEntry
 from tenants.members.models import Attempt, Identity, Invitation, Member
 from tenants.policy.models import PolicyRevision
+from tenants.web.models import Submission
 from tenants.workspaces.models import Tenant, Workspace
 
 
@@ -46,7 +47,7 @@ EXPORTED_TABLES = (
     ExportedTable(
         Workspace,
         "workspace",
-        "tenant_id id uid slug revision privacy_revision created_at deleted_at",
+        "tenant_id id uid slug revision other_changes privacy_revision created_at deleted_at",
         secrets="hashing_key",
     ),
     ExportedTable(CapabilityRow, "capabilityrow", "id tenant_id provider model fields"),
@@ -57,7 +58,10 @@ EXPORTED_TABLES = (
         approved_by expires_at recorded_by recorded_at revoked_by revoked_at""",
     ),
     ExportedTable(
-        Key, "key", "id tenant_id uid name role workspace_id agent created_at expires_at last_used_at", secrets="digest"
+        Key,
+        "key",
+        "id tenant_id uid name role workspace_id agent created_by created_at expires_at last_used_at",
+        secrets="digest",
     ),
     ExportedTable(Member, "member", "id tenant_id user_id role created_at user__email"),
     ExportedTable(Invitation, "invitation", "id tenant_id inviter note role expires_at", secrets="digest"),
@@ -80,7 +84,7 @@ EXPORTED_TABLES = (
         "id tenant_id uid kind subject workspace_id labels summary cause cost_usd baseline fired_at resolved_at",
     ),
     # Whoever has a webhook's address can post to it.
-    ExportedTable(Channel, "channel", "id tenant_id uid kind created_at", secrets="address"),
+    ExportedTable(Channel, "channel", "id tenant_id uid kind name created_at", secrets="address"),
     ExportedTable(
         Delivery, "delivery", "id tenant_id uid channel_id alert_id payload state attempts due_at created_at"
     ),
@@ -159,5 +163,6 @@ OTHER_TABLES = (
         "id workspace_id last_seq has_work purged_until purged_events purged_rollups rules_version",
     ),
     OtherTable(Attempt, "Sign-in attempts belong to no tenant.", "id subject time"),
+    OtherTable(Submission, "It holds only hashes of the forms that were sent.", "id digest time is_done"),
     OtherTable(Identity, "A person's single sign-on belongs to no tenant.", "id user_id issuer subject"),
 )

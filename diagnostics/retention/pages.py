@@ -8,14 +8,17 @@ from django.http import HttpResponse
 from django.shortcuts import redirect
 from msgspec.structs import asdict
 
+from diagnostics.reports.pages.confirmations import what_goes
+from diagnostics.reports.summary import summarise
 from diagnostics.retention.deletion import delete_tenant, delete_workspace
 from diagnostics.retention.export import export_tenant
+from diagnostics.storage.selection import Selection
 from holacache_client.rules.errors import FieldError
 from tenants.api.fields import validated
 from tenants.keys.roles import OWNERS
 from tenants.retention.api import NewRetention
 from tenants.retention.services import Retention, set_retention
-from tenants.web.base import without_blanks
+from tenants.web.actions import without_blanks
 from tenants.web.forms import Form
 from tenants.web.settings import InSettings, Tab
 from tenants.web.tables import Table
@@ -33,7 +36,10 @@ class RetentionForm(Form):
 
 class EditRetention(InSettings):
     title = "Retention"
-    intro = "What is past a shorter period is purged within minutes, for good."
+    intro = (
+        "What is past a shorter period is purged within minutes, for good. With raw events go their runs and replays."
+        " With rollups go their cost and savings."
+    )
 
     def form(self, data: Any) -> forms.Form:
         return RetentionForm(data, initial=asdict(Retention.of(self.tenant)))
@@ -69,10 +75,12 @@ class _Deletion(InSettings):
 
 
 class DeleteWorkspace(_Deletion):
-    intro = "Its keys, policy, events and figures go, and its consents are revoked. Its compliance findings stay."
-
     def prepare(self) -> None:
         self.title = f"Delete the workspace {self.workspace.slug}"
+        self.intro = (
+            "Its keys, policy, events, advice and alerts go, and its consents are revoked."
+            f" {what_goes(summarise(Selection([self.workspace])))} Its compliance findings stay."
+        )
 
     def act(self, data: dict[str, Any]) -> HttpResponse:
         self.confirm(data, self.workspace.slug)
@@ -81,7 +89,10 @@ class DeleteWorkspace(_Deletion):
 
 
 class DeleteTenant(_Deletion):
-    intro = "Everything goes: workspaces, keys, members, events, consents, findings and the ledger. Export it first."
+    intro = (
+        "Everything goes: workspaces, keys, members, policies, prices, events, figures, advice, alerts, consents,"
+        " findings and the ledger. So does the account of any member who has no other tenant. Export it first."
+    )
 
     def prepare(self) -> None:
         self.title = f"Delete the tenant {self.tenant.slug}"

@@ -3,6 +3,7 @@
 import json
 import os
 import re
+from collections import deque
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
 
@@ -25,14 +26,14 @@ _PEM_BLOCK = r"-----BEGIN PUBLIC KEY-----[\w\s+/=]+-----END PUBLIC KEY-----"
 
 @app.command()
 def verify(
-    file: Annotated[Path, typer.Argument(help="What /audit/export gave, or the zip of the evidence.")],
+    file: Annotated[Path, typer.Argument(help="A ledger, or the zip or folder of the evidence or of an export.")],
     public_key: Annotated[Path | None, typer.Option(help="A file of the keys to trust: as served, PEM or hex.")] = None,
-    checkpoint: Annotated[Path | None, typer.Option(help="An earlier export, or its last line.")] = None,
+    checkpoint: Annotated[Path | None, typer.Option(help="An earlier export or evidence, or its last line.")] = None,
     as_json: AsJson = False,
 ) -> None:
     """Check an export, with no server. The exit status is 0 if it is whole, and otherwise 1."""
-    from holacache.audit.evidence import verify_evidence
-    from holacache.audit.verify import VerificationError, lines_in, verify_export
+    from holacache.audit.downloads import verify_download
+    from holacache.audit.verify import VerificationError
 
     trusted = None
     earlier = None
@@ -41,24 +42,26 @@ def verify(
             trusted = _keys_in(public_key)
         if checkpoint:
             earlier = _checkpoint_in(checkpoint)
-        if file.suffix.lower() == ".zip":
-            end = verify_evidence(file, trusted, earlier)
-        else:
-            with file.open("rb") as export:
-                end = verify_export(lines_in(export), trusted, earlier)
+        verified = verify_download(file, trusted, earlier)
     except OSError as error:
-        raise SetupError(f"Cannot read {error.filename} ({error.strerror}).") from None
+        raise SetupError(f"Cannot read {error.filename or file} ({error.strerror or error}).") from None
     except VerificationError as broken:
         if as_json:
             typer.echo(json.dumps({"whole": False, "detail": str(broken)}))
         else:
             typer.echo(f"NOT WHOLE. {broken}")
         raise typer.Exit(1) from None
+    end = verified.checkpoint
     if as_json:
         fields = {name: getattr(end, name) for name in ("tenant", "seq", "hash", "time", "public_key")}
-        typer.echo(json.dumps({"whole": True, **fields, "key_was_given": bool(trusted)}))
-    else:
-        _print_whole(end, earlier, key_was_given=bool(trusted))
+        files = {"checked_files": verified.checked_files, "unchecked_files": verified.unchecked_files}
+        typer.echo(json.dumps({"whole": True, **fields, "key_was_given": bool(trusted), **files}))
+        return
+    _print_whole(end, earlier, key_was_given=bool(trusted))
+    if verified.checked_files:
+        typer.echo(f"These files are as they were signed: {json.dumps(verified.checked_files)}")
+    if verified.unchecked_files:
+        typer.echo(f"Not checked, since they are not signed or not here: {json.dumps(verified.unchecked_files)}")
 
 
 def _print_whole(end: "Checkpoint", earlier: "Checkpoint | None", key_was_given: bool) -> None:
@@ -106,6 +109,7 @@ def rotate_key() -> None:
 
 def _keys_in(path: Path) -> set[str]:
     """Every Ed25519 public key in a file, whether in hex or PEM, as hex."""
+    from cryptography.exceptions import UnsupportedAlgorithm
     from cryptography.hazmat.primitives.asymmetric.ed25519 import Ed25519PublicKey
     from cryptography.hazmat.primitives.serialization import load_pem_public_key
 
@@ -117,7 +121,7 @@ def _keys_in(path: Path) -> set[str]:
     for block in re.findall(_PEM_BLOCK, text):
         try:
             key = load_pem_public_key(block.encode())
-        except ValueError:
+        except (ValueError, UnsupportedAlgorithm):
             raise SetupError(f"{path} holds a PEM block that is damaged.") from None
         if isinstance(key, Ed25519PublicKey):
             found.add(key.public_bytes_raw().hex())
@@ -127,14 +131,18 @@ def _keys_in(path: Path) -> set[str]:
 
 
 def _checkpoint_in(path: Path) -> "Checkpoint":
-    """The checkpoint with which a file ends."""
-    from holacache.audit.verify import VerificationError, read_checkpoint
+    """The checkpoint with which a file ends, or the ledger in a zip or folder."""
+    from holacache.audit.downloads import LEDGER, is_container, opened
+    from holacache.audit.verify import VerificationError, lines_in, read_checkpoint
 
-    text = _tail(path)
-    # A checkpoint holds no other object, so it starts at the last opening brace.
-    start = text.rfind(b"{")
     try:
-        return read_checkpoint(text[start:])
+        if is_container(path):
+            with opened(path) as folder, (folder / LEDGER).open("rb") as ledger:
+                text = b"".join(deque((line for line in lines_in(ledger) if line.strip()), maxlen=1))
+        else:
+            text = _tail(path)
+        # A checkpoint holds no other object, so it starts at the last opening brace.
+        return read_checkpoint(text[text.rfind(b"{") :])
     except VerificationError as broken:
         raise SetupError(f"{path} does not end with a good checkpoint. {broken}") from None
 

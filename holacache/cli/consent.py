@@ -83,6 +83,8 @@ def _print_consent(consent: dict[str, Any], as_json: bool) -> None:
         print_json(consent)
     else:
         typer.echo(_line(consent))
+    if warning := consent.get("warning"):
+        typer.echo(f"Warning: {warning}", err=True)
 
 
 def _line(consent: dict[str, Any]) -> str:

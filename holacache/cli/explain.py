@@ -3,12 +3,14 @@
 import os
 from typing import Annotated, Any
 
+import msgspec
 import typer
 
 from holacache.cli.options import AsJson, TenantSlug
 from holacache.cli.server import Server, TenantServer, given, path_part
 from holacache.cli.tables import print_json, print_table
 from holacache.errors import SetupError
+from holacache_client.rules.decision import Decision
 
 
 def explain(
@@ -45,8 +47,10 @@ def _only_workspace(server: TenantServer) -> str:
 
 
 def _print_decision(decision: dict[str, Any]) -> None:
-    if decision["emit_markers"]:
+    if msgspec.convert(decision, Decision).will_cache:
         typer.echo(f"Caches: {decision['explanation']}")
+    elif decision["emit_markers"]:
+        typer.echo(f"Bypassed: {decision['explanation']}")
     else:
         typer.echo(f"Bypassed ({decision['bypass_reason']}): {decision['explanation']}")
     rows = [[name, _format_setting(decision[name]), source] for name, source in decision["sources"].items()]

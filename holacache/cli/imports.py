@@ -8,6 +8,7 @@ from collections import Counter
 from collections.abc import Iterable
 from contextlib import suppress
 from dataclasses import dataclass, field
+from datetime import UTC, date, datetime, timedelta
 from functools import cached_property, partial
 from pathlib import Path
 from typing import Annotated
@@ -31,6 +32,7 @@ from holacache_client.rules.events import Event
 _BATCH_SIZE = 500
 # A choice: how often --watch looks for new calls.
 _WATCH_SECONDS = 1
+_USUAL_PERIOD = timedelta(days=29)
 
 Logs = Annotated[Path | None, typer.Argument(help="A folder or file of logs. Default: the tool's own folder.")]
 Watch = Annotated[bool, typer.Option("--watch", help="Go on sending new calls until Ctrl-C.")]
@@ -136,6 +138,7 @@ class _Importer:
         if events:
             _print_totals(events)
         typer.echo(f"{found}: {delivery.accepted:,} new, {delivery.duplicates:,} already on the server.")
+        _point_to_old_calls(events)
         for line in _describe(skipped):
             typer.echo(line)
 
@@ -214,6 +217,14 @@ def _describe(skipped: Skipped) -> list[str]:
 
 def _batches(events: list[Event]) -> list[list[Event]]:
     return [events[start : start + _BATCH_SIZE] for start in range(0, len(events), _BATCH_SIZE)]
+
+
+def _point_to_old_calls(events: list[Event]) -> None:
+    """Pages and advice start at the last 30 days, which may hold none of an old log."""
+    first_day = min((event.time.astimezone(UTC).date() for event in events), default=date.max)
+    if first_day < (datetime.now(UTC) - _USUAL_PERIOD).date():
+        typer.echo(f"These calls go back to {first_day}. To see them all, choose “All time” on the dashboard, or run:")
+        typer.echo(f"  holacache report --from {first_day}\n  holacache advise --from {first_day}")
 
 
 def _print_rejections(delivery: _Delivery) -> None:

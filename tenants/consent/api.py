@@ -1,5 +1,7 @@
 """The routes that list, grant and revoke consents."""
 
+from msgspec import UNSET
+from msgspec.structs import replace
 from rest_framework.serializers import RegexField
 
 from tenants.api.fields import (
@@ -15,7 +17,9 @@ from tenants.api.fields import (
 )
 from tenants.api.pagination import Page, PageQuery, paginate
 from tenants.api.views import TenantView, endpoint
+from tenants.capabilities.services import tenant_catalog
 from tenants.consent.models import TEXT_LENGTH, URL_LENGTH, Consent
+from tenants.consent.reach import consent_problem
 from tenants.consent.services import ConsentRecord, find_consent, grant_consent, record_of, revoke_consent
 from tenants.keys.roles import READERS, WRITERS
 
@@ -44,8 +48,13 @@ class Consents(TenantView):
 
     @endpoint(WRITERS, body=NewConsent, status=201)
     def post(self) -> ConsentRecord:
-        """Grant a consent."""
-        return grant_consent(self.caller.actor, **self.body)
+        """Grant a consent.
+
+        `warning` says if it lets fewer models cache than it seems to.
+        """
+        consent = grant_consent(self.caller.actor, **self.body)
+        problem = consent_problem(tenant_catalog(), consent.provider, consent.model, consent.max_retention_seconds)
+        return replace(consent, warning=problem or UNSET)
 
 
 class OneConsent(TenantView):

@@ -5,16 +5,27 @@ from typing import Any
 from django import forms
 from django.http import HttpResponse
 from django.shortcuts import redirect
+from django.utils import timezone
 
-from holacache_client.rules.capabilities import Capability
+from holacache_client.rules.bundle import LiveConsent
+from holacache_client.rules.capabilities import Capabilities, Capability
 from holacache_client.rules.durations import parse_duration
 from tenants.api.fields import validated
 from tenants.capabilities.services import tenant_catalog
 from tenants.consent import api as consent_api
 from tenants.consent.models import Consent
-from tenants.consent.services import ConsentRecord, find_consent, grant_consent, record_of, revoke_consent
+from tenants.consent.reach import consent_problem, provider_problem
+from tenants.consent.services import (
+    ConsentRecord,
+    find_consent,
+    grant_consent,
+    live_terms,
+    record_of,
+    revoke_consent,
+    unrevoked_consents,
+)
 from tenants.web import formats
-from tenants.web.base import without_blanks
+from tenants.web.actions import without_blanks
 from tenants.web.choices import workspace_choices
 from tenants.web.forms import DAY_INPUT, Form, set_choices, start_of
 from tenants.web.settings import InSettings, Tab
@@ -36,11 +47,12 @@ class Consents(Tab):
         table = Table(
             self.title, headings, "No consents yet, so no agent asks for caching.", hidden_on_phone=(2, 3, 5, 6, 7)
         )
+        catalog = tenant_catalog()
         for consent in Consent.objects.select_related("workspace").order_by("-id"):
-            self._add_row(table, record_of(consent))
+            self._add_row(table, record_of(consent), catalog)
         return {"consents": table}
 
-    def _add_row(self, table: Table, consent: ConsentRecord) -> None:
+    def _add_row(self, table: Table, consent: ConsentRecord, catalog: Capabilities) -> None:
         if consent.state == "live":
             tone = "good"
             actions = self.actions(revoke=self.action("revoke-consent", consent.id))
@@ -51,6 +63,8 @@ class Consents(Tab):
         if consent.warning:
             state = Cell(consent.state, "Covers nothing", tone="warn")
             self.intro += f" {consent.warning}"
+        elif consent.state == "live":
+            state.note = consent_problem(catalog, consent.provider, consent.model, consent.max_retention_seconds) or ""
         table.add(
             state,
             Cell(consent.provider, url=consent.notice_url or ""),
@@ -100,6 +114,7 @@ class NewConsent(InSettings):
         if self.provider:
             self.title = f"Give consent for {self.provider}"
             self.submit = "Give consent"
+            self.warnings = list(filter(None, [provider_problem(tenant_catalog(), self.provider)]))
 
     def form(self, data: Any) -> forms.Form:
         if not self.provider:
@@ -130,8 +145,14 @@ class NewConsent(InSettings):
         terms = without_blanks(data | {"expires_at": start_of(data["expires_at"]), "provider": self.provider})
         if terms["max_retention_seconds"] == _NO_LIMIT:
             terms["max_retention_seconds"] = None
-        grant_consent(self.actor, **validated(consent_api.NewConsent, terms))
-        return self.done("The consent is recorded. Agents have it with their next poll.")
+        fields = validated(consent_api.NewConsent, terms)
+        left_empty = dict.fromkeys(ConsentForm.base_fields)
+        if unrevoked_consents(None).filter(**(left_empty | fields)).exists():
+            # With two, revoking one would leave the calls covered.
+            return self.done("That very consent is on record already, so no second one was made.")
+        consent = grant_consent(self.actor, **fields)
+        problem = consent_problem(tenant_catalog(), consent.provider, consent.model, consent.max_retention_seconds)
+        return self.done("The consent is recorded. Agents have it with their next poll.", [problem] if problem else [])
 
 
 def _first_policy_url(capabilities: list[Capability]) -> str | None:
@@ -150,17 +171,28 @@ def _retention_choices(initial_seconds: int | None) -> list[tuple[object, str]]:
     return [("", "Choose"), *limit_choices, (_NO_LIMIT, "Any time, even if not known")]
 
 
+def _reach_words(consent: LiveConsent) -> str:
+    workspace = f"the workspace {consent.workspace}" if consent.workspace else "all workspaces"
+    return f"{consent.model or 'all models'} of {consent.provider}, in {workspace}"
+
+
 class RevokeConsent(InSettings):
     title = "Revoke a consent"
     submit = "Revoke"
     is_dangerous = True
 
     def prepare(self) -> None:
-        provider = find_consent(self.kwargs["id"]).provider
+        consent = record_of(find_consent(self.kwargs["id"]))
         self.intro = (
-            f"Unless another consent covers them, agents stop asking {provider} to cache with their next poll."
-            " What it holds already stays until its retention ends."
+            f"This is the consent for {_reach_words(consent)}. Unless another consent covers them, agents stop asking"
+            f" {consent.provider} to cache with their next poll. What it holds already stays until its retention ends."
         )
+        others = [other for other in live_terms(None, timezone.now()) if other.id != consent.id]
+        self.warnings = [
+            f"Another consent stays in force: {_reach_words(other)}."
+            for other in others
+            if other.provider == consent.provider
+        ]
 
     def act(self, data: dict[str, Any]) -> HttpResponse:
         revoke_consent(self.actor, self.kwargs["id"])

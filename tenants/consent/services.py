@@ -124,7 +124,7 @@ def grant_consent(actor: Actor, **terms: Any) -> ConsentRecord:
         if has_lapsed(consent, change.time):
             raise Refused(FieldError("expires_at", "must be in the future"))
         consent.save()
-        change.publish(consent.workspace)
+        change.publish(consent.workspace, consent.provider)
         consent_changed.send(Consent, provider=consent.provider, time=change.time)
         record = record_of(consent)
         change.record("consent.granted", f"consent:{record.id}", after=record)
@@ -140,7 +140,7 @@ def revoke_consent(actor: Actor, uid: UUID) -> ConsentRecord:
             consent.revoked_by = actor.name
             consent.revoked_at = change.time
             consent.save(update_fields=["revoked_by", "revoked_at"])
-            change.publish(consent.workspace)
+            change.publish(consent.workspace, consent.provider)
             consent_changed.send(Consent, provider=consent.provider, time=change.time)
             change.record("consent.revoked", f"consent:{before.id}", before, record_of(consent))
     return record_of(consent)

@@ -2,12 +2,13 @@
 
 import asyncio
 import threading
+import time
 from collections import Counter, deque
 from collections.abc import Callable, Hashable
 from contextlib import suppress
 from typing import Any, Generic, TypeVar
 
-from django.db import connections
+from django.db import Error, connections
 
 from tenants.database import cancel_statement
 
@@ -15,6 +16,8 @@ Result = TypeVar("Result")
 
 # A choice: a tenant with this many requests waiting is told to come back later.
 MOST_WAITING = 256
+# Shorter than any restart of the database.
+_LONG_REST_SECONDS = 0.2
 
 
 class LaneFull(Exception):
@@ -84,7 +87,7 @@ class Lane:
                 if turn is None:
                     self._idle.append(alarm)
             if turn is None:
-                alarm.acquire()
+                _rest(alarm)
             else:
                 self._run(turn)
 
@@ -114,6 +117,16 @@ class Lane:
         # The loop is closed once the server has stopped.
         with suppress(RuntimeError):
             turn.done.get_loop().call_soon_threadsafe(settle, outcome)
+
+
+def _rest(alarm: threading.Lock) -> None:
+    """Wait to be woken. The database may have restarted during a long rest, which must not fail the next request."""
+    since = time.monotonic()
+    alarm.acquire()
+    database = connections["default"]
+    if time.monotonic() - since > _LONG_REST_SECONDS and database.connection and not database.is_usable():
+        with suppress(Error):
+            database.close()
 
 
 def interrupt(turn: Turn[Any]) -> None:

@@ -27,7 +27,7 @@ class KeyRotation(Input):
     overlap_seconds = WholeNumber(
         0, _MAX_OVERLAP_SECONDS, default=_DEFAULT_OVERLAP_SECONDS, help_text="How long the old key still works."
     )
-    expires_at = Time(**OPTIONAL, help_text="Of the new key.")
+    expires_at = Time(**OPTIONAL, help_text="Of the new key. Left out, it keeps the old key's. Null is never.")
 
 
 class Bearer(Struct):

@@ -21,6 +21,8 @@ class Key(TenantOwned):
     agent = models.CharField(max_length=NAME_LENGTH, null=True)
     # A plain SHA-256 is enough: the key is 256 random bits, not a password.
     digest = models.CharField(max_length=64, unique=True)
+    # The actor, as the ledger names it.
+    created_by = models.TextField(null=True)
     created_at = models.DateTimeField()
     expires_at = models.DateTimeField(null=True)
     last_used_at = models.DateTimeField(null=True)

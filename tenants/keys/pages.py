@@ -8,13 +8,15 @@ from django.http import HttpResponse
 from django.utils import timezone
 
 from tenants.api.fields import validated
+from tenants.bundle.services import build_bundle
 from tenants.errors import Missing
 from tenants.keys import api as keys_api
 from tenants.keys.models import KEY_NAME_LENGTH, Key
+from tenants.keys.names import ActorNames
 from tenants.keys.roles import AUDITORS, TENANT_ROLES, WORKSPACE_ROLES, outranks
-from tenants.keys.services import KeyInfo, mint_key, revoke_key, rotate_key
+from tenants.keys.services import KeyInfo, mint_key, revoke_key, rotate_key, successors_expiry
 from tenants.web import formats
-from tenants.web.base import without_blanks
+from tenants.web.actions import without_blanks
 from tenants.web.choices import role_choices, workspace_choices
 from tenants.web.forms import DAY_INPUT, Form, start_of
 from tenants.web.onboarding import snippets
@@ -23,6 +25,7 @@ from tenants.web.tables import Cell, Table, when
 
 # In seconds. The first is the default.
 _OVERLAP_CHOICES = [(86400, "A day"), (3600, "An hour"), (7 * 86400, "A week"), (0, "No time at all")]
+_REPEAT_MESSAGE = "That form had made its key already, so it made no second one. If you have no copy, rotate it."
 
 
 class Keys(Tab):
@@ -34,10 +37,11 @@ class Keys(Tab):
     def tables(self) -> dict[str, Table]:
         table = Table(
             self.title,
-            ["Name", "Role", "Workspace", "Agent", "Created", "Expires", "Last used"],
+            ["Name", "Role", "Workspace", "Agent", "Created", "Made by", "Expires", "Last used"],
             "No keys yet.",
-            hidden_on_phone=(2, 3, 4, 5),
+            hidden_on_phone=(2, 3, 4, 5, 6),
         )
+        names = ActorNames()
         for key in Key.objects.select_related("workspace").order_by("-id"):
             table.add(
                 _name_cell(key),
@@ -45,6 +49,7 @@ class Keys(Tab):
                 KeyInfo.of(key).workspace,
                 key.agent,
                 when(key.created_at),
+                names.of(key.created_by or "").removeprefix("user:") or None,
                 when(key.expires_at),
                 when(key.last_used_at, formats.ago),
                 actions=self._actions_for(key),
@@ -63,13 +68,14 @@ def _name_cell(key: Key) -> Cell:
     return Cell(key.name)
 
 
-def _expiry_field() -> forms.DateField:
-    return forms.DateField(label="Expires on", required=False, widget=DAY_INPUT, help_text="Empty for never.")
+def _expiry_field(help_text: str) -> forms.DateField:
+    return forms.DateField(label="Expires on", required=False, widget=DAY_INPUT, help_text=help_text)
 
 
 class NewKey(InSettings):
     title = "Create a key"
     submit = "Create"
+    repeat_message = _REPEAT_MESSAGE
 
     def form(self, data: Any) -> forms.Form:
         allowed_roles = [role for role in WORKSPACE_ROLES + TENANT_ROLES if not outranks(role, self.role)]
@@ -78,13 +84,14 @@ class NewKey(InSettings):
             "name": forms.CharField(max_length=KEY_NAME_LENGTH, help_text="Where it will be used."),
             "role": forms.ChoiceField(choices=role_choices(allowed_roles)),
             "workspace": forms.ChoiceField(
+                required=False,
                 choices=workspace_choices(self.workspaces),
                 help_text="For an agent or a reporter. The other roles open the whole tenant.",
             ),
             "agent": forms.CharField(
                 required=False, help_text="The one agent that it may speak for, or empty for any."
             ),
-            "expires_at": _expiry_field(),
+            "expires_at": _expiry_field("Empty for never."),
         }
         return form
 
@@ -98,7 +105,7 @@ class NewKey(InSettings):
         examples = {}
         # The examples name an agent of their own, so they need a key that may speak for any.
         if data["role"] == "agent" and not data["agent"]:
-            examples = snippets(self.server_url, key)
+            examples = snippets(self.server_url, build_bundle(fields["workspace"].id).bundle, key)
         return self.reveal("Your new key", "Copy it now. It is shown only this once.", {"Key": key, **examples})
 
 
@@ -111,20 +118,25 @@ def _find_key(uid: UUID) -> Key:
 
 class RotationForm(Form):
     overlap_seconds = forms.ChoiceField(label="The old key works for", choices=_OVERLAP_CHOICES)
-    expires_at = _expiry_field()
+    expires_at = _expiry_field("Empty keeps the expiry that is stated above.")
 
 
 class RotateKey(InSettings):
     title = "Rotate a key"
     submit = "Rotate"
+    repeat_message = _REPEAT_MESSAGE
     form_class = RotationForm
 
     def prepare(self) -> None:
         key = _find_key(self.kwargs["id"])
         self.intro = f"“{key.name}” gets a successor with the same rights."
+        if expiry := successors_expiry(key, timezone.now()):
+            self.intro += f" It expires on {formats.moment(expiry)}."
+        else:
+            self.intro += " It never expires."
 
     def act(self, data: dict[str, Any]) -> HttpResponse:
-        fields = validated(keys_api.KeyRotation, data | {"expires_at": start_of(data["expires_at"])})
+        fields = validated(keys_api.KeyRotation, without_blanks(data | {"expires_at": start_of(data["expires_at"])}))
         key = rotate_key(self.actor, self.role, self.kwargs["id"], **fields).key
         return self.reveal("Your new key", "Copy it now. It is shown only this once.", {"Key": key})
 

@@ -5,7 +5,7 @@ import secrets
 from datetime import datetime, timedelta
 from uuid import UUID
 
-from msgspec import Struct
+from msgspec import UNSET, Struct, UnsetType
 from msgspec.structs import asdict
 
 from holacache_client.rules.errors import FieldError
@@ -28,11 +28,14 @@ class KeyInfo(Struct):
     agent: str | None
     created_at: datetime
     expires_at: datetime | None
+    created_by: str | None
 
     @classmethod
     def of(cls, key: Key) -> "KeyInfo":
         workspace = key.workspace.slug if key.workspace else None
-        return cls(str(key.uid), key.name, key.role, workspace, key.agent, key.created_at, key.expires_at)
+        return cls(
+            str(key.uid), key.name, key.role, workspace, key.agent, key.created_at, key.expires_at, key.created_by
+        )
 
 
 class MintedKey(KeyInfo):
@@ -69,6 +72,7 @@ def mint_key(
             workspace=workspace,
             agent=agent,
             digest=digest_of(secret),
+            created_by=actor.name,
             created_at=change.time,
             expires_at=expires_at,
         )
@@ -91,11 +95,13 @@ def _check_key_scope(role: str, workspace: Workspace | None, agent: str | None) 
 
 
 def rotate_key(
-    actor: Actor, actor_role: str, uid: UUID, overlap_seconds: int, expires_at: datetime | None = None
+    actor: Actor, actor_role: str, uid: UUID, overlap_seconds: int, expires_at: datetime | UnsetType | None = UNSET
 ) -> MintedKey:
     """Create a key with the same rights. The old one expires after the overlap, unless it expires sooner anyway."""
     with audited_change(actor) as change:
         old = _find_manageable_key(actor_role, uid)
+        if expires_at is UNSET:
+            expires_at = successors_expiry(old, change.time)
         new = mint_key(actor, actor_role, old.name, old.role, old.workspace, old.agent, expires_at)
         before = KeyInfo.of(old)
         overlap_end = change.time + timedelta(seconds=overlap_seconds)
@@ -104,6 +110,13 @@ def rotate_key(
         after = asdict(KeyInfo.of(old)) | {"successor": new.id}
         change.record("key.rotated", f"key:{old.uid}", before, after)
     return new
+
+
+def successors_expiry(key: Key, now: datetime) -> datetime | None:
+    """The key's own expiry. If that has passed, as long from now as the key had."""
+    if key.expires_at and key.expires_at <= now:
+        return now + (key.expires_at - key.created_at)
+    return key.expires_at
 
 
 def revoke_key(actor: Actor, actor_role: str, uid: UUID) -> None:

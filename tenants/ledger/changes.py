@@ -51,14 +51,22 @@ class Change:
         self.actor = actor
         self.time = actor.simulated_time or timezone.now()
 
-    def publish(self, workspace: Workspace | None = None) -> int:
-        """Give one workspace's bundle, or else all of the tenant's, the next revision."""
+    def publish(self, workspace: Workspace | None = None, provider: str = "", is_policy: bool = False) -> int:
+        """Give one workspace's bundle, or else all of the tenant's, the next revision.
+
+        `provider` says that the change concerns that provider's calls alone.
+        """
         self.tenant.revision += 1
         self.tenant.save(update_fields=["revision"])
         affected = Workspace.objects.all()
         if workspace:
             affected = affected.filter(id=workspace.id)
-        affected.update(revision=self.tenant.revision)
+        for each in affected:
+            each.other_changes = each.other_changes or {"": each.revision}
+            each.revision = self.tenant.revision
+            if not is_policy:
+                each.other_changes[provider] = each.revision
+            each.save(update_fields=["revision", "other_changes"])
         return self.tenant.revision
 
     def record(self, action: str, subject: str, before: object = None, after: object = None) -> LedgerEntry:

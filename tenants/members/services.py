@@ -8,6 +8,7 @@ from django.contrib.auth.models import User
 from django.contrib.auth.tokens import default_token_generator
 from django.core import signing
 from django.db import transaction
+from django.db.models import QuerySet
 from django.http import HttpRequest
 from django.urls import reverse
 from django.utils import timezone
@@ -16,6 +17,7 @@ from django_scopes import scope, scopes_disabled
 
 from holacache_client.rules.errors import FieldError
 from tenants.errors import Conflict, Forbidden, Missing
+from tenants.keys.models import Key
 from tenants.keys.services import digest_of
 from tenants.ledger.changes import Actor, audited_change
 from tenants.members.models import Identity, Invitation, Member
@@ -52,6 +54,8 @@ def create_user(email: str, password: str | None) -> User:
 
 def sign_in(request: HttpRequest, user: User, method: str) -> None:
     login(request, user)
+    # A session that held a draft was given a short life.
+    request.session.set_expiry(None)
     record_sign_in(user, method)
 
 
@@ -124,12 +128,15 @@ def memberships(user: User) -> list[Member]:
         return list(Member.objects.filter(user=user).select_related("tenant").order_by("tenant__slug"))
 
 
-def add_member(actor: Actor, user: User, role: str) -> None:
+def add_member(actor: Actor, user: User, role: str, inviter: str | None = None) -> None:
     with audited_change(actor) as change:
         if Member.objects.filter(user=user).exists():
             raise Conflict(FieldError("", "You are a member already, so the link is still good for someone else"))
         Member.objects.create(tenant=change.tenant, user=user, role=role, created_at=change.time)
-        change.record("member.added", f"member:{user.email}", after={"role": role})
+        details = {"role": role}
+        if inviter:
+            details["invited_by"] = inviter
+        change.record("member.added", f"member:{user.email}", after=details)
 
 
 def find_member(member_id: int) -> Member:
@@ -163,6 +170,10 @@ def set_role(actor: Actor, member_id: int, role: str | None) -> None:
         else:
             member.delete()
             delete_unused_accounts([member.user_id])
+
+
+def keys_made_by(member: Member) -> QuerySet[Key]:
+    return Key.objects.filter(created_by=actor_for(member.user, member.tenant_id).name).order_by("id")
 
 
 def _withdraw_invitations_by(actor: Actor, inviter: User) -> None:
@@ -218,4 +229,4 @@ def accept_invitation(invitation: Invitation, user: User) -> None:
         deleted, _ = Invitation.objects.filter(id=invitation.id).delete()
         if not deleted:
             raise Conflict(FieldError("", "This link has been used"))
-        add_member(actor, user, invitation.role)
+        add_member(actor, user, invitation.role, invitation.inviter)

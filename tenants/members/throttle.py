@@ -33,8 +33,8 @@ class Throttle:
 
     def __init__(self, purpose: str, email: str, network_address: str) -> None:
         # These are hashed, because people type passwords into the wrong field.
-        self._email_hash = salted_hmac(purpose, email, algorithm="sha256").hexdigest()
-        self._address_hash = salted_hmac(purpose, network_address, algorithm="sha256").hexdigest()
+        self._email_hash = _hashed(purpose, email)
+        self._address_hash = _hashed(purpose, network_address)
 
     def admits(self) -> bool:
         """Whether the attempt is within both limits. It is stored first, so that many at once cannot all pass."""
@@ -56,6 +56,14 @@ class Throttle:
         """After a success, forget this attempt and all earlier ones for the email address."""
         self._own_rows.delete()
         Attempt.objects.filter(subject=self._email_hash).delete()
+
+
+def end_lockout(purpose: str, email: str) -> None:
+    Attempt.objects.filter(subject=_hashed(purpose, email)).delete()
+
+
+def _hashed(purpose: str, text: str) -> str:
+    return salted_hmac(purpose, text, algorithm="sha256").hexdigest()
 
 
 def _count_attempts(subject: str) -> int:

@@ -61,9 +61,10 @@ class PolicyDocument(TenantView):
         based_on = None
         if if_match != "*":
             based_on = entity_tags(if_match)
+        before = current_policy(workspace).document
         policy = put_policy(self.caller.actor, workspace, self.body, based_on)
         self.headers["ETag"] = f'"{policy.revision}"'
-        warnings = [Complaint.of(warning) for warning in policy_warnings(workspace, policy.document)]
+        warnings = [Complaint.of(warning) for warning in policy_warnings(workspace, policy.document, before)]
         return PolicySaved(policy.revision, warnings)
 
 

@@ -6,6 +6,8 @@ from typing import Any, NamedTuple
 from holacache_client.rules.documents import Document
 from holacache_client.rules.settings import SETTINGS
 
+# What a policy says of an agent as a whole, outside its blocks of settings.
+AGENT_FLAGS = ("ambient", "unlisted_seats")
 # The index of the seat's name in the keys `agents`, AGENT, `seats`, SEAT.
 _DEPTH_OF_A_SEAT = 3
 
@@ -32,6 +34,10 @@ class Place(NamedTuple):
             # A seat holds its settings directly, while a document and an agent hold them under `defaults`.
             keys.append("defaults")
         return keys
+
+    @property
+    def words(self) -> str:
+        return " · ".join(name for name in self if name) or "all agents"
 
 
 def settings_at(document: Document, place: Place) -> dict[str, Any]:
@@ -65,3 +71,43 @@ def with_settings(document: Document, place: Place, settings: dict[str, Any]) ->
         if not parent[key] and not is_seat:
             del parent[key]
     return edited
+
+
+def with_settings_alone(document: Document, place: Place, settings: dict[str, Any]) -> Document:
+    """As `with_settings`, but a seat that is off for being unlisted stays off, except where a mode is given."""
+    agent_node = document.get("agents", {}).get(place.agent, {})
+    is_off = agent_node.get("unlisted_seats") == "off" and place.seat not in agent_node.get("seats", {})
+    edited = with_settings(document, place, settings)
+    whole_seat = place._replace(target=None)
+    if place.seat and is_off and "mode" not in settings_at(edited, whole_seat):
+        return with_settings(edited, whole_seat, {"mode": "off"})
+    return edited
+
+
+def without_entry(document: Document, place: Place) -> Document:
+    """A copy of the document with no settings at the place. A seat goes whole, with its models."""
+    if place.target or not place.seat:
+        return with_settings(document, place, dict.fromkeys(SETTINGS))
+    edited = deepcopy(document)
+    agent_node = edited.get("agents", {}).get(place.agent, {})
+    agent_node.get("seats", {}).pop(place.seat, None)
+    if not agent_node.get("seats"):
+        agent_node.pop("seats", None)
+    return _without_empty_agent(edited, place.agent)
+
+
+def without_flags(document: Document, agent: str | None) -> Document:
+    """A copy of the document without the agent's `AGENT_FLAGS`."""
+    edited = deepcopy(document)
+    for flag in AGENT_FLAGS:
+        edited.get("agents", {}).get(agent, {}).pop(flag, None)
+    return _without_empty_agent(edited, agent)
+
+
+def _without_empty_agent(document: Document, agent: str | None) -> Document:
+    agents = document.get("agents", {})
+    if not agents.get(agent):
+        agents.pop(agent, None)
+    if not agents:
+        document.pop("agents", None)
+    return document

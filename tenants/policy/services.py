@@ -4,6 +4,8 @@ import json
 from collections.abc import Container
 from typing import NamedTuple
 
+from django.db.models import QuerySet
+
 from holacache_client.rules.documents import Document, check_document
 from holacache_client.rules.errors import FieldError
 from tenants.errors import Refused, Stale
@@ -19,7 +21,16 @@ class Policy(NamedTuple):
 
 def current_policy(workspace: Workspace | None) -> Policy:
     """A workspace's document or, with none given, the tenant's. One that was never written is empty, at revision 0."""
-    latest = PolicyRevision.objects.filter(workspace=workspace).order_by("revision").last()
+    return _latest(PolicyRevision.objects.filter(workspace=workspace))
+
+
+def policy_at(workspace: Workspace | None, revision: int) -> Policy:
+    """As `current_policy`, when the tenant was at this revision."""
+    return _latest(PolicyRevision.objects.filter(workspace=workspace, revision__lte=revision))
+
+
+def _latest(revisions: QuerySet[PolicyRevision]) -> Policy:
+    latest = revisions.order_by("revision").last()
     if latest is None:
         return Policy(revision=0, document={})
     return Policy(latest.revision, json.loads(latest.document))
@@ -43,7 +54,7 @@ def put_policy(
         before = current_policy(workspace)
         if based_on is not None and str(before.revision) not in based_on:
             raise Stale(FieldError("If-Match", f"is stale: the document is now at revision {before.revision}"))
-        after = Policy(revision=change.publish(workspace), document=cleaned)
+        after = Policy(revision=change.publish(workspace, is_policy=True), document=cleaned)
         PolicyRevision.objects.create(
             tenant=change.tenant,
             workspace=workspace,

@@ -11,14 +11,19 @@ from holacache_client.rules.documents import Block, Document, blocks
 from holacache_client.rules.errors import FieldError
 from holacache_client.rules.events import BypassReason
 from holacache_client.rules.gates import GateInputs, closed_gates
+from holacache_client.rules.settings import SETTINGS
 from tenants.capabilities.services import tenant_catalog
 from tenants.consent.services import live_terms
+from tenants.policy.edits import Place
+from tenants.policy.overrides import overridden_changes
 from tenants.policy.services import current_policy
 from tenants.workspaces.models import Workspace
 
 
-def policy_warnings(workspace: Workspace | None, document: Document) -> list[FieldError]:
-    """The warnings for a workspace's document or, with none given, the tenant's."""
+def policy_warnings(
+    workspace: Workspace | None, document: Document, before: Document | None = None
+) -> list[FieldError]:
+    """The warnings for a workspace's document or, with none given, the tenant's. `before` is what it replaces."""
     if workspace:
         tenant_document = current_policy(None).document
         warnings = list(_overridden_locks(tenant_document, document))
@@ -32,7 +37,24 @@ def policy_warnings(workspace: Workspace | None, document: Document) -> list[Fie
     checker = _BlockChecker(workspace, names_breakpoints)
     for block in blocks(document):
         warnings += checker.warnings(block)
+    if before is not None:
+        warnings += overridden_changes(workspace, before, document)
     return warnings
+
+
+def in_words(warning: FieldError, document: Document) -> str:
+    """A warning as a sentence that names its entry as the forms do, and not by its path."""
+    subject = warning.field
+    for block in blocks(document):
+        entry = Place(block.agent, block.seat, block.target).words
+        name = warning.field.removeprefix(f"{block.path}.")
+        if warning.field == block.path:
+            subject = f"The entry for {entry}"
+        elif name in SETTINGS:
+            subject = f"“{SETTINGS[name].title}” for {entry}"
+    if warning.field == "locked":
+        subject = "The list of locked settings"
+    return f"{subject} {warning.detail}."
 
 
 def _overridden_locks(tenant_document: Document, document: Document) -> Iterator[FieldError]:
@@ -131,8 +153,9 @@ class _BlockChecker:
             yield FieldError(block.path, "names a model that is not in the catalog, so its calls are bypassed")
             return
         mode = block.settings.get("mode")
-        if mode in ("automatic", "expert") and self._lacks_any_consent(provider, rows):
-            yield FieldError(f"{block.path}.mode", "caches nothing until a consent is granted")
+        if mode in ("automatic", "expert"):
+            for cause in self._consent_problems(provider, rows):
+                yield FieldError(f"{block.path}.mode", cause)
         if mode == "expert" and not self._names_breakpoints:
             yield FieldError(f"{block.path}.mode", "is expert, but no layer names any breakpoints")
         rows_by_provider: dict[str, list[Capability]] = {}
@@ -156,15 +179,18 @@ class _BlockChecker:
                 rows[row.provider, row.model] = row
         return list(rows.values())
 
-    def _lacks_any_consent(self, provider: str, rows: list[Capability]) -> bool:
-        """Whether no consent lets any of the models cache, in any workspace and at any TTL."""
-        if not any(provider in ("", consent.provider) for consent in self._consents):
-            return True
-        for row, workspace in product(rows, self._workspaces):
-            for ttl in (*row.ttl_seconds, row.default_ttl_seconds):
-                if "retention" not in self._closed_gates(row, ttl, workspace):
-                    return False
-        return bool(rows and self._workspaces)
+    def _consent_problems(self, provider: str, rows: list[Capability]) -> Iterator[str]:
+        has_a_consent = any(provider in ("", consent.provider) for consent in self._consents)
+        uncovered = [row for row in rows if self._workspaces and not self._is_ever_covered(row)]
+        if not has_a_consent or (rows and uncovered == rows):
+            yield "caches nothing until a consent is granted"
+        elif uncovered:
+            yield f"caches nothing on {_named(uncovered)}, whose retention no consent covers"
+
+    def _is_ever_covered(self, row: Capability) -> bool:
+        """Whether a consent lets the model cache in some workspace, at some TTL."""
+        choices = product((*row.ttl_seconds, row.default_ttl_seconds), self._workspaces)
+        return any("retention" not in self._closed_gates(row, ttl, workspace) for ttl, workspace in choices)
 
     def _beyond_capabilities(self, block: Block, rows: list[Capability]) -> Iterator[FieldError]:
         """The block's settings that these models, all of one provider, cannot follow."""

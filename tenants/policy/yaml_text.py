@@ -1,5 +1,6 @@
 """A policy document as YAML that people type, with each error at its line."""
 
+from contextlib import suppress
 from difflib import unified_diff
 from typing import Any, NamedTuple
 
@@ -18,6 +19,8 @@ _MOST_DIGITS = 19
 _CONTEXT_LINES = 4
 # A unified diff starts with two lines of file names, and the heading of its first hunk.
 _DIFF_HEADER_LINES = 3
+# How PyYAML's context ends for an unclosed bracket or a missing colon, which it notices only on a later line.
+_NOTICED_LATE = ("flow sequence", "flow mapping", "simple key")
 
 
 class LineError(NamedTuple):
@@ -71,11 +74,28 @@ def _syntax_error(text: str, error: yaml.YAMLError) -> LineError:
     # Most of PyYAML's errors have a mark, a context and a problem. One for a bad character has a position and a reason.
     if mark := getattr(error, "problem_mark", None):
         line = mark.line + 1
+        if quote_line := _line_of_unclosed_quote(text, error, line):
+            return LineError(quote_line, "This is not valid YAML: the quote that opens on this line is not closed.")
+        context_mark = getattr(error, "context_mark", None)
+        if context_mark and str(getattr(error, "context", "")).endswith(_NOTICED_LATE):
+            line = context_mark.line + 1
     else:
         line = _line_at(text, getattr(error, "position", 0))
     phrases = [getattr(error, name, None) for name in ("context", "problem", "reason")]
     cause = ", ".join(phrase for phrase in phrases if phrase)
     return LineError(line, f"This is not valid YAML: {cause}.")
+
+
+def _line_of_unclosed_quote(text: str, error: Any, problem_line: int) -> int | None:
+    """Such a quote runs on to the next one, or to the end, and only there does the parser fail."""
+    with suppress(yaml.YAMLError):
+        for token in yaml.scan(text, yaml.SafeLoader):
+            is_quoted = getattr(token, "style", None) in ("'", '"')
+            if is_quoted and token.start_mark.line < token.end_mark.line <= problem_line:
+                return int(token.start_mark.line + 1)
+    if error.context == "while scanning a quoted scalar":
+        return int(error.context_mark.line + 1)
+    return None
 
 
 def _line_at(text: str, position: int) -> int:

@@ -2,25 +2,28 @@
 
 from collections.abc import Sequence
 from functools import cached_property
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, cast
 
 from django.conf import settings
 from django.contrib import messages
+from django.contrib.auth.models import User
 from django.contrib.auth.views import redirect_to_login
-from django.http import HttpRequest, HttpResponse, HttpResponseBase
+from django.http import HttpRequest, HttpResponse, HttpResponseBase, QueryDict
 from django.shortcuts import redirect, render
 from django.urls import reverse
 from django.utils import timezone
 from django.views import View
 from django_scopes import scope
 
+from holacache_client.rules.dimensions import DIMENSION_NAMES
 from holacache_client.rules.errors import FieldError
 from tenants.api.fields import Input, WholeNumber, validated
-from tenants.errors import Forbidden, Missing
+from tenants.errors import Forbidden, Missing, Refused
 from tenants.keys.roles import AUDITORS, READERS, WRITERS
 from tenants.members.models import Member
 from tenants.members.services import actor_for, memberships
-from tenants.web.forms import FormMixin
+from tenants.web.drafts import keep_draft
+from tenants.web.errors import explanation_of, field_errors_of, sentence, status_of, title_of
 from tenants.web.tables import Table
 from tenants.workspaces.models import Workspace
 
@@ -36,6 +39,9 @@ _SECTIONS = {
     "settings": "Settings",
 }
 _SECTIONS_THAT_NEED_NO_WORKSPACE = ("settings", "compliance")
+# The query parameters that follow the user from one page about calls to the next, and those pages' sections.
+_FILTERS = ("workspace", *DIMENSION_NAMES, "period", "day", "first", "last")
+_SECTIONS_WITH_FILTERS = ("overview", "advice", "runs", "compliance")
 
 
 class NavLink(NamedTuple):
@@ -53,16 +59,14 @@ class TenantPage(View):
     # The entry in the navigation, which is also the name of its route.
     section = ""
     title = ""
+    # Whether its query is a choice of calls, which the navigation should keep.
+    passes_filters_on = False
 
     def dispatch(self, request: HttpRequest, *args: Any, **kwargs: Any) -> HttpResponseBase:
         if not request.user.is_authenticated:
             return _ask_to_sign_in(request)
         self.memberships = memberships(request.user)
         member = _membership_in(kwargs["tenant"], self.memberships)
-        if member.role not in self.roles:
-            needed = " or ".join(self.roles)
-            raise Forbidden(FieldError("", f"Your role is {member.role}, and this needs {needed}"))
-
         self.tenant = member.tenant
         self.role = member.role
         self.can_write = member.role in WRITERS
@@ -72,9 +76,26 @@ class TenantPage(View):
             request.session["tenant"] = self.tenant.id
 
         with scope(tenant=member.tenant_id):
-            if self.section not in _SECTIONS_THAT_NEED_NO_WORKSPACE and not self.workspaces:
-                return redirect(self.url("settings"))
-            return super().dispatch(request, *args, **kwargs)
+            try:
+                self._check_role()
+                if self.section not in _SECTIONS_THAT_NEED_NO_WORKSPACE and not self.workspaces:
+                    return redirect(self.url("settings"))
+                return super().dispatch(request, *args, **kwargs)
+            except (Refused, FieldError) as refusal:
+                return self._refusal_page(refusal)
+
+    def _check_role(self) -> None:
+        if self.role not in self.roles:
+            needed = " or ".join(self.roles)
+            raise Forbidden(FieldError("", f"Your role is {self.role}, and this needs {needed}"))
+
+    def _refusal_page(self, refusal: Refused | FieldError) -> HttpResponse:
+        """The cause, in the tenant's frame. The navigation leaves out the query, which may be that cause."""
+        status = status_of(refusal)
+        self.title = title_of(status)
+        self.request.GET = QueryDict()
+        context = {"page": self, "explanation": explanation_of(refusal)}
+        return render(self.request, "tenants/web/refusal.html", context, status=status)
 
     def url(self, route: str, *path: object, **query: object) -> str:
         """The URL of one of this tenant's pages. A query parameter of None is left out."""
@@ -121,22 +142,36 @@ class TenantPage(View):
         return self.named_workspace or self.workspaces[0]
 
     @property
+    def kept_filters(self) -> dict[str, str]:
+        """The filters and the period in this page's query."""
+        return {name: self.request.GET[name] for name in _FILTERS if self.request.GET.get(name)}
+
+    @property
     def navigation(self) -> list[NavLink]:
-        """The sections that this member may open. All but Settings keep to the named workspace."""
-        named = self.named_workspace
+        """The sections that this member may open. Each keeps what it can of this page's filters."""
+        filters = self.kept_filters
+        if filters.get("workspace") not in [workspace.slug for workspace in self.workspaces]:
+            filters.pop("workspace", None)
         links = []
         for route, label in _SECTIONS.items():
             if route == "compliance" and self.role not in AUDITORS:
                 continue
-            url = self.url(route)
-            if named and route != "settings":
-                url = self.url(route, workspace=named.slug)
+            if route == "settings":
+                url = self.url(route)
+            elif route in _SECTIONS_WITH_FILTERS and self.passes_filters_on:
+                url = self.url(route, **filters)
+            else:
+                url = self.url(route, workspace=filters.get("workspace"))
             links.append(NavLink(label, url, is_current=route == self.section))
         return links
 
     @property
     def server_url(self) -> str:
         return settings.PUBLIC_URL or self.request.build_absolute_uri("/").rstrip("/")
+
+    @property
+    def has_password(self) -> bool:
+        return bool(settings.PASSWORDS) and cast(User, self.request.user).has_usable_password()
 
     @property
     def zone(self) -> str:
@@ -147,6 +182,8 @@ def _ask_to_sign_in(request: HttpRequest) -> HttpResponse:
     if request.headers.get("HX-Request"):
         # htmx would put the sign-in page inside the current one, so it is told to reload instead.
         return HttpResponse(headers={"HX-Refresh": "true"})
+    if request.method == "POST":
+        keep_draft(request)
     return redirect_to_login(request.get_full_path())
 
 
@@ -165,12 +202,42 @@ class Page(TenantPage):
     """A page that only shows things."""
 
     template = ""
+    # What was typed for the query parameters that had to be left out, by name.
+    refused_query: dict[str, str] = {}
+    # The query parameters that name what the page is about. It can be shown without any other.
+    needed_query: tuple[str, ...] = ()
 
     def context(self) -> dict[str, Any]:
         """The template's context. Any table in it downloads with `?csv=NAME`, and is paged with `?all=NAME&row=N`."""
         raise NotImplementedError
 
     def get(self, request: HttpRequest, **path: Any) -> HttpResponse:
+        try:
+            return self._show()
+        except (Refused, FieldError) as refusal:
+            field_errors = field_errors_of(refusal)
+            is_about_query = all(self._can_do_without(field_error.field) for field_error in field_errors)
+            if not is_about_query or "csv" in request.GET:
+                raise
+            return self._show_without(field_errors)
+
+    def _can_do_without(self, name: str) -> bool:
+        return name in self.request.GET and name not in self.needed_query
+
+    def _show_without(self, field_errors: Sequence[FieldError]) -> HttpResponse:
+        """Show the page without the parameters that were refused, and say why they are left out."""
+        query = self.request.GET.copy()
+        refused_query = dict(self.refused_query)
+        for field_error in field_errors:
+            refused_query[field_error.field] = self.request.GET[field_error.field]
+            query.pop(field_error.field, None)
+            messages.error(self.request, f"{sentence(field_error)} The page is shown without it.")
+        self.request.GET = query  # type: ignore[assignment]
+        view = type(self).as_view(refused_query=refused_query)
+        return cast(HttpResponse, view(self.request, **self.kwargs))
+
+    def _show(self) -> HttpResponse:
+        request = self.request
         context = self.context()
         tables = {name: table for name, table in context.items() if isinstance(table, Table)}
         for name, table in tables.items():
@@ -182,30 +249,3 @@ class Page(TenantPage):
                 raise Missing("table")
             return tables[wanted].as_csv()
         return render(request, self.template, {"page": self, **context})
-
-
-class Action(FormMixin, TenantPage):
-    """A page that is one form, which changes something in the tenant."""
-
-    roles = WRITERS
-
-    def default_return_url(self) -> str:
-        return self.url(self.section)
-
-    def done(self, message: str, warnings: Sequence[FieldError] = ()) -> HttpResponse:
-        """Go back to the page that the user came from, with a message."""
-        messages.success(self.request, message)
-        for warning in warnings:
-            messages.warning(self.request, f"{warning.field} {warning.detail}.")
-        return redirect(self.return_url())
-
-    def reveal(self, title: str, intro: str, secrets: dict[str, str]) -> HttpResponse:
-        """Show secrets in the response to the form itself, so that they are stored nowhere, not even in the session."""
-        self.title = title
-        self.intro = intro
-        return render(self.request, "tenants/web/reveal.html", {"page": self, "secrets": secrets})
-
-
-def without_blanks(data: dict[str, Any]) -> dict[str, Any]:
-    """A form's data without the fields that were left empty."""
-    return {name: value for name, value in data.items() if value not in (None, "")}

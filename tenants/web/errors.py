@@ -1,16 +1,20 @@
 """Errors as pages and as sentences. An API route gets a problem document instead."""
 
+import re
 from http import HTTPStatus
 
 from django.http import HttpRequest, HttpResponse
-from django.shortcuts import render
+from django.shortcuts import redirect, render
 from django.template.loader import render_to_string
 
 from holacache_client.rules.errors import FieldError
 from tenants.api import problems
 from tenants.errors import Refused
+from tenants.web.drafts import keep_draft
 
 _API_PATHS = ("/api/", "/v1/", "/metrics", "/healthz", "/readyz")
+# The fields whose names do not read well as they are.
+_WORDS = {"id": "that", "first": "the first day", "last": "the last day", "ttl_seconds": "the TTL"}
 
 
 def is_page(request: HttpRequest) -> bool:
@@ -29,16 +33,36 @@ def status_of(refusal: Refused | FieldError) -> int:
     return HTTPStatus.BAD_REQUEST
 
 
+def names_in(path: str) -> list[str]:
+    """The names in a path such as `models.aliases[2]`, without its numbers."""
+    return re.findall(r"[A-Za-z][\w-]*", path)
+
+
+def _in_words(path: str) -> str:
+    names = names_in(path)
+    if not names:
+        return ""
+    return _WORDS.get(names[-1], names[-1].removesuffix("_seconds").replace("_", " "))
+
+
 def sentence(field_error: FieldError, subject: str | None = None) -> str:
     """The error as a sentence, which starts with `subject` or else with the field's name."""
     if subject is None:
-        subject = field_error.field
+        subject = _in_words(field_error.field)
     text = f"{subject} {field_error.detail}".strip()
     return f"{text[:1].upper()}{text[1:]}."
 
 
+def explanation_of(refusal: Refused | FieldError) -> str:
+    return " ".join(sentence(field_error) for field_error in field_errors_of(refusal))
+
+
+def title_of(status: int) -> str:
+    return HTTPStatus(status).phrase.capitalize()
+
+
 def error_page(request: HttpRequest, status: int, explanation: str) -> HttpResponse:
-    page = {"title": HTTPStatus(status).phrase.capitalize(), "intro": explanation, "links": {"Go to the start": "/"}}
+    page = {"title": title_of(status), "intro": explanation, "links": {"Go to the start": "/"}}
     return render(request, "tenants/web/account.html", {"page": page}, status=status)
 
 
@@ -57,5 +81,10 @@ def server_error(request: HttpRequest) -> HttpResponse:
 
 
 def csrf_failure(request: HttpRequest, reason: str = "") -> HttpResponse:
+    # Signing in again, in any tab, outdates the token of every open form.
+    comes_from_this_site = "Origin" in request.headers and reason.startswith("CSRF token")
+    if comes_from_this_site and request.path_info.startswith("/t/"):
+        keep_draft(request)
+        return redirect(request.get_full_path())
     fix = "Go back, reload it and try again. Behind a proxy, the server needs HOLACACHE_PUBLIC_URL."
     return error_page(request, 403, f"The form has expired, or came from another site. {fix}")

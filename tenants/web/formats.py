@@ -7,6 +7,7 @@ from datetime import datetime
 from decimal import Decimal
 
 from django import template
+from django.template.defaultfilters import pluralize
 from django.utils import timezone
 from django.utils.html import format_html
 from django.utils.timesince import timesince
@@ -69,6 +70,12 @@ def number(count: int | None) -> str:
 
 
 @register.filter
+def counted(count: int, noun: str) -> str:
+    """Such as "1 call" or "1,200 calls"."""
+    return f"{count:,} {noun}{pluralize(count)}"
+
+
+@register.filter
 def duration(seconds: float | None) -> str:
     if seconds is None:
         return UNKNOWN
@@ -84,7 +91,11 @@ def moment(time: datetime | None) -> str:
     """A time in the viewer's zone, such as 25 Dec, 10:00. The year is left out if it is this one."""
     if time is None:
         return UNKNOWN
-    local = timezone.localtime(time)
+    try:
+        local = timezone.localtime(time)
+    except OverflowError:
+        # East of Greenwich, the end of the year 9999 is in a year that has no date.
+        return f"{time.day} {time:%b %Y, %H:%M} UTC"
     date = f"{local.day} {local:%b}"
     if _with_year.get() or local.year != timezone.localtime().year:
         date += f" {local.year}"

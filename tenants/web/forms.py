@@ -13,7 +13,7 @@ from django.utils.http import url_has_allowed_host_and_scheme
 
 from holacache_client.rules.errors import FieldError
 from tenants.errors import Missing, Refused
-from tenants.web.errors import field_errors_of, sentence, status_of
+from tenants.web.errors import field_errors_of, names_in, sentence, status_of
 
 DAY_INPUT = forms.DateInput({"type": "date"})
 
@@ -78,13 +78,13 @@ class FormMixin:
 
     def get(self, request: HttpRequest, **path: Any) -> HttpResponse:
         self.prepare()
-        return self._show(self.form(None))
+        return self.show(self.form(None))
 
     def post(self, request: HttpRequest, **path: Any) -> HttpResponse:
         self.prepare()
         form = self.form(request.POST)
         if not form.is_valid():
-            return self._show(form)
+            return self.show(form)
         try:
             return self.act(form.cleaned_data)
         except Missing:
@@ -94,20 +94,19 @@ class FormMixin:
             for field_error in field_errors_of(refusal):
                 _add_error(form, field_error)
             if status_of(refusal) == HTTPStatus.TOO_MANY_REQUESTS:
-                return self._show(form, HTTPStatus.TOO_MANY_REQUESTS)
+                return self.show(form, HTTPStatus.TOO_MANY_REQUESTS)
             # With 200, because browsers log a 4xx as an error, although correcting a form is the usual course.
-            return self._show(form)
+            return self.show(form)
 
-    def _show(self, form: forms.Form, status: int = HTTPStatus.OK) -> HttpResponse:
+    def show(self, form: forms.Form, status: int = HTTPStatus.OK) -> HttpResponse:
         return render(self.request, self.template, {"page": self, "form": form, **self.context()}, status=status)
 
 
 def _add_error(form: forms.Form, field_error: FieldError) -> None:
     """Show an error beside its field if the form shows that field, or else above the form."""
-    # A path such as `models.aliases[2]` belongs to the field `aliases`.
-    _, _, last_segment = field_error.field.rpartition(".")
-    name, _, _ = last_segment.partition("[")
-    if name in form.fields and not form[name].is_hidden:
-        form.add_error(name, sentence(field_error, str(form[name].label)))
-    else:
-        form.add_error(None, sentence(field_error))
+    # A path such as `per_million.cache_write.300` belongs to the innermost of its parts that the form shows.
+    for name in reversed(names_in(field_error.field)):
+        if name in form.fields and not form[name].is_hidden:
+            form.add_error(name, sentence(field_error, str(form[name].label)))
+            return
+    form.add_error(None, sentence(field_error))

@@ -15,7 +15,7 @@ from django.utils import timezone
 from holacache_client.rules.errors import FieldError
 from tenants.api.problems import DATABASE_ERRORS, problem_for
 from tenants.errors import Refused
-from tenants.web.errors import error_page, field_errors_of, is_page, sentence, status_of
+from tenants.web.errors import error_page, explanation_of, is_page, status_of
 
 _CONTENT_SECURITY_POLICY = (
     "default-src 'none'; script-src 'self'; style-src 'self'; img-src 'self'; connect-src 'self';"
@@ -45,8 +45,7 @@ class PageMiddleware:
         if not is_page(request):
             return None
         if isinstance(error, Refused | FieldError):
-            explanation = " ".join(sentence(field_error) for field_error in field_errors_of(error))
-            return error_page(request, status_of(error), explanation)
+            return error_page(request, status_of(error), explanation_of(error))
         if isinstance(error, DATABASE_ERRORS):
             return problem_for(error)
         return None

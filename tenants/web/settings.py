@@ -3,7 +3,8 @@
 from typing import Any
 
 from tenants.keys.roles import AUDITORS, READERS
-from tenants.web.base import Action, NavLink, Page
+from tenants.web.actions import Action
+from tenants.web.base import NavLink, Page
 from tenants.web.tables import Table
 
 # By route: the tab's label, which is also its page's title, and the roles that see it.

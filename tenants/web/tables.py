@@ -1,7 +1,7 @@
 """A table that a page shows and that downloads as CSV, from one definition."""
 
 import csv
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from dataclasses import dataclass, field
 from datetime import datetime
 from decimal import Decimal
@@ -9,12 +9,15 @@ from typing import Any, NamedTuple
 
 from django.http import HttpResponse
 
+from holacache_client.rules.errors import FieldError
+from tenants.errors import TooLarge
 from tenants.web import formats
 
 # The tone of a cell that shows a call's outcome.
 OUTCOME_TONES = {"hit": "good", "miss": "warn", "failed": "bad"}
-# A choice.
+# Choices.
 _ROWS_ON_A_PAGE = 200
+MOST_CSV_ROWS = 200_000
 # A spreadsheet may run text that starts with one of these as a formula. The last four are full-width =, +, - and @.
 _FORMULA_STARTS = ("=", "+", "-", "@", "\t", "\r", "\n", "\uff1d", "\uff0b", "\uff0d", "\uff20")
 
@@ -29,7 +32,7 @@ class Cell:
     note: str = ""
     # One of good, warn, bad and plain. Each is shown by a shape as well as a colour.
     tone: str = ""
-    # The length of the bar behind it, as a percentage.
+    # The length of the bar under it, as a percentage.
     bar: float | None = None
     # Whether the bar is drawn as a loss.
     is_loss: bool = False
@@ -75,6 +78,11 @@ class Row(NamedTuple):
     # The links at the end of the row: label to URL.
     actions: dict[str, str]
 
+    @property
+    def url(self) -> str:
+        """Where a click anywhere in the row leads: to its first link within the site."""
+        return next((cell.url for cell in self.cells if cell.url.startswith("/")), "")
+
 
 class Column(NamedTuple):
     heading: str
@@ -93,6 +101,8 @@ class Table:
     # How many rows the page shows at a time, from the row `skipped` on. The CSV has them all.
     shown: int = _ROWS_ON_A_PAGE
     skipped: int = 0
+    # For a table that holds one page of a long list: gives the cells of every row, for the CSV. They have no notes.
+    every_row: Callable[[], Iterable[list[Cell]]] | None = None
     # Its key in the page's context. `Page` sets it.
     name: str = ""
 
@@ -138,10 +148,21 @@ class Table:
         # Excel takes a file with no byte order mark for a local code page.
         response.write("\ufeff")
         writer = csv.writer(response, quoting=csv.QUOTE_ALL)
-        writer.writerow(self.headings)
-        for row in self.rows:
-            writer.writerow([_csv_value(cell) for cell in row.cells])
+        # A column's notes go into a column of their own, after all the others.
+        noted = sorted({index for row in self.rows for index, cell in enumerate(row.cells) if cell.note})
+        writer.writerow([*self.headings, *(f"{self.headings[index]}: note" for index in noted)])
+        rows = self.every_row() if self.every_row else (row.cells for row in self.rows)
+        for number, cells in enumerate(rows, 1):
+            check_csv_size(number)
+            notes = [Cell(cells[index].note) for index in noted]
+            writer.writerow([_csv_value(cell) for cell in (*cells, *notes)])
         return response
+
+
+def check_csv_size(rows: int) -> None:
+    if rows > MOST_CSV_ROWS:
+        cause = f"A CSV holds at most {MOST_CSV_ROWS:,} rows. Choose a shorter period, or use the API"
+        raise TooLarge(FieldError("", cause))
 
 
 def _as_cell(value: Any) -> Cell:

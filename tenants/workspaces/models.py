@@ -68,6 +68,8 @@ class Workspace(TenantOwned):
     slug = models.CharField(max_length=SLUG_LENGTH)
     # The tenant's revision when this workspace's bundle last changed.
     revision = models.BigIntegerField(default=0)
+    # By provider, with "" for all: the revision of the last change that was not one of policy. None if not known.
+    other_changes = models.JSONField(null=True)
     privacy_revision = models.IntegerField(default=1)
     hashing_key = models.CharField(max_length=64, default=new_hashing_key)
     created_at = models.DateTimeField(default=timezone.now)

@@ -4,7 +4,6 @@ from typing import Any
 
 from django import forms
 from django.http import HttpResponse
-from django.shortcuts import redirect
 
 from tenants.keys.roles import OWNERS
 from tenants.web.forms import Form
@@ -55,7 +54,7 @@ class NewWorkspace(InSettings):
         slug = data["slug"].lower()
         check_slug("slug", slug)
         create_workspace(self.actor, slug)
-        return redirect(self.url("overview", workspace=slug))
+        return self.done("The workspace is added.", url=self.url("overview", workspace=slug))
 
 
 class EndReuse(InSettings):

@@ -7,7 +7,7 @@ import pytest
 from axe_playwright_python.base import AXE_SCRIPT
 from playwright.sync_api import expect
 
-from tests.browser.steps import enter
+from tests.browser.steps import click, enter
 from tests.diagnostics.dashboard.pages import SHOWN
 from tests.installation import Installation
 from tests.organisation import SONNET
@@ -82,3 +82,40 @@ def test_by_keyboard_alone(demo, open_page):
     with page.expect_navigation():
         press("Save")
     expect(page.locator(".model").first).to_contain_text("Not caching")
+
+
+@pytest.mark.parametrize("width", [360, 900, 1280])
+def test_the_overview_leads_with_figures_that_do_not_wrap(demo, open_page, width):
+    url, state = demo
+    page = open_page(f"{url}/t/demo/?period=all", storage_state=state, viewport={"width": width, "height": 800})
+    tops = [page.locator(part).bounding_box()["y"] for part in (".figures", "#chart", ".attention")]
+    assert tops == sorted(tops)
+    expect(page.locator(".attention li:visible")).to_have_count(3)
+    heights = page.locator(".figures b").evaluate_all("all => all.map(each => each.offsetHeight)")
+    assert len(set(heights)) == 1
+    assert page.evaluate("document.documentElement.scrollWidth") <= width
+
+
+def test_filters_follow_the_user_and_a_whole_row_leads_to_a_runs_breaks(demo, open_page):
+    url, state = demo
+    page = open_page(f"{url}/t/demo/?period=90d", storage_state=state)
+    with page.expect_navigation():
+        page.get_by_label("Agent", exact=True).select_option("analyst")
+    for link in ("Advice", "What if?", "Runs"):
+        click(page, link)
+        expect(page.get_by_label("Agent", exact=True)).to_have_value("analyst")
+        expect(page.locator(".tabs [aria-current]")).to_have_text("90 days")
+    with page.expect_navigation():
+        page.locator("tbody tr").nth(1).get_by_text("analyst", exact=True).click()
+    page.get_by_role("navigation", name="Breaks").get_by_role("link").first.click()
+    expect(page.locator("li:target")).to_contain_text("The prefix broke")
+
+
+def test_a_form_that_cannot_be_fetched_says_so(demo, browser):
+    url, state = demo
+    with browser.new_context(storage_state=state) as profile:
+        page = profile.new_page()
+        page.goto(f"{url}/t/demo/models")
+        profile.set_offline(True)
+        page.get_by_role("link", name="Set caching").first.click()
+        expect(page.get_by_role("alert")).to_contain_text("could not be loaded")

@@ -49,7 +49,7 @@ def test_from_the_first_link_to_the_first_figures(installation, open_page):
         subprocess.run(
             [sys.executable, "-c", python], env=installation.env | names, cwd=installation.folder, check=True
         )
-    expect_calls(page, "2 calls")
+    expect_calls(page, "3 calls · 2 hit")
 
     click(page, "Models")
     page.get_by_role("link", name="Set caching").click()

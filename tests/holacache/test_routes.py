@@ -66,6 +66,7 @@ TABLE = [
     ("GET", f"{T}/replays/{{id}}", READ, 200, {}),
     ("GET", f"{T}/advice", READ, 200, {}),
     ("POST", f"{T}/advice/refresh", WRITE, 200, {}),
+    ("GET", f"{T}/advice/ttl-costs", READ, 200, {}),
     ("GET", f"{T}/advice/{{id}}", READ, 200, {}),
     ("POST", f"{T}/advice/{{id}}/apply", WRITE, 200, {}),
     ("POST", f"{T}/advice/{{id}}/undo", WRITE, 200, {}),

@@ -3,9 +3,11 @@ from django.apps import apps
 from django_scopes import ScopeError
 
 from diagnostics.pipeline.job import process_pending
+from diagnostics.storage.models.events import PurgedMonth
 from diagnostics.storage.store import EventStore
 from diagnostics.tasks import settle_workspace
-from tenants.models import Attempt, Identity, Workspace
+from tenants.models import Attempt, Identity, Submission, Workspace
+from tests.diagnostics.storage.test_packing import conversation
 from tests.holacache.test_routes import furnish
 from tests.organisation import event
 
@@ -13,6 +15,8 @@ MODELS = [model for app in ("tenants", "diagnostics") for model in apps.get_app_
 # Signing in comes before any tenant.
 MODELS.remove(Attempt)
 MODELS.remove(Identity)
+# It holds only hashes.
+MODELS.remove(Submission)
 
 
 @pytest.mark.parametrize("model", MODELS)
@@ -24,10 +28,14 @@ def test_a_query_with_no_tenant_in_scope_raises(model):
 def test_a_tenant_in_scope_sees_none_of_anothers_rows(acme, stranger):
     furnish(acme)
     acme.owner.put("policy", {})
+    acme.report(*conversation("long", 100, run="long"))
+    acme.run_job()
+    with acme.scope():
+        PurgedMonth.objects.create(workspace=Workspace.objects.get(), month="2020-01-01", last_seq=0, last_time=0)
     acme.member("owner").submit("settings/invitations/new", note="n", role="viewer")
     with acme.scope():
         own = {model: set(model.objects.values_list("pk", flat=True)) for model in MODELS}
-    assert all(own.values())
+    assert [model for model in MODELS if not own[model]] == []
     with stranger.scope():
         assert not any(own[model] & set(model.objects.values_list("pk", flat=True)) for model in MODELS)
 

@@ -50,6 +50,11 @@ class Decision(Struct, frozen=True, kw_only=True):
     explanation: str
     sources: dict[str, str]
 
+    @property
+    def will_cache(self) -> bool:
+        """Whether a call that is long enough gets its markers. The planner bypasses breakpoints that it cannot use."""
+        return self.emit_markers and not _breakpoints_problem(self.mode, self.breakpoints, self.max_breakpoints)
+
     def __getitem__(self, field: str) -> Any:
         """So that code written for the JSON of `/decision` reads this too."""
         return asdict(self)[field]
@@ -141,11 +146,24 @@ def _must_suppress(gates: list[BypassReason]) -> bool:
     return not _SUPPRESSING.isdisjoint(gates)
 
 
+def _breakpoints_problem(mode: str | None, breakpoints: list[str], most: int | None) -> str | None:
+    if mode != "expert" or not most:
+        return None
+    if not breakpoints:
+        return "no layer names any breakpoints"
+    if len(breakpoints) > most:
+        return f"the model takes at most {most} breakpoints"
+    return None
+
+
 def _explain(gate: BypassReason | None, merged: MergedPolicy, inputs: GateInputs) -> str:
     """A sentence on why the first closed gate is closed, or why none is."""
     sources = merged.sources
     capability = inputs.capability
     if gate is None:
+        most = capability.max_breakpoints if capability else None
+        if problem := _breakpoints_problem(inputs.mode, merged.settings["breakpoints"], most):
+            return f"{sources['mode']} sets the mode to expert, but {problem}, so calls are bypassed."
         return f"{sources['mode']} sets the mode to {inputs.mode}, and a live consent covers it."
     if gate == "off":
         return _explain_off(merged)

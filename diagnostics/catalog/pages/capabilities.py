@@ -12,9 +12,10 @@ from diagnostics.catalog.pages.fields import items_in, seconds_in
 from diagnostics.catalog.services.capabilities import remove_model, save_model
 from holacache_client.rules.capabilities import CACHING_KINDS, MARKERS, Capability
 from tenants.api.fields import validated
+from tenants.capabilities.models import CapabilityRow
 from tenants.capabilities.services import tenant_catalog
 from tenants.web import formats
-from tenants.web.base import without_blanks
+from tenants.web.actions import without_blanks
 from tenants.web.forms import Form
 from tenants.web.settings import InSettings, Tab
 from tenants.web.tables import Cell, Table, count
@@ -53,10 +54,10 @@ def _cells(row: Capability, note: str = "") -> list[Cell]:
     ]
 
 
-def _or_as_shipped(names: Iterable[str]) -> list[tuple[str, str]]:
+def _or_as_it_is(names: Iterable[str]) -> list[tuple[str, str]]:
     """The choices of a field that may be left empty."""
     choices = [(name, name) for name in names]
-    return [("", "As shipped"), *choices]
+    return [("", "As it is"), *choices]
 
 
 class CapabilityForm(Form):
@@ -65,8 +66,8 @@ class CapabilityForm(Form):
     aliases = forms.CharField(
         required=False, help_text="Other ids for it, such as deployment names, with commas between."
     )
-    caching = forms.ChoiceField(choices=_or_as_shipped(CACHING_KINDS), required=False)
-    marker = forms.ChoiceField(label="Dialect", choices=_or_as_shipped(MARKERS), required=False)
+    caching = forms.ChoiceField(choices=_or_as_it_is(CACHING_KINDS), required=False)
+    marker = forms.ChoiceField(label="Dialect", choices=_or_as_it_is(MARKERS), required=False)
     ttl_seconds = forms.CharField(label="TTLs", required=False, help_text="Such as 5m, 1h.")
     retention_seconds = forms.CharField(
         label="Retention", required=False, help_text="The longest that a prefix is kept, such as 24h."
@@ -78,7 +79,7 @@ class CapabilityForm(Form):
 
 class NewCapability(InSettings):
     title = "Add a model or an alias"
-    intro = "For a shipped model, what you leave empty stays as shipped. This replaces any row of yours for the model."
+    intro = "What you leave empty stays as it is, in your own row or else as shipped. Aliases are added to any others."
     form_class = CapabilityForm
 
     def act(self, data: dict[str, Any]) -> HttpResponse:
@@ -91,11 +92,19 @@ class NewCapability(InSettings):
             "retention_seconds": _retention_by_ttl(data["retention_seconds"], ttls),
             "paid_write": data["paid_write"] or None,
         }
-        fields = validated(NewModel, without_blanks(body))
+        fields = validated(NewModel, _added_to_own_row(without_blanks(body)))
         provider = fields.pop("provider")
         model = fields.pop("model")
         save_model(self.actor, provider, model, fields)
         return self.done("The row is saved.")
+
+
+def _added_to_own_row(body: dict[str, Any]) -> dict[str, Any]:
+    row = CapabilityRow.objects.filter(provider=body["provider"], model=body["model"]).first()
+    if row is None:
+        return body
+    aliases = [*row.fields.get("aliases", []), *body.get("aliases", [])]
+    return {**row.fields, **body, "aliases": list(dict.fromkeys(aliases))}
 
 
 def _retention_by_ttl(text: str, ttls: list[int]) -> dict[str, int] | None:
@@ -115,6 +124,10 @@ class RemoveCapability(InSettings):
     def prepare(self) -> None:
         self.name = self.query(ModelName)
         self.intro = f"{self.name['model']} goes back to its shipped row, if it has one. Its events stay."
+        row = CapabilityRow.objects.filter(**self.name).first()
+        if row and row.fields.get("aliases"):
+            aliases = ", ".join(row.fields["aliases"])
+            self.intro += f" Its aliases go too, and their calls lose the model's prices and caching: {aliases}."
 
     def act(self, data: dict[str, Any]) -> HttpResponse:
         remove_model(self.actor, **self.name)

@@ -8,8 +8,9 @@ from django.http import HttpResponse
 from django.utils import timezone
 
 from diagnostics.catalog.api.capabilities import ModelName
-from diagnostics.catalog.services.deletion import delete_model_data, preview_deletion
+from diagnostics.catalog.services.deletion import delete_model_data, preview_deletion, summarise_model
 from diagnostics.pricing.book import PriceBook
+from diagnostics.reports.pages.confirmations import what_goes
 from diagnostics.storage.calls import from_micros
 from diagnostics.storage.models.events import Series
 from holacache.catalog.prices import Rates
@@ -18,7 +19,8 @@ from holacache_client.rules.decision import Decision, resolve
 from holacache_client.rules.reasons import BYPASSES, LOSSES, Meaning
 from tenants.bundle.services import build_bundle
 from tenants.web import formats
-from tenants.web.base import Action, Page
+from tenants.web.actions import Action
+from tenants.web.base import Page
 from tenants.web.tables import OUTCOME_TONES
 
 _CACHING_WORDS = {
@@ -62,7 +64,7 @@ class ModelCard:
         self._decisions = [
             resolve(bundle, provider, model, now=now, agent=series.agent, seat=series.seat) for series in model_series
         ]
-        self.cached_seats = sum(decision.emit_markers for decision in self._decisions)
+        self.cached_seats = sum(decision.will_cache for decision in self._decisions)
         self.unconsented = [decision for decision in self._decisions if not decision.consent_ids]
 
         self._query = {"workspace": page.workspace.slug, "provider": provider, "model": model}
@@ -71,7 +73,22 @@ class ModelCard:
         self.delete_url = page.action("delete-model", **self._query)
 
     @property
+    def caches_outside_policy(self) -> bool:
+        """Whether some seat's latest call used the cache, although no policy asks it to or stops it."""
+        return any(
+            series.last_outcome in ("hit", "miss")
+            and (series.last_policy_revision is None or not (decision.will_cache or decision.suppress_caching))
+            for series, decision in zip(self._series, self._decisions, strict=True)
+        )
+
+    @property
+    def is_caching(self) -> bool:
+        return bool(self.cached_seats) or self.caches_outside_policy
+
+    @property
     def state_words(self) -> str:
+        if not self.cached_seats and self.caches_outside_policy:
+            return "Caching outside the policy"
         if not self.cached_seats:
             return "Not caching"
         if self.cached_seats == len(self._decisions):
@@ -176,6 +193,8 @@ def _mode_words(decision: Decision) -> str:
         return mode
     if gate:
         return f"{mode}, but {BYPASSES[gate].label.lower()}"
+    if not decision.will_cache:
+        return f"{mode}, but its breakpoints cannot be used"
     if decision.ttl_seconds:
         return f"{mode}, {formats.duration(decision.ttl_seconds)}"
     return mode
@@ -207,9 +226,11 @@ class DeleteModel(Action):
         preview = preview_deletion(self.workspace, **self.name)
         model_ids = ", ".join(preview.model_ids) or self.name["model"]
         removed = ", ".join(preview.removed_paths) or "none"
-        events = f"{preview.events:,} events of {model_ids} in {self.workspace.slug}"
+        events = f"{formats.counted(preview.events, 'event')} of {model_ids} in {self.workspace.slug}"
         sentences = [
-            f"This deletes {events}, and their share of every figure, for good.",
+            f"This deletes {events}, for good.",
+            what_goes(summarise_model(self.workspace, **self.name)),
+            "Its advice goes, applied advice too.",
             f"Policy entries that go: {removed}.",
         ]
         if preview.kept_paths:
@@ -219,4 +240,6 @@ class DeleteModel(Action):
 
     def act(self, data: dict[str, Any]) -> HttpResponse:
         deletion = delete_model_data(self.actor, self.workspace, **self.name)
-        return self.done(f"Deleted {deletion.events:,} events of {self.name['model']}.")
+        return self.done(
+            f"Deleted {formats.counted(deletion.events, 'event')} and all figures of {self.name['model']}."
+        )

@@ -1,21 +1,24 @@
 """Settings: what each model costs."""
 
-from datetime import date, datetime
+from collections.abc import Iterator
+from datetime import date
 from typing import Any
 
 from django import forms
 from django.http import HttpResponse
+from django.utils import timezone
 
 from diagnostics.catalog.api import prices as pricing_api
 from diagnostics.catalog.pages.fields import items_in, seconds_in
 from diagnostics.catalog.services.prices import PriceInfo, add_price
+from diagnostics.catalog.services.ttls import ttls_in_use
 from diagnostics.pricing.models import PriceSnapshot
 from diagnostics.storage.models.events import Series
 from holacache.catalog.prices import Price
 from holacache_client.rules.errors import FieldError
 from tenants.api.fields import validated
 from tenants.web import formats
-from tenants.web.base import without_blanks
+from tenants.web.actions import without_blanks
 from tenants.web.forms import DAY_INPUT, Form, start_of
 from tenants.web.settings import InSettings, Tab
 from tenants.web.tables import Cell, Table, rate
@@ -101,7 +104,7 @@ class NewPrice(InSettings):
         provider = fields.pop("provider")
         model = fields.pop("model")
         added = add_price(self.actor, provider, model, Price(**fields))
-        return self.done("The price is added.", _warnings(body["provider"], body["model"], added.effective_from))
+        return self.done("The price is added.", list(_warnings(added)))
 
 
 def _write_rates_in(text: str) -> dict[str, str]:
@@ -117,16 +120,17 @@ def _write_rates_in(text: str) -> dict[str, str]:
     return rates
 
 
-def _warnings(provider: str, model: str, effective_from: datetime) -> list[FieldError]:
+def _warnings(price: PriceInfo) -> Iterator[str]:
     """Why a price that was just added may apply to fewer calls than its author expects."""
-    warnings = []
-    own_rows = PriceSnapshot.objects.filter(provider=provider, model=model, fingerprint=None)
+    if price.effective_from > timezone.now():
+        yield f"It starts in the future, on {formats.moment(price.effective_from)}, so it prices no call until then."
+    own_rows = PriceSnapshot.objects.filter(provider=price.provider, model=price.model, fingerprint=None)
     starts = [PriceInfo.of(row).effective_from for row in own_rows]
-    later_starts = [start for start in starts if start > effective_from]
-    if later_starts:
+    if later_starts := [start for start in starts if start > price.effective_from]:
         end = formats.moment(min(later_starts))
-        fix = "To correct that one, add a price from its date"
-        warnings.append(FieldError("It", f"ends on {end}, where a later one starts. {fix}"))
-    if not Series.objects.filter(provider=provider, model=model).exists():
-        warnings.append(FieldError("No call", "so far has named exactly that provider and model"))
-    return warnings
+        yield f"It ends on {end}, where a later one starts. To correct that one, add a price from its date."
+    if not Series.objects.filter(provider=price.provider, model=price.model).exists():
+        yield "No call so far has named exactly that provider and model."
+    for ttl in sorted(ttls_in_use(price.provider, price.model)):
+        if not price.per_million.has_write_rates([ttl]):
+            yield f"It has no write rate for {formats.duration(ttl)}, a TTL in use, so those calls get no price."

@@ -10,9 +10,13 @@ from diagnostics.advice.models import Advice
 from diagnostics.catalog.services.policy_entries import without_model
 from diagnostics.database import SECONDS_IN_A_REQUEST, work_through
 from diagnostics.pipeline.erasure import erase_hidden_series, hide_series
+from diagnostics.reports.figures import Figures
+from diagnostics.reports.summary import Breakdown
 from diagnostics.storage.models.events import EventRow, Series
+from diagnostics.storage.selection import Selection
 from holacache_client.rules.capabilities import Capabilities
 from tenants.bundle.services import build_bundle
+from tenants.capabilities.services import tenant_catalog
 from tenants.ledger.changes import Actor, audited_change
 from tenants.policy.services import put_policy
 from tenants.workspaces.models import Workspace
@@ -64,6 +68,13 @@ def preview_deletion(workspace: Workspace, provider: str, model: str) -> Deletio
         removed_paths=pruned.removed_paths,
         kept_paths=pruned.kept_paths,
     )
+
+
+def summarise_model(workspace: Workspace, provider: str, model: str) -> Figures:
+    """The figures that `delete_model_data` would take away."""
+    model_ids = {series.model for series in _series_of(workspace, tenant_catalog(), provider, model)}
+    breakdown = Breakdown(Selection([workspace], {"provider": provider}), ["model"])
+    return breakdown.where(lambda labels: labels["model"] in model_ids)
 
 
 def _series_of(workspace: Workspace, catalog: Capabilities, provider: str, model: str) -> QuerySet[Series]:

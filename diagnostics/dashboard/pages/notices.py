@@ -1,194 +1,177 @@
-"""The notices at the top of the overview: alerts, advice, and what the figures leave out."""
+"""What the overview's "Needs attention" card lists: violations, then money by its size, then the rest."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from decimal import Decimal
-from typing import NamedTuple
+from functools import partial
+from typing import Any, NamedTuple
 
-from django.db.models import Count, Q, Sum
-from django.template.defaultfilters import pluralize
+from django.db.models import Q
 from django.utils import timezone
 
-from diagnostics.advice.items import best_open, total_saving
+from diagnostics.advice.items import Item, best_among, ranked
 from diagnostics.advice.models import Advice
-from diagnostics.advice.pages import seat_name
+from diagnostics.advice.pages import HEADINGS
+from diagnostics.advice.review import is_worth_advice
 from diagnostics.alerts.services import AlertInfo, alerts_for
-from diagnostics.otlp.unused import recent_unused
+from diagnostics.compliance.report import compliance
 from diagnostics.reports.pages.filters import FilteredPage
-from diagnostics.reports.summary import Group, Summary
-from diagnostics.storage.models.events import NEW, EventRow
-from diagnostics.storage.models.rollups import SetAside
-from diagnostics.storage.selection import Selection
+from diagnostics.reports.summary import Breakdown, Group
+from diagnostics.storage.calls import to_micros
+from holacache_client.rules.capabilities import Capabilities
 from holacache_client.rules.reasons import LOSSES
-from tenants.consent.services import miscased_consents, miscased_words
+from tenants.capabilities.services import tenant_catalog
 from tenants.keys.roles import AUDITORS
-from tenants.web import formats
+from tenants.web.formats import counted, dollars
 
-# Choices that keep the list short enough to read.
-_ALERTS_SHOWN = 5
-_LOSING_AGENTS_SHOWN = 3
-_UNUSED_SOURCES_SHOWN = 5
+# A choice: how many of the largest items of advice are set against the period's calls.
+_MOST_ADVICE = 20
 
 
 class Notice(NamedTuple):
     tone: str
     text: str
-    # Where to go next, if anywhere.
+    cause: str = ""
+    # The label and the URL of the one thing to do about it.
+    action: str = ""
     url: str = ""
+    # What it has cost in the page's period, where that is known.
+    money: Decimal = Decimal(0)
 
 
 class _AlertStyle(NamedTuple):
     tone: str
+    action: str
     route: str
-    # Whether that page can be filtered by the alert's labels.
-    takes_labels: bool = False
 
 
+# The other kinds say what the period's own figures show better.
 _ALERT_STYLES = {
-    "share_drop": _AlertStyle("bad", "overview", takes_labels=True),
-    "negative_savings": _AlertStyle("bad", "overview", takes_labels=True),
-    "consent_violation": _AlertStyle("bad", "compliance", takes_labels=True),
-    "consent_lapsing": _AlertStyle("warn", "settings-consents"),
-    "agent_silent": _AlertStyle("warn", "fleet"),
-    "unpriced": _AlertStyle("plain", "models"),
+    "share_drop": _AlertStyle("bad", "See the runs", "runs"),
+    "negative_savings": _AlertStyle("bad", "See the runs", "runs"),
+    "consent_lapsing": _AlertStyle("warn", "See the consents", "settings-consents"),
+    "agent_silent": _AlertStyle("warn", "See the fleet", "fleet"),
 }
 
 
-def notices_for(page: FilteredPage, total: Summary, groups: dict[str, list[Group]]) -> list[Notice]:
-    """The notices for the page's selection, in the order shown. What an alert already says is not repeated."""
-    alerts = _firing_alerts(page)
-    notices = [
-        *_alert_notices(page, alerts),
-        *_advice_notices(page),
-        *_losing_agent_notices(page, groups["agent"], alerts),
-    ]
-    if calls := total.bypass_reasons.get("retention"):
-        notices.append(
-            Notice("warn", f"No consent: {calls_words(calls)} went uncached.", page.here(bypass="retention"))
-        )
-    if total.unpriced_calls and not _has_alert(alerts, "unpriced", agent=None):
-        notices.append(_unpriced_notice(page, total, groups))
-    if calls := total.outcomes["unknown"]:
-        text = f"Unknown outcome: the rates leave out {calls_words(calls)} with no cache counts."
-        notices.append(Notice("plain", text))
-    if calls := SetAside.objects.filter(workspace__in=page.selection.workspaces).count():
-        text = f"Set aside: the job failed on {calls_words(calls)}. Tell the server's operator."
-        notices.append(Notice("bad", text))
-    for unused in recent_unused(page.selection.workspaces)[:_UNUSED_SOURCES_SHOWN]:
-        notices.append(Notice("warn", f"Unused telemetry: {unused}"))
-    notices += _cost_gap_notices(page.selection)
-    notices += _miscased_consent_notices(page)
-    if total.pending:
-        notices.append(_pending_notice(page.selection, total.pending))
-    return notices
+def ranked_notices(page: FilteredPage, breakdown: Breakdown, agents: list[Group]) -> list[Notice]:
+    """The notices about the page's own calls. An agent gets one for money, which is its largest."""
+    largest_by_agent: dict[str | None, Notice] = {}
+    # Calls that were picked for their reason say nothing about their agent as a whole.
+    if not page.selection.column_filters:
+        for agent, notice in (*_advice(page, breakdown), *_losing_agents(page, agents)):
+            if agent not in largest_by_agent or notice.money > largest_by_agent[agent].money:
+                largest_by_agent[agent] = notice
+    for agent, notice in _losses(page, agents):
+        largest_by_agent.setdefault(agent, notice)
+
+    notices = list(largest_by_agent.values())
+    for alert in _firing_alerts(page):
+        is_said_already = alert.kind == "negative_savings" and alert.labels.get("agent") in largest_by_agent
+        if not is_said_already:
+            notices.append(_alert_notice(page, alert))
+    notices.sort(key=lambda notice: notice.money, reverse=True)
+    return [*_violations(page), *notices]
+
+
+def _violations(page: FilteredPage) -> Iterator[Notice]:
+    if page.role not in AUDITORS or page.selection.column_filters:
+        return
+    report = compliance(page.selection)
+    violations = [finding for finding in report.findings if finding.kind == "violations"]
+    if not violations:
+        return
+    largest = max(violations, key=lambda finding: finding.calls)
+    text = f"{counted(report.violations.calls, 'call')} went beyond consent."
+    cause = f"{_name(largest.agent)} had {largest.provider} cache prompts that no consent covered."
+    yield Notice("bad", text, cause, "Review", page.url("compliance", **page.kept_filters))
+
+
+def _advice(page: FilteredPage, breakdown: Breakdown) -> Iterator[tuple[str | None, Notice]]:
+    """Advice is worked out for days of its own, so its saving is scaled to what its seat cost in the period."""
+    selection = page.selection
+    rows = Advice.objects.filter(workspace__in=selection.workspaces, state="open", **selection.target_labels)
+    catalog = tenant_catalog()
+    for item in best_among(ranked(rows))[:_MOST_ADVICE]:
+        figures = breakdown.where(partial(_is_about, item, catalog))
+        if cost := amount_or_zero(figures.input_cost_usd):
+            yield item.agent, _advice_notice(page, item, cost / Decimal(item.evidence.input_cost_usd))
+
+
+def _is_about(item: Item, catalog: Capabilities, labels: Mapping[str, Any]) -> bool:
+    """Whether a series has the item's seat, and its model under any name."""
+    if any(labels[name] != getattr(item, name) for name in ("agent", "seat", "workspace", "provider")):
+        return False
+    return catalog.identity(item.provider, labels["model"]) == catalog.identity(item.provider, item.model)
+
+
+def _advice_notice(page: FilteredPage, item: Item, scale: Decimal) -> Notice:
+    saving = Decimal(item.saving_usd) * scale
+    amount = dollars(saving)
+    if amount != dollars(item.saving_usd):
+        amount = f"about {amount}"
+    text = f"{HEADINGS[item.kind]} would have saved {_name(item.agent)} {amount}."
+    url = page.url("advice", workspace=item.workspace, agent=item.agent)
+    return Notice("warn", text, item.evidence.summary, "See the advice", url, saving)
+
+
+def _losing_agents(page: FilteredPage, agents: list[Group]) -> Iterator[tuple[str | None, Notice]]:
+    for group in agents:
+        extra_cost = -amount_or_zero(group.savings_usd)
+        if extra_cost <= 0:
+            continue
+        text = f"{_name(group.agent)} paid {dollars(extra_cost)} more than with no caching."
+        cause = "It wrote to the cache, and seldom read from it."
+        if reason := _costliest_reason(group):
+            cause = f"Main cause: {LOSSES[reason].label.lower()}. {LOSSES[reason].fix}"
+        yield group.agent, Notice("bad", text, cause, "See the runs", _runs_url(page, group), extra_cost)
+
+
+def _losses(page: FilteredPage, agents: list[Group]) -> Iterator[tuple[str | None, Notice]]:
+    """Each agent's costliest reason for losing the cache, unless that is a small part of its cost."""
+    for group in agents:
+        reason = _costliest_reason(group)
+        if reason is None:
+            continue
+        cost = amount_or_zero(group.invalidation_cost_usd[reason])
+        if is_worth_advice(cost, amount_or_zero(group.input_cost_usd)):
+            text = f"Lost cache entries cost {_name(group.agent)} {dollars(cost)}."
+            cause = f"{LOSSES[reason].label}. {LOSSES[reason].fix}"
+            yield group.agent, Notice("warn", text, cause, "See the runs", _runs_url(page, group, reason), cost)
+
+
+def _costliest_reason(group: Group) -> str | None:
+    costs = group.invalidation_cost_usd
+    return max(costs, key=lambda reason: amount_or_zero(costs[reason]), default=None)
+
+
+def _runs_url(page: FilteredPage, group: Group, reason: str | None = None) -> str:
+    return page.url("runs", **(page.kept_filters | {"agent": group.agent, "reason": reason}))
 
 
 def _firing_alerts(page: FilteredPage) -> list[AlertInfo]:
-    """The alerts that match the page's filters: consent violations first, then the costliest."""
-    in_scope = Q(workspace=None) | Q(workspace__in=page.selection.workspaces)
-    firing = alerts_for(page.role).filter(in_scope, resolved_at=None)
-    wanted_labels = page.selection.labels.items()
-    alerts = [AlertInfo.of(alert) for alert in firing if wanted_labels <= alert.labels.items()]
-    return sorted(alerts, key=lambda alert: (alert.kind != "consent_violation", -amount_or_zero(alert.cost_usd)))
-
-
-def _has_alert(alerts: list[AlertInfo], kind: str, agent: str | None) -> bool:
-    return any(alert.kind == kind and alert.labels.get("agent") == agent for alert in alerts)
-
-
-def _alert_notices(page: FilteredPage, alerts: list[AlertInfo]) -> Iterator[Notice]:
-    for alert in alerts[:_ALERTS_SHOWN]:
-        style = _ALERT_STYLES[alert.kind]
-        labels = alert.labels if style.takes_labels else {}
-        url = page.url(style.route, workspace=alert.workspace, **labels)
-        yield Notice(style.tone, f"{alert.summary} {alert.words}", url)
-
-    if hidden := alerts[_ALERTS_SHOWN:]:
-        url = ""
-        if page.role in AUDITORS:
-            url = page.url("settings-alerts")
-        yield Notice("warn", f"More alerts: {len(hidden):,}.", url)
-
-
-def _advice_notices(page: FilteredPage) -> Iterator[Notice]:
-    """One notice for all the open advice, if there is any."""
+    """The alerts that match the page's filters. They are about the present, so a period that is over has none."""
     selection = page.selection
-    items = best_open(Advice.objects.filter(workspace__in=selection.workspaces, **selection.target_labels))
-    if not items:
-        return
-    saving = formats.dollars(total_saving(items))
-    url = page.url("advice")
-    if page.named_workspace:
-        url = page.url("advice", workspace=page.named_workspace.slug)
-    yield Notice("good", f"Advice: changes would have saved {saving}, most at {seat_name(items[0])}.", url)
+    if selection.column_filters or not selection.start <= to_micros(timezone.now()) < selection.end:
+        return []
+    in_scope = Q(workspace=None) | Q(workspace__in=selection.workspaces)
+    firing = alerts_for(page.role).filter(in_scope, resolved_at=None, kind__in=_ALERT_STYLES).order_by("id")
+    return [AlertInfo.of(alert) for alert in firing if selection.labels.items() <= alert.labels.items()]
 
 
-def _losing_agent_notices(page: FilteredPage, agents: list[Group], alerts: list[AlertInfo]) -> Iterator[Notice]:
-    """The agents that paid more than with no caching, the worst first."""
-    if page.selection.column_filters:
-        # Calls that were picked for their losses say nothing about their agent as a whole.
-        return
-    losing = []
-    for group in agents:
-        is_losing = amount_or_zero(group.savings_usd) < 0
-        if group.agent and is_losing and not _has_alert(alerts, "negative_savings", group.agent):
-            losing.append(group)
-    losing.sort(key=lambda group: amount_or_zero(group.savings_usd))
-
-    for group in losing[:_LOSING_AGENTS_SHOWN]:
-        extra_cost = -amount_or_zero(group.savings_usd)
-        text = f"{group.agent} paid {formats.dollars(extra_cost)} more than with no caching."
-        if costs := group.invalidation_cost_usd:
-            main_reason = max(costs, key=lambda reason: amount_or_zero(costs[reason]))
-            text += f" Main cause: {LOSSES[main_reason].label.lower()}."
-        yield Notice("bad", text, page.here(agent=group.agent))
+def _alert_notice(page: FilteredPage, alert: AlertInfo) -> Notice:
+    style = _ALERT_STYLES[alert.kind]
+    query = {"workspace": alert.workspace}
+    money = Decimal(0)
+    if style.route == "runs":
+        query |= {"agent": alert.labels.get("agent"), "seat": alert.labels.get("seat"), "period": "24h"}
+        money = amount_or_zero(alert.cost_usd)
+    return Notice(style.tone, alert.summary, alert.words, style.action, page.url(style.route, **query), money)
 
 
-def _unpriced_notice(page: FilteredPage, total: Summary, groups: dict[str, list[Group]]) -> Notice:
-    """Names the model with the most unpriced calls, and links to the workspace with the most."""
-    top_model = max(groups["model"], key=lambda group: group.unpriced_calls)
-    top_workspace = max(groups["workspace"], key=lambda group: group.unpriced_calls)
-    how_many = f"{top_model.unpriced_calls:,}"
-    if top_model.unpriced_calls == total.unpriced_calls:
-        how_many = "all"
-    calls = calls_words(total.unpriced_calls)
-    text = f"No price: cost and savings leave out {calls}, {how_many} of them to {top_model.model}."
-    return Notice("plain", text, page.url("models", workspace=top_workspace.workspace))
+def _name(agent: str | None) -> str:
+    return agent or "an unnamed agent"
 
 
-def _cost_gap_notices(selection: Selection) -> Iterator[Notice]:
-    """One notice if Claude Code's own estimates differ from our figures, for a cause that we cannot see."""
-    differing = selection.events().filter(cost_gap_micros__isnull=False)
-    found = differing.aggregate(calls=Count("seq"), micros=Sum("cost_gap_micros"))
-    if not found["calls"]:
-        return
-    gap = Decimal(found["micros"]).scaleb(-6)
-    direction = "more" if gap > 0 else "less"
-    difference = f"{formats.dollars(abs(gap))} {direction} for {calls_words(found['calls'])}"
-    causes = "Web searches, prices that are set in Claude Code, or writes of an unknown TTL may be the cause."
-    yield Notice("plain", f"Costs differ: Claude Code's own estimate is {difference}. {causes}")
-
-
-def _miscased_consent_notices(page: FilteredPage) -> Iterator[Notice]:
-    if page.role not in AUDITORS:
-        return
-    for consent in miscased_consents():
-        yield Notice("warn", miscased_words(consent.provider), page.url("settings-consents"))
-
-
-def _pending_notice(selection: Selection, pending: int) -> Notice:
-    text = f"Pending: these figures do not show {calls_words(pending)} yet."
-    waiting = EventRow.objects.filter(workspace__in=selection.workspaces, todo=NEW)
-    received_at = waiting.order_by("time").values_list("received", flat=True).first()
-    if received_at:
-        lag_seconds = max(int(timezone.now().timestamp()) - received_at, 0)
-        text += f" The job is {formats.duration(lag_seconds)} behind."
-    return Notice("warn", text)
-
-
-def amount_or_zero(dollars: str | None) -> Decimal:
+def amount_or_zero(amount: str | None) -> Decimal:
     """An amount of money to compare and sort by, for which one that is not known counts as zero."""
-    return Decimal(dollars or 0)
-
-
-def calls_words(calls: int) -> str:
-    return f"{calls:,} call{pluralize(calls)}"
+    return Decimal(amount or 0)

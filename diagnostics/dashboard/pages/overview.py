@@ -5,10 +5,11 @@ from typing import Any, NamedTuple
 
 from django.http import HttpRequest, HttpResponse
 
-from diagnostics.dashboard.pages.notices import amount_or_zero, calls_words, notices_for
+from diagnostics.dashboard.pages.gaps import earlier_calls, gap_notices, pending_words
+from diagnostics.dashboard.pages.notices import amount_or_zero, ranked_notices
 from diagnostics.reports.pages.charts import METRICS, Change, change_in, over_time
 from diagnostics.reports.pages.filters import FilteredPage
-from diagnostics.reports.summary import Group, Summary, breakdown, summarise
+from diagnostics.reports.summary import GROUP_LABELS, Breakdown, Group, Summary, summarise
 from diagnostics.storage.models.events import Series
 from holacache_client.rules.dimensions import DIMENSIONS
 from holacache_client.rules.reasons import BYPASSES, LOSSES
@@ -21,6 +22,9 @@ _RANKED_BY = {dimension.name: dimension.title for dimension in DIMENSIONS if dim
 _RANKED_BY["workspace"] = "Workspace"
 # A choice: how many rows a ranking shows before "Show all".
 _ROWS_SHOWN = 9
+# Choices: how many notices show at first, and how many about money there are at most.
+_TOP_NOTICES = 3
+_MOST_RANKED_NOTICES = 30
 
 
 class Headline(NamedTuple):
@@ -56,7 +60,13 @@ class Overview(FilteredPage):
             self.template = "tenants/web/first_steps.html"
             return first_steps(self)
 
-        total, groups = breakdown(self.selection, list(_RANKED_BY))
+        breakdown = Breakdown(self.selection, GROUP_LABELS)
+        groups = {label: breakdown.groups(label) for label in _RANKED_BY}
+        total = breakdown.total()
+        notices = [
+            *ranked_notices(self, breakdown, groups["agent"])[:_MOST_RANKED_NOTICES],
+            *gap_notices(self, total, groups),
+        ]
         plotted = self.request.GET.get("plot", "")
         if plotted not in METRICS:
             plotted = "savings"
@@ -67,7 +77,10 @@ class Overview(FilteredPage):
             "total": total,
             "must_poll": _awaits_first_figures(total),
             "status": self._status(total),
-            "notices": notices_for(self, total, groups),
+            "top_notices": notices[:_TOP_NOTICES],
+            "more_notices": notices[_TOP_NOTICES:],
+            "pending_words": pending_words(self.selection, total.pending),
+            "earlier_calls": earlier_calls(self),
             "headlines": headlines,
             "chart": chart,
             "outcome_counts": _outcome_counts(total),
@@ -87,10 +100,11 @@ class Overview(FilteredPage):
         if not total.calls:
             return f"No calls match {period}."
         if total.savings_usd is None:
-            return f"None of the {total.calls:,} calls {period} could be priced."
+            return f"No call {period} could be priced."
         if self.selection.column_filters:
             cost = formats.dollars(total.input_cost_usd)
-            return f"The input of the {calls_words(total.calls)} with that reason cost an estimated {cost} {period}."
+            calls = formats.counted(total.calls, "call")
+            return f"The input of the {calls} with that reason cost an estimated {cost} {period}."
 
         savings = Decimal(total.savings_usd)
         if savings < 0:
@@ -172,7 +186,7 @@ def _awaits_first_figures(total: Summary) -> bool:
 def _outcome_counts(total: Summary) -> str:
     """Such as "12 calls · 9 hit · 3 miss"."""
     counts = [f"{calls:,} {outcome}" for outcome, calls in total.outcomes.items() if calls]
-    return " · ".join([calls_words(total.calls), *counts])
+    return " · ".join([formats.counted(total.calls, "call"), *counts])
 
 
 def _size_of_savings(group: Group) -> Decimal:

@@ -14,20 +14,20 @@ from tenants.api.fields import Input, WholeNumber
 from tenants.bundle.api import DecisionQuery
 from tenants.bundle.services import build_bundle
 from tenants.errors import Missing, Refused
+from tenants.keys.names import ActorNames
 from tenants.policy.api import PolicyVersion
-from tenants.policy.edits import Place
+from tenants.policy.edits import AGENT_FLAGS, Place
 from tenants.policy.models import PolicyRevision
 from tenants.policy.services import current_policy
-from tenants.policy.warnings import policy_warnings
+from tenants.policy.warnings import in_words, policy_warnings
 from tenants.policy.yaml_text import difference, to_yaml
 from tenants.web import formats
 from tenants.web.base import Page, TenantPage
+from tenants.web.errors import sentence
 from tenants.web.tables import Cell, Table, when
 
 # A choice: how many revisions the history shows before "Show all".
 _REVISIONS_SHOWN = 10
-# What a policy says of an agent as a whole, outside its blocks of settings.
-_AGENT_FLAGS = ("ambient", "unlisted_seats")
 
 
 class RevisionQuery(Input):
@@ -63,6 +63,9 @@ class AboutPolicy(TenantPage):
             return f"the workspace {self.slug}"
         return "the whole tenant"
 
+    def warnings_of(self, document: Document, before: Document | None = None) -> list[str]:
+        return [in_words(warning, document) for warning in policy_warnings(self.named_workspace, document, before)]
+
     def version(self, revision: int) -> PolicyVersion:
         row = PolicyRevision.objects.filter(workspace=self.named_workspace, revision=revision).first()
         if row is None:
@@ -80,7 +83,7 @@ class Policy(AboutPolicy, Page):
             "entries": self._entries(document),
             "history": self._history(),
             "text": to_yaml(document),
-            "warnings": policy_warnings(self.named_workspace, document),
+            "warnings": self.warnings_of(document),
             "edit_defaults_url": self.action("edit-settings", workspace=self.slug),
             "new_entry_url": self.url("new-entry", workspace=self.slug),
             "edit_yaml_url": self.url("edit-yaml", workspace=self.slug),
@@ -93,6 +96,7 @@ class Policy(AboutPolicy, Page):
             "History", headings, "This policy has never been saved.", shown=_REVISIONS_SHOWN, hidden_on_phone=(2,)
         )
         revisions = PolicyRevision.objects.filter(workspace=self.named_workspace).order_by("-revision")
+        names = ActorNames()
         for index, row in enumerate(revisions.defer("document")):
             query = {"workspace": self.slug, "revision": row.revision}
             is_current = index == 0
@@ -102,7 +106,7 @@ class Policy(AboutPolicy, Page):
             table.add(
                 Cell(row.revision, f"Revision {row.revision}", self.url("revision", **query)),
                 when(row.created_at),
-                row.actor,
+                names.of(row.actor),
                 actions=actions,
             )
         return table
@@ -114,14 +118,14 @@ class Policy(AboutPolicy, Page):
             "No entries. Everything is inherited, and the default is off.",
         )
         for block in blocks(document):
-            self._add_entry(table, Place(block.agent, block.seat, block.target), block.settings)
+            self._add_entry(table, Place(block.agent, block.seat, block.target), block.settings, "settings")
         for agent, agent_node in document.get("agents", {}).items():
-            flags = {name: agent_node[name] for name in _AGENT_FLAGS if name in agent_node}
+            flags = {name: agent_node[name] for name in AGENT_FLAGS if name in agent_node}
             if flags:
-                self._add_entry(table, Place(agent), flags)
+                self._add_entry(table, Place(agent), flags, "flags")
         return table
 
-    def _add_entry(self, table: Table, place: Place, settings: dict[str, Any]) -> None:
+    def _add_entry(self, table: Table, place: Place, settings: dict[str, Any], kind: str) -> None:
         phrases = []
         for name, value in settings.items():
             label = name.replace("_seconds", "").replace("_", " ")
@@ -129,6 +133,7 @@ class Policy(AboutPolicy, Page):
         actions = {}
         if self.can_write:
             actions["Edit"] = self.action("edit-settings", workspace=self.slug, **place._asdict())
+            actions["Remove"] = self.url("edit-yaml", workspace=self.slug, remove=kind, **place._asdict())
         place_cells = [Cell(name, name or "any") for name in place]
         table.add(*place_cells, " · ".join(phrases) or "inherited", actions=actions)
 
@@ -137,6 +142,7 @@ class Revision(AboutPolicy, Page):
     """What one revision changed."""
 
     template = "diagnostics/dashboard/revision.html"
+    needed_query = ("revision", "workspace")
 
     def context(self) -> dict[str, Any]:
         version = self.version(self.query(RevisionQuery).get("revision", 0))
@@ -178,10 +184,11 @@ class Why(Page):
             bundle = build_bundle(self.workspace.id).bundle
             decision = resolve(bundle, now=timezone.now(), **self.query(DecisionQuery))
         except Refused as refusal:
-            return {"fields": fields, "field_errors": refusal.field_errors}
+            return {"fields": fields, "errors": [sentence(error) for error in refusal.field_errors]}
         return {
             "fields": fields,
             "decision": decision,
+            "is_cached": decision.will_cache,
             "decision_heading": _decision_heading(decision),
             "settings": _resolved_settings(decision),
         }
@@ -197,9 +204,11 @@ class Why(Page):
 
 
 def _decision_heading(decision: Decision) -> str:
+    if decision.will_cache:
+        return "These calls are cached"
     gate = BYPASSES.get(decision.bypass_reason or "")
     if gate is None:
-        return "These calls are cached"
+        return "Not cached: the breakpoints cannot be used"
     return f"Stopped at the gate “{decision.bypass_reason}”: {gate.label.lower()}"
 
 

@@ -5,6 +5,7 @@ from datetime import date, datetime, time, timedelta
 from functools import cached_property
 from typing import Any, NamedTuple
 
+from django.db.models import Max
 from django.utils import timezone
 from rest_framework.serializers import DateField
 
@@ -28,6 +29,9 @@ _RECENT = timedelta(days=29)
 # Times are stored from 1970 in UTC, and a local day of that year may start earlier. The last year is a choice.
 _FIRST_YEAR = 1971
 _LAST_YEAR = 2999
+# The dimensions that the toolbar has a picker for. A choice: how many of their latest values it offers.
+_PICKED = ("agent", "model")
+_MOST_OPTIONS = 200
 _HOUR_MICROS = HOUR * SECOND
 _DAY_MICROS = DAY * SECOND
 
@@ -56,9 +60,18 @@ class Chip(NamedTuple):
     remove_url: str
 
 
+class Picker(NamedTuple):
+    """A drop-down list in the toolbar."""
+
+    name: str
+    options: list[str]
+    chosen: str
+
+
 class FilteredPage(Page):
     """A page about the calls that its URL selects, by period, labels and reasons."""
 
+    passes_filters_on = True
     # The dimensions that this page can filter by.
     dimension_names: tuple[str, ...] = DIMENSION_NAMES
 
@@ -66,9 +79,9 @@ class FilteredPage(Page):
     def filters(self) -> dict[str, str]:
         """The checked query parameters. `day` stands for both `first` and `last`."""
         query = self.query(_Query)
+        _check_dates(query)
         if "day" in query:
             query["first"] = query["last"] = query["day"]
-        _check_dates([query[name] for name in ("first", "last") if name in query])
         return {name: str(value) for name, value in query.items()}
 
     @cached_property
@@ -168,18 +181,62 @@ class FilteredPage(Page):
         return f"{first} to {last}"
 
     @property
+    def typed_days(self) -> dict[str, str]:
+        """What the fields of the menu for dates hold, even if it was refused."""
+        return self.filters | self.refused_query
+
+    @property
     def chips(self) -> list[Chip]:
+        """The filters in force that have no picker."""
+        picked = [picker.name for picker in self.pickers]
         chips = []
         for name in ("workspace", *self.dimension_names, "reason", "bypass"):
-            if value := self.request.GET.get(name):
+            value = self.request.GET.get(name)
+            if value and name not in picked:
                 chips.append(Chip(name, value, remove_url=self.here(**{name: None}, cursor=None)))
         return chips
 
+    @cached_property
+    def pickers(self) -> list[Picker]:
+        pickers = [self._picker(name, self.values_of(name)) for name in _PICKED]
+        slugs = self.workspace_slugs()
+        if len(slugs) > 1:
+            pickers.insert(0, self._picker("workspace", slugs))
+        return pickers
 
-def _check_dates(days: list[date]) -> None:
-    are_in_range = all(_FIRST_YEAR <= day.year <= _LAST_YEAR for day in days)
-    if not are_in_range or days != sorted(days):
-        raise FieldError("The dates", f"must be in order, and from {_FIRST_YEAR} to {_LAST_YEAR}")
+    def _picker(self, name: str, values: list[str]) -> Picker:
+        chosen = self.request.GET.get(name, "")
+        return Picker(name, sorted({*values, chosen} - {""}), chosen)
+
+    def workspace_slugs(self) -> list[str]:
+        return [workspace.slug for workspace in self.workspaces]
+
+    def values_of(self, dimension: str) -> list[str]:
+        """The values that were most recently in use."""
+        series = Series.objects.filter(workspace__in=self._selected_workspaces, last_time__isnull=False)
+        latest_first = series.values_list(dimension).annotate(latest=Max("last_time")).order_by("-latest")
+        return [value for value, _ in latest_first[:_MOST_OPTIONS] if value]
+
+    @property
+    def query_beside_pickers(self) -> dict[str, str]:
+        return self._query_without(*(picker.name for picker in self.pickers))
+
+    @property
+    def query_beside_dates(self) -> dict[str, str]:
+        return self._query_without("period", "day", "first", "last")
+
+    def _query_without(self, *names: str) -> dict[str, str]:
+        """The rest of the query, for a form to send along. A new choice of calls starts at its first rows."""
+        left_out = (*names, "cursor", "row")
+        return {name: value for name, value in self.request.GET.dict().items() if value and name not in left_out}
+
+
+def _check_dates(query: dict[str, Any]) -> None:
+    for name in ("day", "first", "last"):
+        if name in query and not _FIRST_YEAR <= query[name].year <= _LAST_YEAR:
+            raise FieldError(name, f"must be from {_FIRST_YEAR} to {_LAST_YEAR}")
+    if query.get("first", date.min) > query.get("last", date.max):
+        raise FieldError("last", "cannot be before the first day")
 
 
 def _midnight(day: date) -> int:

@@ -2,12 +2,15 @@
 
 from collections import defaultdict
 from datetime import timedelta
-from typing import Any
+from typing import Any, NamedTuple
 
 from django.utils import timezone
 
-from diagnostics.storage.calls import from_micros
+from diagnostics.storage.calls import from_micros, to_micros
 from diagnostics.storage.models.events import Series
+from holacache_client.rules.dimensions import PolicyTarget
+from tenants.bundle.staleness import Staleness
+from tenants.capabilities.services import tenant_catalog
 from tenants.web import formats
 from tenants.web.base import Page
 from tenants.web.tables import Cell, Row, Table, count, when
@@ -18,6 +21,11 @@ _SILENT_AFTER = timedelta(days=1)
 # The agents in the worst state come first.
 _TONE_ORDER = ("bad", "warn", "good", "plain")
 _TROUBLED_TONES = ("bad", "warn")
+
+
+class _State(NamedTuple):
+    label: str
+    tone: str
 
 
 class Fleet(Page):
@@ -37,19 +45,22 @@ class Fleet(Page):
 
         headings = ["State", "Agent", "Workspace", "Last event", "Revision", "Current revision", "Models"]
         table = Table("Agents", headings, "No agent has reported yet.", hidden_on_phone=(2, 5, 6))
+        catalog = tenant_catalog()
+        staleness = {workspace.id: Staleness(workspace, catalog) for workspace in shown_workspaces}
         for (workspace_id, _), agent_series in series_by_agent.items():
-            self._add_agent(table, workspaces[workspace_id], agent_series)
+            state = _state(agent_series, staleness[workspace_id])
+            self._add_agent(table, state, workspaces[workspace_id], agent_series)
         table.rows.sort(key=lambda row: _TONE_ORDER.index(_tone_of(row)))
         troubled = sum(_tone_of(row) in _TROUBLED_TONES for row in table.rows)
         return {"agents": table, "troubled": troubled}
 
-    def _add_agent(self, table: Table, workspace: Workspace, agent_series: list[Series]) -> None:
+    def _add_agent(self, table: Table, state: Cell, workspace: Workspace, agent_series: list[Series]) -> None:
         """Add the row of one agent, whose series come with the latest first."""
         latest = agent_series[0]
         overview_url = self.url("overview", workspace=workspace.slug, agent=latest.agent)
         distinct_models = dict.fromkeys(series.model for series in agent_series)
         table.add(
-            _state(latest, workspace.revision),
+            state,
             Cell(latest.agent, latest.agent or "(none)", overview_url),
             workspace.slug,
             when(from_micros(latest.last_time or 0), formats.ago),
@@ -64,14 +75,29 @@ def _tone_of(row: Row) -> str:
     return state.tone
 
 
-def _state(latest: Series, current_revision: int) -> Cell:
-    silence = timezone.now() - from_micros(latest.last_time or 0)
-    if silence > _SILENT_AFTER:
+def _state(agent_series: list[Series], staleness: Staleness) -> Cell:
+    """The worst state of the seats that called in the last day, with a note of which are in it."""
+    silent_before = to_micros(timezone.now() - _SILENT_AFTER)
+    states: dict[str | None, _State] = {}
+    for series in agent_series:
+        if series.seat not in states and (series.last_time or 0) >= silent_before:
+            states[series.seat] = _state_of_seat(series, staleness)
+    if not states:
         return Cell("Silent", tone="bad")
+    worst = min(states.values(), key=lambda state: _TONE_ORDER.index(state.tone))
+    seats = sorted(seat or "(no seat)" for seat, state in states.items() if state == worst)
+    note = ""
+    if worst.tone in _TROUBLED_TONES and len(seats) < len(states):
+        note = ", ".join(seats)
+    return Cell(worst.label, tone=worst.tone, note=note)
+
+
+def _state_of_seat(latest: Series, staleness: Staleness) -> _State:
     if latest.last_bypass_reason == "policy_unavailable":
-        return Cell("No policy", tone="bad")
+        return _State("No policy", "bad")
     if latest.last_policy_revision is None:
-        return Cell("Reports only", tone="plain")
-    if latest.last_policy_revision < current_revision:
-        return Cell("Stale", tone="warn")
-    return Cell("Current", tone="good")
+        return _State("Reports only", "plain")
+    target = PolicyTarget(latest.agent, latest.seat, latest.provider, latest.model)
+    if staleness.is_stale(target, latest.last_policy_revision):
+        return _State("Stale", "warn")
+    return _State("Current", "good")

@@ -1,26 +1,33 @@
 """The list of runs, and the page of one run."""
 
+from collections.abc import Iterator
+from dataclasses import replace
 from typing import Any
 
-from django.template.defaultfilters import pluralize
+from django.db.models import QuerySet
 
 from diagnostics.reports.api import RunPath, RunQuery
 from diagnostics.reports.lists import Cursor
 from diagnostics.reports.pages.filters import FilteredPage
 from diagnostics.reports.pages.timeline import Step, steps_of
+from diagnostics.reports.run_agents import agents_of
 from diagnostics.reports.run_figures import RunSummary, summarise_run
 from diagnostics.reports.run_list import list_runs
+from diagnostics.storage.models.events import EventRow
 from diagnostics.storage.selection import Selection, first_calls
 from diagnostics.storage.store import EventStore
-from tenants.api.fields import Input, WholeNumber, validated
+from tenants.api.fields import Flag, Input, WholeNumber, validated
 from tenants.errors import Missing
 from tenants.web import formats
 from tenants.web.base import Page
-from tenants.web.tables import Cell, Table, count, money, share, span, when
+from tenants.web.tables import Cell, Table, check_csv_size, count, money, share, span, when
 
 # Choices: how much one page shows.
 _RUNS_ON_A_PAGE = 50
 _CALLS_ON_A_PAGE = 200
+_MOST_JUMPS = 12
+# A choice: how many runs the CSV reads at a time.
+_RUNS_IN_A_QUERY = 400
 # A choice that bounds a request's memory, since a run may never end. The page says when it leaves calls out.
 _MOST_CALLS = 10_000
 
@@ -28,6 +35,7 @@ _MOST_CALLS = 10_000
 class _PagingQuery(Input):
     cursor = RunQuery._declared_fields["cursor"]
     skip = WholeNumber(default=0)
+    breaks = Flag(default=False)
 
 
 class Runs(FilteredPage):
@@ -41,20 +49,33 @@ class Runs(FilteredPage):
         older_url = None
         if next_cursor:
             older_url = self.here(cursor=next_cursor.as_text())
-        return {"runs": self._runs_table(runs), "older_url": older_url}
-
-    def _runs_table(self, runs: list[RunSummary]) -> Table:
         table = Table(
             "Most recent first",
-            ["Run", "Workspace", "Last call", "Length", "Calls", "Hit rate", "Losses", "Input cost", "Saved"],
+            ["Run", "Agent", "Workspace", "Last call", "Length", "Calls", "Hit rate", "Losses", "Input cost", "Saved"],
             "No runs match. A run is the calls that share a run label.",
-            hidden_on_phone=(1, 2, 3, 6, 7),
+            hidden_on_phone=(2, 3, 4, 6, 7, 8),
+            every_row=self._every_row,
         )
+        for cells in self._rows(runs):
+            table.add(*cells)
+        return {"runs": table, "older_url": older_url}
+
+    def _every_row(self) -> Iterator[list[Cell]]:
+        cursor = None
+        while True:
+            runs, cursor = list_runs(self.selection, run=None, before=cursor, limit=_RUNS_IN_A_QUERY)
+            yield from self._rows(runs)
+            if cursor is None:
+                return
+
+    def _rows(self, runs: list[RunSummary]) -> Iterator[list[Cell]]:
+        agents = agents_of(self.selection, runs)
         for run in runs:
             length = run.last_time - run.first_time
-            table.add(
+            yield [
                 Cell(run.run, url=self.url("run", workspace=run.workspace, run=run.run)),
-                run.workspace,
+                Cell(", ".join(agents[run.workspace, run.run]) or None),
+                Cell(run.workspace),
                 when(run.last_time),
                 span(round(length.total_seconds())),
                 count(run.calls),
@@ -62,47 +83,76 @@ class Runs(FilteredPage):
                 count(sum(run.invalidation_reasons.values())),
                 money(run.input_cost_usd),
                 money(run.savings_usd),
-            )
-        return table
+            ]
 
 
 class Run(Page):
     section = "runs"
     template = "diagnostics/reports/run.html"
+    needed_query = ("run", "workspace")
 
     def context(self) -> dict[str, Any]:
         run = validated(RunPath, {"run": self.request.GET.get("run", "")})["run"]
         self.title = run
+        selection = Selection([self.workspace])
         summary = summarise_run(self.workspace, run, agent=None)
         if summary is None:
             raise Missing("run")
 
-        events = Selection([self.workspace]).events_of_runs(run).order_by("time", "call_id")
-        calls = first_calls(events, _MOST_CALLS)
-        steps = steps_of(calls, EventStore(self.workspace).targets(calls))
-        heading = "Timeline"
-        if len(calls) < summary.calls:
-            heading = f"Timeline of the first {len(calls):,} calls"
-
-        page_start = self.query(_PagingQuery)["skip"]
-        page_end = page_start + _CALLS_ON_A_PAGE
-        later_url = None
-        if len(steps) > page_end:
-            later_url = self.here(skip=page_end)
+        query = self.query(_PagingQuery)
+        events = selection.events_of_runs(run).order_by("time", "call_id")
+        if "csv" in self.request.GET:
+            check_csv_size(summary.calls)
+            return {"calls": _calls_table(self._steps(events, summary.calls))}
         return {
             "summary": summary,
-            "intro": _intro(summary),
+            "intro": _intro(summary, agents_of(selection, [summary])[summary.workspace, run]),
             "figures": _headline_figures(summary),
+            **self._timeline(events, summary, query["skip"], query["breaks"]),
+        }
+
+    def _steps(self, events: QuerySet[EventRow], limit: int) -> list[Step]:
+        calls = first_calls(events, limit)
+        return steps_of(calls, EventStore(self.workspace).targets(calls))
+
+    def _timeline(
+        self, events: QuerySet[EventRow], summary: RunSummary, start: int, only_breaks: bool
+    ) -> dict[str, Any]:
+        breaks = sum(summary.invalidation_reasons.values())
+        heading = "Timeline"
+        if only_breaks:
+            steps = self._steps(events.filter(reason__isnull=False), _MOST_CALLS)
+            # The call before each is not among them.
+            steps = [replace(step, pause=None) for step in steps]
+            heading = "Where the prefix broke"
+        else:
+            steps = self._steps(events, _MOST_CALLS)
+        if len(steps) == _MOST_CALLS:
+            heading += f": the first {len(steps):,} calls"
+
+        end = start + _CALLS_ON_A_PAGE
+        return {
             "timeline_heading": heading,
-            "steps": steps[page_start:page_end],
-            "later_url": later_url,
-            # Only for the CSV link.
-            "calls": _calls_table(steps),
+            "steps": list(enumerate(steps, 1))[start:end],
+            "later_url": self.here(skip=end) if len(steps) > end else None,
+            "breaks": breaks,
+            "only_breaks": only_breaks,
+            "jumps": {} if only_breaks else self._jumps(steps),
+        }
+
+    def _jumps(self, steps: list[Step]) -> dict[int, str]:
+        """A link to each of the first breaks, by the number of its call."""
+        indexes = [index for index, step in enumerate(steps) if step.call.reason]
+        return {
+            index + 1: f"{self.here(skip=index - index % _CALLS_ON_A_PAGE)}#call-{index + 1}"
+            for index in indexes[:_MOST_JUMPS]
         }
 
 
-def _intro(summary: RunSummary) -> str:
-    calls = f"{summary.calls:,} call{pluralize(summary.calls)}"
+def _intro(summary: RunSummary, agents: list[str]) -> str:
+    calls = formats.counted(summary.calls, "call")
+    if agents:
+        calls += f" of {', '.join(agents)}"
     first = formats.moment(summary.first_time)
     last = formats.moment(summary.last_time)
     intro = f"{calls} in {summary.workspace}, from {first} to {last}"

@@ -86,7 +86,7 @@ class Step:
 
 def steps_of(calls: list[Call], targets_by_series: dict[int, PolicyTarget]) -> list[Step]:
     """A step for each call. The calls come in the order of their times."""
-    largest_input = max(call.total_input for call in calls)
+    largest_input = max((call.total_input for call in calls), default=0)
     full_width_tokens = max(largest_input, 1)
     previous_times: dict[tuple[object, ...], int] = {}
     steps = []

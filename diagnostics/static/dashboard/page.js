@@ -1,4 +1,4 @@
-// What every page does: the time zone cookie, menus, copy buttons, forms in model cards, and the policy editor.
+// What every page does: the time zone cookie, menus, rows, filters, forms, copy buttons, and the policy editor.
 
 const YEAR_SECONDS = 365 * 24 * 60 * 60;
 // A choice: a selected line is scrolled to be the fifth in view, so that the lines before it show too.
@@ -31,6 +31,47 @@ document.addEventListener("keydown", ({ key }) => {
   }
 });
 
+// A click anywhere in a row follows its link, unless it selects text or is on another link.
+
+document.addEventListener("click", ({ target }) => {
+  const row = target.closest("tr[data-url]");
+  if (row && !target.closest("a") && getSelection().isCollapsed) {
+    location.assign(row.dataset.url);
+  }
+});
+
+// A picker filters the page at once.
+
+document.addEventListener("change", ({ target }) => {
+  target.closest("form.pickers")?.submit();
+});
+
+// Forms
+
+// A choice: after this long, as after a download, a form can be sent again.
+const RESEND_MILLISECONDS = 5000;
+const sentForms = new Set();
+
+// The server acts once anyway. But a second click would replace its first answer, which may show a new key.
+document.addEventListener("submit", (event) => {
+  const form = event.target;
+  if (form.method !== "post") {
+    return;
+  }
+  if (sentForms.has(form)) {
+    event.preventDefault();
+    return;
+  }
+  sentForms.add(form);
+  setTimeout(() => sentForms.delete(form), RESEND_MILLISECONDS);
+});
+
+// Back fetches a form again, and the browser puts the old values into it. So its address must name their revision.
+const pinnedForm = document.querySelector("form[data-pinned-url]");
+if (pinnedForm) {
+  history.replaceState(null, "", pinnedForm.dataset.pinnedUrl);
+}
+
 // Copy buttons
 
 async function copySnippet(button) {
@@ -59,6 +100,22 @@ document.addEventListener("htmx:beforeSwap", () => {
     slot.replaceChildren();
   }
 });
+
+function showFailure({ detail }) {
+  if (!detail.target.matches(".slot")) {
+    return;
+  }
+  const answer = new DOMParser().parseFromString(detail.xhr.responseText, "text/html");
+  const message = document.createElement("p");
+  message.className = "message error";
+  message.role = "alert";
+  message.textContent =
+    answer.querySelector("#explanation")?.textContent ?? "The form could not be loaded from the server. Try again.";
+  detail.target.replaceChildren(message);
+}
+
+document.addEventListener("htmx:responseError", showFailure);
+document.addEventListener("htmx:sendError", showFailure);
 
 document.addEventListener("htmx:afterSettle", ({ target }) => {
   const firstControl = target.querySelector(".field select, .field input, a.button");

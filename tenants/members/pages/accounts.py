@@ -1,20 +1,16 @@
-"""The pages that belong to no tenant: signing in, setting up, joining, passwords and creating a tenant."""
+"""The pages that belong to no tenant: signing in, setting up, joining and creating a tenant."""
 
-import logging
 from typing import Any, cast
 
 from django import forms
 from django.conf import settings
-from django.contrib import messages
 from django.contrib.auth import authenticate, password_validation
-from django.contrib.auth import views as auth_views
 from django.contrib.auth.mixins import LoginRequiredMixin
 from django.contrib.auth.models import User
-from django.core.mail import send_mail
 from django.db import transaction
 from django.http import HttpRequest, HttpResponse, HttpResponseBase
 from django.shortcuts import redirect
-from django.urls import reverse, reverse_lazy
+from django.urls import reverse
 from django.views import View
 from django_scopes import scopes_disabled
 
@@ -27,7 +23,6 @@ from tenants.web.forms import Form, FormMixin
 from tenants.workspaces.enrolment import ensure_workspace
 from tenants.workspaces.models import SLUG_LENGTH, Tenant
 
-logger = logging.getLogger(__name__)
 # An account's username is its email address, and this is Django's limit for a username.
 _EMAIL_LENGTH = 150
 
@@ -83,7 +78,7 @@ class AccountPage(FormMixin, View):
         """The user who is signed in, or else a new account made from the form."""
         if self.request.user.is_authenticated:
             return self.request.user
-        _require_passwords()
+        require_passwords()
         return services.create_user(data["email"], data["password"])
 
     def throttle(self, purpose: str, email: str) -> Throttle:
@@ -94,7 +89,7 @@ class AccountPage(FormMixin, View):
         return throttle
 
 
-def _require_passwords() -> None:
+def require_passwords() -> None:
     if not settings.PASSWORDS:
         raise Forbidden(FieldError("", "Passwords are turned off here. Use single sign-on"))
 
@@ -127,7 +122,7 @@ class SignIn(AccountPage):
             self.intro = "Nobody has an account yet. Open the one-time link that holacache serve printed."
 
     def act(self, data: dict[str, Any]) -> HttpResponse:
-        _require_passwords()
+        require_passwords()
         throttle = self.throttle("sign-in", data["email"])
         user = authenticate(self.request, username=services.normal_email(data["email"]), password=data["password"])
         if user is None:
@@ -182,7 +177,9 @@ class Join(AccountPage):
         with transaction.atomic():
             user = self.account(data)
             services.accept_invitation(self.invitation, user)
-        services.sign_in(self.request, user, "invitation")
+        # A sign-in goes into the ledger of each of the user's tenants, and the others must not learn of this.
+        if not self.request.user.is_authenticated:
+            services.sign_in(self.request, user, "invitation")
         return redirect("overview", self.invitation.tenant.slug)
 
 
@@ -202,64 +199,3 @@ class NewTenant(LoginRequiredMixin, AccountPage):
                 raise Conflict(FieldError("tenant", "is taken"))
         ensure_workspace(slug, data["workspace"].lower(), f"user:{self.request.user.get_username()}")
         return redirect("overview", slug)
-
-
-class ForgotPassword(AccountPage):
-    title = "Reset your password"
-
-    def prepare(self) -> None:
-        _require_passwords()
-        self.links = {"Back to sign-in": reverse("sign-in")}
-        if settings.SENDS_EMAIL:
-            self.submit = "Email me a link"
-            self.form_class = EmailForm
-        else:
-            self.submit = ""
-            self.intro = (
-                "This server sends no email. Ask whoever runs it for a link from: holacache reset-password EMAIL"
-            )
-
-    def act(self, data: dict[str, Any]) -> HttpResponse:
-        if not data:
-            # This server sends no email, so the form has no fields.
-            return redirect("sign-in")
-        self.throttle("reset", data["email"])
-        if user := services.find_user(data["email"]):
-            _send_reset_link(user)
-        messages.success(self.request, "If that address has an account, a link is on its way.")
-        return redirect("sign-in")
-
-
-def _send_reset_link(user: User) -> None:
-    link = settings.PUBLIC_URL + services.password_reset_path(user)
-    text = f"Choose a new password within an hour:\n\n{link}\n\nIf you did not ask for this, ignore it.\n"
-    try:
-        send_mail("Your holacache password", text, from_email=None, recipient_list=[user.email])
-    except OSError as error:
-        # This is only logged, because the page must not show whether the address has an account.
-        logger.error("No password email was sent (%s). Check HOLACACHE_EMAIL_URL.", type(error).__name__)
-
-
-class NewPassword(auth_views.PasswordResetConfirmView):
-    """A password reset link."""
-
-    template_name = "tenants/web/account.html"
-    post_reset_login = True
-    success_url = reverse_lazy("home")
-
-    def dispatch(self, request: HttpRequest, *args: Any, **kwargs: Any) -> HttpResponseBase:
-        _require_passwords()
-        return super().dispatch(request, *args, **kwargs)
-
-    def form_valid(self, form: Any) -> HttpResponse:
-        services.record_sign_in(form.user, "password reset")
-        return super().form_valid(form)
-
-    def render_to_response(self, context: dict[str, Any], **options: Any) -> HttpResponse:
-        if not context["validlink"]:
-            return error_page(self.request, 404, "This link has been used or has expired. Ask for a new one.")
-        form = context["form"]
-        form.label_suffix = ""
-        form.fields["new_password1"].help_text = AccountForm.base_fields["password"].help_text
-        page = {"title": "Choose a new password", "submit": "Save"}
-        return super().render_to_response(context | {"page": page})

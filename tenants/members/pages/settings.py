@@ -3,6 +3,7 @@
 from typing import Any
 
 from django import forms
+from django.db import transaction
 from django.http import HttpResponse
 from django.shortcuts import redirect
 from django.urls import reverse
@@ -10,6 +11,7 @@ from django.utils import timezone
 
 from tenants.errors import Missing
 from tenants.keys.roles import AUDITORS, OWNERS, TENANT_ROLES
+from tenants.keys.services import revoke_key
 from tenants.members import services
 from tenants.members.models import NOTE_LENGTH, Invitation, Member
 from tenants.web import formats
@@ -70,6 +72,7 @@ class Invite(InSettings):
     roles = OWNERS
     title = "Invite someone"
     submit = "Create the link"
+    repeat_message = "That form had made its link already. If you have no copy, withdraw it and invite again."
     form_class = InvitationForm
 
     def act(self, data: dict[str, Any]) -> HttpResponse:
@@ -106,15 +109,29 @@ class EditMember(InSettings):
     def prepare(self) -> None:
         self.member = services.find_member(self.kwargs["id"])
         self.title = self.member.user.email
+        self.intro = "Unless they are an owner afterwards, their unused invitations are withdrawn."
+        self.keys = list(services.keys_made_by(self.member))
 
     def form(self, data: Any) -> forms.Form:
-        return MemberForm(data, initial={"role": self.member.role})
+        form = MemberForm(data, initial={"role": self.member.role})
+        if self.keys:
+            names = ", ".join(f"“{key.name}”" for key in self.keys)
+            form.fields["revoke_keys"] = forms.BooleanField(
+                label=f"Also revoke the {formats.counted(len(self.keys), 'key')} that they made",
+                help_text=f"{names}. Otherwise these keep working, and they may have a copy.",
+                required=False,
+            )
+        return form
 
     def act(self, data: dict[str, Any]) -> HttpResponse:
         role = data["role"]
         if role == _NO_ROLE:
             role = None
-        services.set_role(self.actor, self.member.id, role)
+        with transaction.atomic():
+            services.set_role(self.actor, self.member.id, role)
+            if data.get("revoke_keys"):
+                for key in self.keys:
+                    revoke_key(self.actor, self.role, key.uid)
         if self.member.user == self.request.user:
             # Their new role may not open the page that they came from.
             return redirect("home")

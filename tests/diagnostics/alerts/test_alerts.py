@@ -153,3 +153,40 @@ def test_the_running_server_delivers(live_tenant, receiver):
     live_tenant.owner.post(f"alert-channels/{channel['id']}/test")
     ((headers, body),) = eventually(lambda: receiver.received)
     assert Webhook(channel["secret"]).verify(body, headers)["type"] == "alert.test"
+
+
+def test_resolved_waits_for_a_fired_that_failed(acme, receiver, names):
+    acme.owner.post("alert-channels", {"kind": "webhook", "address": receiver.url})
+    firing(acme, *calls(0, 1, model="m1", provider="acme", uncached=5))
+    receiver.answers.append((500, {}, b""))
+    deliver_all()
+    acme.owner.post("prices", M1_PRICE)
+    assert firing(acme, *calls(0, 1, uncached=5)) == {}
+    deliver_all()
+    with later(minutes=1):
+        deliver_all()
+    assert [json.loads(body)["type"] for _, body in receiver.received] == ["alert.fired"] * 2 + ["alert.resolved"]
+
+
+def test_a_consent_that_lapses_is_announced_as_lapsed(acme, receiver, names):
+    acme.owner.post("alert-channels", {"kind": "webhook", "address": receiver.url})
+    acme.consent(expires_at=(timezone.now() + timedelta(days=2)).isoformat())
+    states = []
+    for days in (0, 3, 4, 40):
+        with later(days=days):
+            states.append("consent_lapsing" in firing(acme, *calls(0, 1, uncached=5)))
+            deliver_all()
+    texts = [json.loads(body)["text"] for _, body in receiver.received]
+    assert [text.split(" on ")[0] for text in texts] == [
+        "The consent for anthropic lapses",
+        "The consent for anthropic has lapsed,",
+    ]
+    assert states == [True, True, True, False]
+
+
+def test_two_hooks_on_one_host_are_told_apart(acme):
+    acme.owner.post("alert-channels", {"kind": "slack", "address": "https://hooks.example/a", "name": "Platform"})
+    unnamed = acme.owner.post("alert-channels", {"kind": "slack", "address": "https://hooks.example/b"})
+    page = acme.member("owner").read("settings/alerts")
+    assert "hooks.example (Platform)" in page
+    assert f"hooks.example ({unnamed['id'][:6]})" in page

@@ -85,6 +85,7 @@ DOORWAYS = {
     "/join/{token}": "GET POST",
     "/forgot-password": "GET POST",
     "/new-password/{uidb64}/{token}": "GET POST PUT",
+    "/change-password": "GET POST",
     "/new-tenant": "GET POST",
 }
 

@@ -1,0 +1,34 @@
+"""Retires the advice to give a consent, once that consent is given."""
+
+from contextlib import suppress
+from datetime import datetime
+from typing import Any
+
+from diagnostics.advice.items import Item
+from diagnostics.advice.models import Advice
+from diagnostics.replay.jobs import queue_job
+from diagnostics.storage.selection import Selection
+from holacache_client.rules.consents import CacheUse, covers
+from tenants.capabilities.services import tenant_catalog
+from tenants.consent.services import live_terms
+from tenants.errors import TooMany
+
+
+def retire_consent_advice(provider: str, time: datetime, **_: Any) -> None:
+    """Receives `consent_changed`. A refresh then brings back whatever else the advice had to say."""
+    rows = Advice.objects.filter(kind="missing_consent", state="open", provider=provider).select_related("workspace")
+    retired = [row for row in rows if _is_covered(Item.of(row), time)]
+    Advice.objects.filter(id__in=[row.id for row in retired]).delete()
+    for workspace, row in {row.workspace: row for row in retired}.items():
+        evidence = Item.of(row).evidence
+        selection = Selection.of({"workspace": workspace, "from": evidence.start, "to": evidence.end})
+        # The daily refresh will do it instead.
+        with suppress(TooMany):
+            queue_job("advice", workspace.tenant_id, selection)
+
+
+def _is_covered(item: Item, now: datetime) -> bool:
+    catalog = tenant_catalog()
+    use = CacheUse(item.workspace, item.provider, item.model)
+    retention = item.change.max_retention_seconds
+    return any(covers(consent, catalog, use, retention, now) for consent in live_terms(None, now))
