@@ -14,7 +14,7 @@ from tenants.keys import api as keys_api
 from tenants.keys.models import KEY_NAME_LENGTH, Key
 from tenants.keys.names import ActorNames
 from tenants.keys.roles import AUDITORS, TENANT_ROLES, WORKSPACE_ROLES, outranks
-from tenants.keys.services import KeyInfo, mint_key, revoke_key, rotate_key, successors_expiry
+from tenants.keys.services import KeyInfo, mint_key, revoke_key, rotate_key
 from tenants.web import formats
 from tenants.web.actions import without_blanks
 from tenants.web.choices import role_choices, workspace_choices
@@ -130,8 +130,9 @@ class RotateKey(InSettings):
     def prepare(self) -> None:
         key = _find_key(self.kwargs["id"])
         self.intro = f"“{key.name}” gets a successor with the same rights."
-        if expiry := successors_expiry(key, timezone.now()):
-            self.intro += f" It expires on {formats.moment(expiry)}."
+        if key.expires_at:
+            self.intro += f" It keeps the expiry of {formats.moment(key.expires_at)}."
+            self.intro += " If that comes before the old key is to stop, it gets the old key's lifetime anew."
         else:
             self.intro += " It never expires."
 

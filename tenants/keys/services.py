@@ -100,11 +100,11 @@ def rotate_key(
     """Create a key with the same rights. The old one expires after the overlap, unless it expires sooner anyway."""
     with audited_change(actor) as change:
         old = _find_manageable_key(actor_role, uid)
+        overlap_end = change.time + timedelta(seconds=overlap_seconds)
         if expires_at is UNSET:
-            expires_at = successors_expiry(old, change.time)
+            expires_at = _successors_expiry(old, overlap_end)
         new = mint_key(actor, actor_role, old.name, old.role, old.workspace, old.agent, expires_at)
         before = KeyInfo.of(old)
-        overlap_end = change.time + timedelta(seconds=overlap_seconds)
         old.expires_at = min(old.expires_at or overlap_end, overlap_end)
         old.save(update_fields=["expires_at"])
         after = asdict(KeyInfo.of(old)) | {"successor": new.id}
@@ -112,10 +112,10 @@ def rotate_key(
     return new
 
 
-def successors_expiry(key: Key, now: datetime) -> datetime | None:
-    """The key's own expiry. If that has passed, as long from now as the key had."""
-    if key.expires_at and key.expires_at <= now:
-        return now + (key.expires_at - key.created_at)
+def _successors_expiry(key: Key, overlap_end: datetime) -> datetime | None:
+    """The key's own expiry. A key that ends within the overlap is being renewed, so its lifetime starts again."""
+    if key.expires_at and key.expires_at <= overlap_end:
+        return overlap_end + (key.expires_at - key.created_at)
     return key.expires_at
 
 

@@ -219,7 +219,9 @@ class Page(TenantPage):
             is_about_query = all(self._can_do_without(field_error.field) for field_error in field_errors)
             if not is_about_query or "csv" in request.GET:
                 raise
-            return self._show_without(field_errors)
+            response = self._show_without(field_errors)
+            response.status_code = status_of(refusal)
+            return response
 
     def _can_do_without(self, name: str) -> bool:
         return name in self.request.GET and name not in self.needed_query

@@ -35,6 +35,7 @@ def first_steps(page: TenantPage) -> dict[str, Any]:
         "is_caching_on": would_cache,
         "has_policy": would_cache and chooses_sharing(*policies),
         "obstacle": obstacle,
+        "must_choose_sharing": turns_caching_on(*policies) and not chooses_sharing(*policies),
         "sharing_choices": SHARING_CHOICES,
         "consent_url": page.action("new-consent"),
         "policy_url": page.action("edit-settings", workspace=workspace),

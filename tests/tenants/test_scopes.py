@@ -26,10 +26,9 @@ def test_a_query_with_no_tenant_in_scope_raises(model):
 
 
 def test_a_tenant_in_scope_sees_none_of_anothers_rows(acme, stranger):
+    acme.report(*conversation("long", 100, run="long"))
     furnish(acme)
     acme.owner.put("policy", {})
-    acme.report(*conversation("long", 100, run="long"))
-    acme.run_job()
     with acme.scope():
         PurgedMonth.objects.create(workspace=Workspace.objects.get(), month="2020-01-01", last_seq=0, last_time=0)
     acme.member("owner").submit("settings/invitations/new", note="n", role="viewer")

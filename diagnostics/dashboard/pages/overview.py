@@ -1,6 +1,7 @@
 """The overview: what caching saved, how that moved over time, and where the cache was lost or bypassed."""
 
 from decimal import Decimal
+from functools import cached_property
 from typing import Any, NamedTuple
 
 from django.http import HttpRequest, HttpResponse
@@ -42,8 +43,11 @@ class Overview(FilteredPage):
     title = "Overview"
     template = "diagnostics/dashboard/overview.html"
 
+    @cached_property
+    def is_empty(self) -> bool:
+        return not Series.objects.filter(workspace__in=self.selection.workspaces).exists()
+
     def get(self, request: HttpRequest, **path: Any) -> HttpResponse:
-        self.is_empty = not Series.objects.filter(workspace__in=self.selection.workspaces).exists()
         if request.headers.get("HX-Request"):
             return self._answer_poll()
         return super().get(request, **path)

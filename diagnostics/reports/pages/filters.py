@@ -219,7 +219,8 @@ class FilteredPage(Page):
 
     @property
     def query_beside_pickers(self) -> dict[str, str]:
-        return self._query_without(*(picker.name for picker in self.pickers))
+        days = {name: self.filters[name] for name in ("first", "last") if name in self.filters}
+        return self._query_without("day", *(picker.name for picker in self.pickers)) | days
 
     @property
     def query_beside_dates(self) -> dict[str, str]:
@@ -236,7 +237,7 @@ def _check_dates(query: dict[str, Any]) -> None:
         if name in query and not _FIRST_YEAR <= query[name].year <= _LAST_YEAR:
             raise FieldError(name, f"must be from {_FIRST_YEAR} to {_LAST_YEAR}")
     if query.get("first", date.min) > query.get("last", date.max):
-        raise FieldError("last", "cannot be before the first day")
+        raise FieldError("last", "is before the first, but the dates must be in order")
 
 
 def _midnight(day: date) -> int:

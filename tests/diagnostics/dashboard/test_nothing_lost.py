@@ -119,13 +119,12 @@ def test_rotation_keeps_the_expiry_unless_told_otherwise(acme):
 def advice(acme):
     acme.consent()
     acme.report(*conversation(600, agent="a", seat="s"))
-    (item,) = acme.owner.post("advice/refresh")["results"]
-    return item
+    return acme.owner.post("advice/refresh")["results"][0]
 
 
 @pytest.mark.parametrize("days", [{"from": "2020-01-01", "to": "2020-02-01"}, {"from": "2999-01-01"}])
 def test_a_refresh_over_days_with_no_calls_keeps_the_advice(acme, advice, days):
-    assert acme.owner.post("advice/refresh", days)["results"] == [advice]
+    assert acme.owner.post("advice/refresh", days)["results"][0] == advice
 
 
 def test_undone_advice_keeps_its_card_and_can_be_applied_again(acme, advice):

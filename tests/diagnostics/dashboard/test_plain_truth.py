@@ -161,14 +161,16 @@ def test_old_calls_are_pointed_to(acme, owner):
 @pytest.mark.parametrize(
     ("query", "error"),
     [
-        ({"first": "2026-05-02", "last": "2026-05-01"}, "The last day cannot be before the first day."),
+        ({"first": "2026-05-02", "last": "2026-05-01"}, "The last day is before the first"),
         ({"workspace": "gone"}, "Workspace does not exist."),
         ({"workspace": "gone", "period": "9y"}, "Period must be"),
     ],
 )
 @pytest.mark.parametrize("path", ["", "runs", "advice", "compliance"])
 def test_a_bad_filter_is_named_on_the_page_itself(owner, path, query, error):
-    assert error in owner.read(path, **query)
+    page = words_of(owner.get(path, query))
+    assert error in page
+    assert "The page is shown without it" in page
 
 
 def test_a_form_never_acts_on_another_workspace_than_it_names(owner):
