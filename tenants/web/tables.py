@@ -18,6 +18,8 @@ OUTCOME_TONES = {"hit": "good", "miss": "warn", "failed": "bad"}
 # Choices.
 _ROWS_ON_A_PAGE = 200
 MOST_CSV_ROWS = 200_000
+# A choice: text of up to this many characters is never broken to make a column narrower.
+_SHORT_TEXT = 11
 # A spreadsheet may run text that starts with one of these as a formula. The last four are full-width =, +, - and @.
 _FORMULA_STARTS = ("=", "+", "-", "@", "\t", "\r", "\n", "\uff1d", "\uff0b", "\uff0d", "\uff20")
 
@@ -45,6 +47,10 @@ class Cell:
             self.text = formats.UNKNOWN
         else:
             self.text = str(self.value)
+
+    @property
+    def is_short(self) -> bool:
+        return len(self.text) <= _SHORT_TEXT and not self.note
 
 
 def money(amount: Decimal | str | None) -> Cell:
