@@ -19,7 +19,7 @@ OUTCOME_TONES = {"hit": "good", "miss": "warn", "failed": "bad"}
 _ROWS_ON_A_PAGE = 200
 MOST_CSV_ROWS = 200_000
 # A choice: text of up to this many characters is never broken to make a column narrower.
-_SHORT_TEXT = 11
+_SHORT_TEXT = 12
 # A spreadsheet may run text that starts with one of these as a formula. The last four are full-width =, +, - and @.
 _FORMULA_STARTS = ("=", "+", "-", "@", "\t", "\r", "\n", "\uff1d", "\uff0b", "\uff0d", "\uff20")
 

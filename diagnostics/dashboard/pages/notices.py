@@ -21,7 +21,7 @@ from holacache_client.rules.capabilities import Capabilities
 from holacache_client.rules.reasons import LOSSES
 from tenants.capabilities.services import tenant_catalog
 from tenants.keys.roles import AUDITORS
-from tenants.web.formats import counted, dollars
+from tenants.web.formats import counted, dollars, moment
 
 # A choice: how many of the largest items of advice are set against the period's calls.
 _MOST_ADVICE = 20
@@ -107,11 +107,13 @@ def _is_about(item: Item, catalog: Capabilities, labels: Mapping[str, Any]) -> b
 def _advice_notice(page: FilteredPage, item: Item, scale: Decimal) -> Notice:
     saving = Decimal(item.saving_usd) * scale
     amount = dollars(saving)
+    cause = item.evidence.summary
     if amount != dollars(item.saving_usd):
         amount = f"about {amount}"
+        cause = f"From {moment(item.evidence.start)} to {moment(item.evidence.end)}: {cause}"
     text = f"{HEADINGS[item.kind]} would have saved {_name(item.agent)} {amount}."
     url = page.url("advice", workspace=item.workspace, agent=item.agent)
-    return Notice("warn", text, item.evidence.summary, "See the advice", url, saving)
+    return Notice("warn", text, cause, "See the advice", url, saving)
 
 
 def _losing_agents(page: FilteredPage, agents: list[Group]) -> Iterator[tuple[str | None, Notice]]:
