@@ -4,11 +4,13 @@ from django.urls import include, path
 
 from diagnostics.advice import api as advice
 from diagnostics.alerts import api as alerts
-from diagnostics.catalog.api import capabilities, prices
+from diagnostics.alerts import budgets_api
+from diagnostics.catalog.api import capabilities, discounts, prices
 from diagnostics.compliance import api as compliance
 from diagnostics.ingest import api as ingest
 from diagnostics.monitoring import api as monitoring
 from diagnostics.pipeline import api as pipeline
+from diagnostics.reconciliation import api as reconciliation
 from diagnostics.replay import api as replay
 from diagnostics.reports import api as reports
 from diagnostics.retention import api as retention
@@ -35,6 +37,12 @@ _tenant_routes = [
     path("alert-channels/<uuid:id>", alerts.OneChannel.as_view()),
     path("alert-channels/<uuid:id>/test", alerts.ChannelTest.as_view()),
     path("alert-deliveries", alerts.Deliveries.as_view()),
+    path("budgets", budgets_api.Budgets.as_view()),
+    path("budgets/<uuid:id>", budgets_api.OneBudget.as_view()),
+    path("discounts", discounts.Discounts.as_view()),
+    path("reconciliation", reconciliation.Reconciliation.as_view()),
+    path("provider-usage", reconciliation.ProviderUsageImport.as_view()),
+    path("users/<str:user>", retention.User.as_view()),
     path("export", retention.TenantExport.as_view()),
     path("workspaces/<str:workspace>", retention.WholeWorkspace.as_view()),
     path("models", capabilities.Models.as_view()),

@@ -6,6 +6,7 @@ from tenants.keys.models import Key
 from tenants.ledger.models import LedgerEntry
 from tenants.members.models import Attempt, Identity, Invitation, Member
 from tenants.policy.models import PolicyRevision
+from tenants.privacy.models import ErasedUser
 from tenants.web.models import Submission
 from tenants.workspaces.models import Tenant, Workspace
 
@@ -13,6 +14,7 @@ __all__ = [
     "Attempt",
     "CapabilityRow",
     "Consent",
+    "ErasedUser",
     "Identity",
     "Invitation",
     "Key",

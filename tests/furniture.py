@@ -12,7 +12,7 @@ def furnish_loop(organisation, number=1):
     organisation.consent()
     with mock.patch("diagnostics.advice.review.FEWEST_CALLS", 3):
         organisation.report(
-            *(each for seat in "ab" for each in conversation(600, 3, seat=f"{seat}{number}", agent="a1"))
+            *(each for seat in "ab" for each in conversation(600, 3, seat=f"{seat}{number}", agent="a1", team="t"))
         )
         items = [each for each in owner.post("advice/refresh")["results"] if each["kind"] == "longer_ttl"]
     open_id, applied_id = (each["id"] for each in items if each["seat"].endswith(str(number)))
@@ -29,4 +29,23 @@ def furnish_loop(organisation, number=1):
     start = {"event.name": "codex.conversation_starts", "conversation.id": "c", "provider_name": "Azure"}
     Exporter(organisation.agent.key, JSON).send("logs", log(start), log({"acme.prompt_tokens": 5}))
     replay = owner.post("replays", {"settings": {}})["id"]
-    return {"advice": open_id, "undo": applied_id, "alerts": channel, "alert-channels": channel, "replays": replay}
+    budget = furnish_spend(organisation)
+    return {
+        "budgets": budget,
+        "advice": open_id,
+        "undo": applied_id,
+        "alerts": channel,
+        "alert-channels": channel,
+        "replays": replay,
+    }
+
+
+def furnish_spend(organisation):
+    """Returns the id of its one budget."""
+    owner = organisation.owner
+    day = {"day": "2026-12-01", "is_closed": True, "models": [{"model": "m1", "cache_write": {"3600": 5}}]}
+    owner.put("provider-usage", {"provider": "acme", "days": [day]})
+    owner.post("discounts", {"provider": "openai", "percent": "10", "effective_from": "2026-01-01"})
+    owner.ok("DELETE", "users/gone")
+    budgets = owner.all_of("budgets") or [owner.post("budgets", {"monthly_usd": "1000"})]
+    return budgets[0]["id"]

@@ -43,8 +43,8 @@ class Outbox(NamedTuple):
 class Holacache:
     """Governs the prompt caching of one agent. Make one for the whole process; it is safe to share among threads.
 
-    `url`, `key` and `state_dir` default to HOLACACHE_URL, HOLACACHE_KEY and HOLACACHE_STATE_DIR. With `threads=False`,
-    the server is asked only by the constructor, `ready`, `flush`, `run_summary` and `close`.
+    `url`, `key`, `state_dir`, `team`, `user` and `release` default to HOLACACHE_URL, HOLACACHE_KEY and so on.
+    With `threads=False`, the server is asked only by the constructor, `ready`, `flush`, `run_summary` and `close`.
     """
 
     def __init__(
@@ -57,7 +57,15 @@ class Holacache:
         state_dir: FilePath | None = None,
         threads: bool = True,
         outbox_limit: int = DEFAULT_OUTBOX_LIMIT,
+        team: str | None = None,
+        user: str | None = None,
+        release: str | None = None,
     ) -> None:
+        self._labels = _named(
+            team=team or os.environ.get("HOLACACHE_TEAM"),
+            user=user or os.environ.get("HOLACACHE_USER"),
+            release=release or os.environ.get("HOLACACHE_RELEASE"),
+        )
         self._config = load_cache_config(config, agent=_name(agent))
         self._scopes = Scopes()
         url = url or os.environ.get("HOLACACHE_URL", "")
@@ -162,7 +170,7 @@ class Holacache:
         """For `litellm.callbacks`. It reports calls, and changes none."""
         from holacache_client.integrations.litellm import Callback
 
-        names = _named(agent=self._config.agent, seat=seat)
+        names = self._labels | _named(agent=self._config.agent, seat=seat)
         return Callback(names, self._scopes, self._runtime.call_log, self._runtime.notices)
 
     def run_summary(self, run: object, *, timeout: float = 2) -> RunSummary:
@@ -202,7 +210,7 @@ class Holacache:
         self, api: Api, provider: str, model: str, request: Json, seat: str | None, names: dict[str, str]
     ) -> Plan:
         target = PolicyTarget(self._config.agent, _name(seat), provider.lower(), model)
-        subject = Subject(api, target, scope_of(names), names)
+        subject = Subject(api, target, scope_of(names), self._labels | names)
         return Plan(subject, request, partial(self._decide, target), self._runtime.call_log, self._runtime.notices)
 
     def _decide(self, target: PolicyTarget) -> tuple[Decision, Bundle | None]:

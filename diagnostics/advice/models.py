@@ -38,6 +38,8 @@ class Advice(TenantOwned):
     replaced = models.TextField(null=True)
     # A `Realised`: what it has saved since.
     realised = models.JSONField(null=True)
+    # The part of that which is no longer replayed.
+    settled = models.JSONField(null=True)
 
     @property
     def target(self) -> PolicyTarget:

@@ -56,7 +56,7 @@ class AdvicePage(FilteredPage):
         """Each item is for days of its own. Under a period that the user chose, those must reach into it."""
         selection = self.selection
         items = ranked(Advice.objects.filter(workspace__in=selection.workspaces, **selection.target_labels))
-        if self.filters.keys().isdisjoint(("period", "first", "last")):
+        if self.filters.keys().isdisjoint(("period", "month", "first", "last")):
             return items
         return [item for item in items if item.state == "applied" or _overlaps(item.evidence, selection)]
 

@@ -1,42 +1,95 @@
 """What a piece of advice has really saved since it was applied."""
 
 from decimal import Decimal
+from typing import Any
 
 import msgspec
+from django.db.models import QuerySet
+from django.utils import timezone
+from msgspec import Struct
+from msgspec.structs import replace
 
-from diagnostics.advice.items import Realised
+from diagnostics.advice.items import Realised, with_real_states
 from diagnostics.advice.models import Advice
 from diagnostics.replay.comparison import Steps, compare
 from diagnostics.replay.engine import SeatReplay, run, seats_in
+from diagnostics.replay.prediction import LOOK_BACK
 from diagnostics.replay.simulator import Scenario
-from diagnostics.storage.calls import to_micros
+from diagnostics.storage.calls import END_OF_TIME, to_micros
 from diagnostics.storage.selection import Selection
-from holacache.catalog.prices import plain_decimal
+from holacache.catalog.prices import EXACT, plain_decimal
 from holacache_client.rules.settings import SWITCHED_OFF
 
 # A choice: an estimate is rounded to a millionth of a dollar.
 _DECIMAL_PLACES = 6
 
 
+class _Measured(Struct):
+    """What a change saved on the calls before `until`, which is in microseconds."""
+
+    until: int
+    calls: int = 0
+    input_tokens: int = 0
+    saving: Decimal = Decimal(0)
+
+
 def update_realised_saving(advice: Advice) -> Steps[None]:
-    """Replay the calls since the advice was applied under the old settings, and store the difference."""
+    """Replay the calls since the advice was applied under the old settings, and store the difference.
+
+    What is older than `LOOK_BACK` is settled, so that the figure outlives those calls' raw events.
+    """
     assert advice.applied_at is not None
-    all_labels = {"agent": advice.agent, "seat": advice.seat, "provider": advice.provider}
-    labels = {name: value for name, value in all_labels.items() if value}
+    settled = _Measured(until=to_micros(advice.applied_at))
+    if advice.settled:
+        settled = msgspec.convert(advice.settled, _Measured)
+    settles_until = to_micros(timezone.now() - LOOK_BACK)
+    if settled.until < settles_until:
+        settled = yield from _measured_further(advice, settled, settles_until)
+    whole = yield from _measured_further(advice, settled, END_OF_TIME)
+
+    changes: dict[str, Any] = {"settled": msgspec.to_builtins(settled)}
+    if whole.calls:
+        predicted = round(
+            Decimal(advice.saving_usd) * whole.input_tokens / advice.evidence["input_tokens"], _DECIMAL_PLACES
+        )
+        realised = Realised(whole.calls, plain_decimal(whole.saving), plain_decimal(predicted))
+        changes["realised"] = msgspec.to_builtins(realised)
+    Advice.objects.filter(id=advice.id).update(**changes)
+
+
+def _measured_further(advice: Advice, so_far: _Measured, until: int) -> Steps[_Measured]:
+    labels = {name: value for name in ("agent", "seat", "provider") if (value := getattr(advice, name))}
     seats = [seat for seat in seats_in(advice.workspace, labels) if _is_about(advice, seat)]
-    old_scenario = _old_scenario(advice)
+    seats = [seat for seat in seats if (seat.latest_series.last_time or 0) >= so_far.until]
     for seat in seats:
         seat.from_revision = advice.revision
-        seat.add_trial("old", old_scenario)
-    yield from run(Selection([advice.workspace], labels, to_micros(advice.applied_at)), seats)
+        seat.add_trial("old", _old_scenario(advice))
+    yield from run(Selection([advice.workspace], labels, so_far.until, until), seats)
 
     result = compare(seats, before="old", after=None)
     if result.saving_usd is None:
-        return
-    input_tokens = sum(seat.actual.tokens().total for seat in seats)
-    predicted = Decimal(advice.saving_usd) * input_tokens / advice.evidence["input_tokens"]
-    realised = Realised(result.calls, result.saving_usd, plain_decimal(round(predicted, _DECIMAL_PLACES)))
-    Advice.objects.filter(id=advice.id).update(realised=msgspec.to_builtins(realised))
+        return replace(so_far, until=until)
+    input_tokens = so_far.input_tokens + sum(seat.actual.tokens().total for seat in seats)
+    return _Measured(
+        until, so_far.calls + result.calls, input_tokens, EXACT.add(so_far.saving, Decimal(result.saving_usd))
+    )
+
+
+def realised_in_all(rows: QuerySet[Advice]) -> Decimal | None:
+    """What this advice has saved so far, or None if none has been measured.
+
+    A change is measured against the settings from before it, so its figure includes its seat's later changes.
+    """
+    measured = rows.exclude(realised=None).select_related("workspace").order_by("applied_at")
+    savings = []
+    counted_seats = set()
+    for row in with_real_states(measured):
+        seat = (row.workspace_id, row.target)
+        if seat not in counted_seats:
+            savings.append(Decimal(msgspec.convert(row.realised, Realised).saving_usd))
+        if row.state == "applied":
+            counted_seats.add(seat)
+    return sum(savings, Decimal(0)) if savings else None
 
 
 def _is_about(advice: Advice, seat: SeatReplay) -> bool:

@@ -68,12 +68,11 @@ def advice_steps(job: ReplayJob) -> Steps[None]:
 
 
 def refresh(selection: Selection) -> Steps[None]:
-    """Work out the open advice again, and what the recently applied advice has saved."""
+    """Work out the open advice again, and what the applied advice has saved."""
     yield from process_pending_events(selection)
     for workspace in selection.workspaces:
         yield from _refresh_open_advice(workspace, replace(selection, workspaces=[workspace]))
-        applied_after = timezone.now() - LOOK_BACK
-        applied = Advice.objects.filter(workspace=workspace, state="applied", applied_at__gt=applied_after)
+        applied = Advice.objects.filter(workspace=workspace, state="applied")
         for advice in with_real_states(applied):
             if advice.state == "applied":
                 yield from update_realised_saving(advice)

@@ -65,7 +65,7 @@ def apply_advice(actor: Actor, uid: UUID, widen_sharing: bool = False, even_if_u
         (advice,) = with_real_states([find_advice(uid)])
         if even_if_undone and advice.state == "undone":
             advice.state = "open"
-            advice.realised = None
+            advice.realised = advice.settled = None
         change = msgspec.convert(advice.change, Change)
         _check_can_apply(advice, change, widen_sharing)
         target = advice.target
@@ -74,6 +74,9 @@ def apply_advice(actor: Actor, uid: UUID, widen_sharing: bool = False, even_if_u
         if change.mode != "disabled" and not _has_consent(advice, after):
             raise Conflict(FieldError("consent", "no longer covers this change; refresh the advice"))
 
+        # Or advice that was rolled back would read as applied again.
+        earlier = Advice.objects.filter(workspace=advice.workspace, state="applied", **target._asdict())
+        earlier.filter(id__in=[row.id for row in earlier if not is_in_force(row, before)]).update(state="undone")
         advice.revision = _save_policy(actor, advice, after)
         advice.replaced = json.dumps(before)
         advice.state = "applied"

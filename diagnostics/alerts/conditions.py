@@ -5,7 +5,9 @@ from typing import Literal, NamedTuple
 from diagnostics.alerts.models import Alert
 from tenants.workspaces.models import Workspace
 
-Kind = Literal["share_drop", "negative_savings", "consent_violation", "consent_lapsing", "agent_silent", "unpriced"]
+Kind = Literal[
+    "share_drop", "negative_savings", "consent_violation", "consent_lapsing", "agent_silent", "unpriced", "budget"
+]
 
 # The alerts that are firing, by kind and subject.
 FiringAlerts = dict[tuple[str, str], Alert]

@@ -4,6 +4,7 @@ from collections.abc import Iterable
 from decimal import Decimal
 
 from diagnostics.alerts.conditions import Condition, FiringAlerts, Kind
+from diagnostics.alerts.models import Alert
 from holacache.catalog.prices import plain_decimal
 from tenants.web.formats import dollars
 
@@ -41,4 +42,16 @@ def _one_for_all(conditions: list[Condition]) -> Condition:
         cost = plain_decimal(sum(costs, Decimal(0)))
         summary += f", {dollars(cost)} in all"
     cause = f"For example: {dearest.summary} {dearest.cause}"
-    return Condition(dearest.kind, dearest.workspace, GROUP_LABELS, f"{summary}.", cause, cost)
+    return Condition(
+        dearest.kind, dearest.workspace, GROUP_LABELS, f"{summary}.", cause, cost, baseline=len(conditions)
+    )
+
+
+def has_grown(alert: Alert, condition: Condition) -> bool:
+    """Whether a group is worth announcing again: for any new violation, and otherwise once it has doubled."""
+    if condition.labels != GROUP_LABELS:
+        return False
+    size, announced_size = condition.baseline or 0, alert.baseline or 0
+    if condition.kind == "consent_violation":
+        return size > announced_size
+    return size >= 2 * announced_size

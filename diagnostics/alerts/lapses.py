@@ -51,11 +51,12 @@ def lapsing_consents(firing: FiringAlerts) -> Iterator[Condition]:
         yield Condition("consent_lapsing", consent.workspace, labels, summary, cause, cost_usd=savings)
 
 
-def has_merely_aged(alert: Alert, now: datetime) -> bool:
-    """Whether an alert ends only because its consent lapsed long ago, which is no news."""
+def ends_uncovered(alert: Alert, now: datetime) -> bool:
+    """Whether an alert ends with nothing put right: its consent was revoked, or lapsed long ago, and has no successor."""
     if alert.kind != "consent_lapsing":
         return False
-    return unrevoked_consents(None).filter(uid=alert.labels["consent"], expires_at__lte=now - _REMINDER).exists()
+    consent = Consent.objects.get(uid=alert.labels["consent"])
+    return not _is_replaced(terms_of(consent), live_terms(None, now), max(consent.expires_at or now, now))
 
 
 def _savings_in_the_last_week(consent: Consent, now: datetime) -> str | None:

@@ -18,6 +18,7 @@ class Alert(TenantOwned):
     cause = models.TextField()
     cost_usd = models.TextField(null=True)
     # For `share_drop`: the cached share before the drop. It is stored, or the low share would soon count as usual.
+    # For a group: its size when it was announced.
     baseline = models.FloatField(null=True)
     fired_at = models.DateTimeField()
     resolved_at = models.DateTimeField(null=True)

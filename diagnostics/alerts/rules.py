@@ -12,6 +12,7 @@ from django.db.models import Max, Sum
 from django.utils import timezone
 
 from diagnostics.alerts.activity import HOURS_IN_A_DAY, AgentSeat, RecentActivity
+from diagnostics.alerts.budgets import budget_conditions
 from diagnostics.alerts.causes import main_cause
 from diagnostics.alerts.conditions import Condition, FiringAlerts, subject_of
 from diagnostics.alerts.grouping import grouped
@@ -62,6 +63,7 @@ def current_conditions(firing: FiringAlerts) -> Iterator[Condition]:
         ):
             yield from grouped(conditions, firing)
     yield from lapsing_consents(firing)
+    yield from budget_conditions(firing)
 
 
 def can_change_with_time() -> bool:

@@ -10,9 +10,11 @@ from msgspec import Struct
 
 from diagnostics.alerts.conditions import Condition, FiringAlerts, Kind
 from diagnostics.alerts.deliveries import queue_deliveries
-from diagnostics.alerts.lapses import has_merely_aged
+from diagnostics.alerts.grouping import has_grown
+from diagnostics.alerts.lapses import ends_uncovered
 from diagnostics.alerts.models import Alert, Channel, Delivery
 from diagnostics.alerts.rules import current_conditions
+from diagnostics.budgets.models import Budget
 from tenants.keys.roles import AUDITORS
 from tenants.ledger.changes import Actor, audited_change
 from tenants.web.formats import dollars
@@ -96,7 +98,11 @@ def check_alerts(tenant_id: int) -> None:
         for key, condition in conditions.items():
             is_new = key not in fired_before and key not in firing_now
             workspace_is_gone = condition.workspace is not None and condition.workspace not in workspaces
-            if is_new and not workspace_is_gone:
+            # Its user may have been erased while the rules ran.
+            budget_is_gone = condition.kind == "budget" and not Budget.objects.filter(
+                uid=str(condition.labels["budget"])
+            )
+            if is_new and not workspace_is_gone and not budget_is_gone:
                 _fire(change.tenant, condition, change.time)
         for rows in expired:
             rows.delete()
@@ -113,14 +119,23 @@ def _fire(tenant: Tenant, condition: Condition, now: datetime) -> None:
 
 
 def _worsened(firing: FiringAlerts, conditions: dict[tuple[str, str], Condition]) -> list[tuple[Alert, Condition]]:
-    """The alerts whose consents have lapsed since they fired."""
-    pairs = [(alert, conditions[key]) for key, alert in firing.items() if key in conditions]
-    return [(alert, now) for alert, now in pairs if alert.kind == "consent_lapsing" and alert.summary != now.summary]
+    """The alerts whose consents have lapsed since they fired, and the groups that have grown."""
+    worsened = []
+    for key, alert in firing.items():
+        condition = conditions.get(key)
+        if condition is None:
+            continue
+        has_lapsed = alert.kind == "consent_lapsing" and alert.summary != condition.summary
+        if has_lapsed or has_grown(alert, condition):
+            worsened.append((alert, condition))
+    return worsened
 
 
 def _fire_again(tenant: Tenant, alert: Alert, condition: Condition) -> None:
     alert.summary = condition.summary
     alert.cause = condition.cause
+    alert.cost_usd = condition.cost_usd
+    alert.baseline = condition.baseline
     alert.save()
     _announce(tenant, alert)
 
@@ -128,7 +143,8 @@ def _fire_again(tenant: Tenant, alert: Alert, condition: Condition) -> None:
 def _resolve(tenant: Tenant, alert: Alert, now: datetime) -> None:
     alert.resolved_at = now
     alert.save()
-    if not has_merely_aged(alert, now):
+    # A budget's alert ends with its month, which is no news.
+    if alert.kind != "budget" and not ends_uncovered(alert, now):
         _announce(tenant, alert)
 
 

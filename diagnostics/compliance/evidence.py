@@ -9,8 +9,9 @@ import msgspec
 from django.template.loader import render_to_string
 from django.utils import timezone
 
-from diagnostics.compliance import tables
+from diagnostics.compliance import provider_view, tables
 from diagnostics.compliance.report import CLASSES, Compliance, FindingInfo, compliance, findings_in
+from diagnostics.reconciliation.services import reconcile
 from diagnostics.storage.calls import END_OF_TIME, from_micros
 from diagnostics.storage.selection import Selection
 from tenants.api.downloads import Archive
@@ -61,7 +62,9 @@ def _files(tenant: Tenant, selection: Selection, start: datetime | None, end: da
         last = min(from_micros(selection.end - 1), now)
     consents = [consent for consent in tables.consents_of(selection) if was_in_force(consent, first, last)]
     workspace_names = [tables.workspace_name(workspace) for workspace in selection.workspaces]
+    comparisons = reconcile(selection)
     context = {
+        "unreported": provider_view.unreported_sentence(comparisons),
         "tenant": tenant,
         "start": start,
         "end": end,
@@ -75,6 +78,7 @@ def _files(tenant: Tenant, selection: Selection, start: datetime | None, end: da
         "tables": [
             tables.matrix("Who could keep prompts", consents, selection.workspaces, first, last),
             *tables.finding_tables(report.findings).values(),
+            *([provider_view.uncovered_writes(comparisons)] if comparisons else []),
             tables.history(consents),
         ],
     }

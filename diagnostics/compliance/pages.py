@@ -12,9 +12,10 @@ from django.db.models.functions import Cast
 from django.http import HttpRequest, HttpResponseBase
 from django.utils import timezone
 
-from diagnostics.compliance import tables
+from diagnostics.compliance import provider_view, tables
 from diagnostics.compliance.evidence import evidence
 from diagnostics.compliance.report import compliance
+from diagnostics.reconciliation.services import reconcile
 from diagnostics.reports.pages.filters import FilteredPage
 from diagnostics.storage.calls import END_OF_TIME, SECOND, from_micros, to_micros
 from diagnostics.storage.models.rollups import DAY
@@ -70,7 +71,10 @@ class Compliance(FilteredPage):
     def context(self) -> dict[str, Any]:
         report = compliance(self.audited)
         consents = tables.consents_of(self.audited)
+        comparisons = reconcile(self.audited)
         return {
+            "unreported": provider_view.unreported_sentence(comparisons),
+            "uncovered_writes": provider_view.uncovered_writes(comparisons),
             "status": tables.verdict_sentence(report, self.period_words),
             "pending": report.pending,
             "classes": tables.class_amounts(report),

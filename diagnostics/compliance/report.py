@@ -10,7 +10,7 @@ from django.db.models.functions import Coalesce
 from msgspec import Struct, field
 
 from diagnostics.reports.pieces import round_down
-from diagnostics.reports.summary import ONE_BUCKET, pending_calls
+from diagnostics.reports.tallies import pending_calls
 from diagnostics.storage.calls import SECOND, from_micros
 from diagnostics.storage.models.findings import UNKNOWN_RETENTION, Finding, Verdict
 from diagnostics.storage.models.rollups import HOUR
@@ -106,7 +106,7 @@ def compliance(selection: Selection, is_strict: bool = False) -> Compliance:
     """The calls and tokens of each class, and the findings that need attention. For `is_strict`, see `findings_in`."""
     with snapshot():
         findings = findings_in(selection, is_strict)
-        pending = pending_calls(selection, ONE_BUCKET).total()
+        pending = pending_calls(selection).total()
     totals = {name: Amount() for name in CLASSES}
     for finding in findings:
         totals[finding.kind].calls += finding.calls

@@ -6,7 +6,8 @@ from diagnostics.advice import pages as advice
 from diagnostics.alerts import pages as alerts
 from diagnostics.catalog.pages import capabilities, cards, prices
 from diagnostics.compliance import pages as compliance
-from diagnostics.dashboard.pages import overview, policy, policy_edits, policy_yaml
+from diagnostics.dashboard.pages import budgets, overview, policy, policy_edits, policy_yaml, spend
+from diagnostics.reconciliation import pages as reconciliation
 from diagnostics.replay import pages as replay
 from diagnostics.reports.pages import fleet, runs
 from diagnostics.retention import pages as retention
@@ -18,6 +19,10 @@ from tenants.workspaces import pages as workspaces
 # Models and runs are named in the query, because their ids may hold slashes and dots.
 _PAGES = (
     ("", overview.Overview, "overview"),
+    ("spend", spend.Spend, "spend"),
+    ("spend/bill", reconciliation.Bill, "bill"),
+    ("spend/budgets/new", budgets.NewBudget, "new-budget"),
+    ("spend/budgets/<uuid:id>/remove", budgets.RemoveBudget, "remove-budget"),
     ("advice", advice.AdvicePage, "advice"),
     ("advice/what-if", replay.WhatIf, "what-if"),
     ("advice/refresh", advice.Refresh, "refresh-advice"),
@@ -42,6 +47,7 @@ _PAGES = (
     ("settings", workspaces.Workspaces, "settings"),
     ("settings/workspaces/new", workspaces.NewWorkspace, "new-workspace"),
     ("settings/workspaces/end-reuse", workspaces.EndReuse, "end-reuse"),
+    ("settings/workspaces/emails", workspaces.RecordEmails, "record-emails"),
     ("settings/workspaces/delete", retention.DeleteWorkspace, "delete-workspace"),
     ("settings/keys", keys.Keys, "settings-keys"),
     ("settings/keys/new", keys.NewKey, "new-key"),
@@ -59,12 +65,14 @@ _PAGES = (
     ("settings/capabilities/remove", capabilities.RemoveCapability, "remove-capability"),
     ("settings/prices", prices.Prices, "settings-prices"),
     ("settings/prices/new", prices.NewPrice, "new-price"),
+    ("settings/prices/discounts/new", prices.NewDiscount, "new-discount"),
     ("settings/alerts", alerts.Alerts, "settings-alerts"),
     ("settings/alerts/new", alerts.NewChannel, "new-channel"),
     ("settings/alerts/<uuid:id>/test", alerts.TestChannel, "test-channel"),
     ("settings/alerts/<uuid:id>/remove", alerts.RemoveChannel, "remove-channel"),
     ("settings/data", retention.Data, "settings-data"),
     ("settings/data/retention", retention.EditRetention, "edit-retention"),
+    ("settings/data/erase-user", retention.EraseUser, "erase-user"),
     ("settings/data/export", retention.ExportTenant, "export-tenant"),
     ("settings/data/delete", retention.DeleteTenant, "delete-tenant"),
 )

@@ -6,7 +6,7 @@ from datetime import datetime, timedelta
 from random import Random
 from typing import Any, NamedTuple
 
-from diagnostics.demo.seats import Seat
+from diagnostics.demo.seats import TEAMS, Seat
 from holacache_client.rules.bundle import Bundle
 from holacache_client.rules.decision import resolve
 
@@ -18,6 +18,7 @@ _STATUS_WEIGHTS = {"ok": 985, "failed": 9, "cancelled": 6}
 # For a call that caches under a decision with no TTL.
 _FALLBACK_TTL_SECONDS = 600
 
+_ENGINEERS = 8
 # An agent sometimes compacts a long history, and keeps only its first turns.
 _LONG_HISTORY_TURNS = 30
 _COMPACTION_CHANCE = 0.1
@@ -133,6 +134,7 @@ class _Session:
             "seat": seat.seat,
             "provider": seat.provider,
             "model": seat.model,
+            **self._labels(),
             "run": f"{seat.agent}-{self._id[:6]}",
             "session": self._id,
             "status": status,
@@ -145,6 +147,16 @@ class _Session:
             "policy_revision": self._policy_revision,
             "segments": self._reported_segments(),
         }
+
+    def _labels(self) -> dict[str, str]:
+        """The team, the user and the release. There is a release each week, and only coding agents have users."""
+        labels = {"team": TEAMS[self._seat.agent], "release": f"{self._time:%G.%V}"}
+        if self._seat.agent == "coder":
+            engineer = int(self._id, 16) % _ENGINEERS
+            labels["user"] = f"engineer-{engineer + 1}"
+            if engineer % 2:
+                labels["team"] = "product"
+        return labels
 
     def _omits_usage(self) -> bool:
         return self._is_implicit and self._rng.random() < _IMPLICIT_NO_USAGE_CHANCE

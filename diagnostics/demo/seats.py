@@ -32,6 +32,19 @@ class Seat(NamedTuple):
         return self.last_day is None or day <= self.last_day
 
 
+# By agent.
+TEAMS = {
+    "support": "support",
+    "translator": "support",
+    "coder": "platform",
+    "watcher": "platform",
+    "sentinel": "platform",
+    "scheduler": "product",
+    "analyst": "research",
+    "librarian": "research",
+    "indexer": "research",
+}
+
 SEATS = [
     Seat(
         workspace="prod",

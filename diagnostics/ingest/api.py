@@ -49,4 +49,4 @@ class Events(AgentView):
             raise Refused(FieldError("events", "must be a list, and the only field of the body")) from None
         if len(texts) > MAX_BATCH_EVENTS:
             raise TooLarge(FieldError("events", f"may hold at most {MAX_BATCH_EVENTS} events"))
-        return ingest(self.own_workspace(), texts, self.caller.agent)
+        return ingest(self.own_workspace(), texts, self.caller.bound_labels)

@@ -3,7 +3,7 @@
 When two stored events turn out to be one call, the later is merged into the earlier, and leaves a forwarding receipt.
 """
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from operator import attrgetter
 from typing import Any
 
@@ -15,27 +15,29 @@ from diagnostics.ingest.removal import remove_calls
 from diagnostics.pipeline.set_aside import try_again
 from diagnostics.storage.calls import PACKED_COLUMNS, Call, chain_of, new_columns
 from diagnostics.storage.deltas import Prompt
+from diagnostics.storage.labels import label_ids
 from diagnostics.storage.packing import Unpacked, drop_quiet_tails, pack_all
 from diagnostics.storage.series import OVERFLOW, series_ids
 from diagnostics.storage.store import EventStore
-from holacache_client.rules.dimensions import DIMENSION_NAMES
+from holacache_client.rules.dimensions import REPORT_ONLY_NAMES, PolicyTarget
 from holacache_client.rules.events import Event
 from holacache_client.rules.merging import Merged, merge
 from tenants.errors import Missing
 
-# Gives an event's `Dimensions.values`.
-_dimension_values_of = attrgetter(*DIMENSION_NAMES)
+_dimension_values_of = attrgetter(*PolicyTarget._fields)
 # A short form holds the first three, and may build on any event of the same series.
-_packed_fields_of = attrgetter(*PACKED_COLUMNS, *DIMENSION_NAMES)
+_packed_fields_of = attrgetter(*PACKED_COLUMNS, *PolicyTarget._fields)
 _former_id_of = attrgetter("former_id")
 
 
 class Batch:
     """Events that are stored in one transaction. They are merged in memory first, and then written together."""
 
-    def __init__(self, store: EventStore, events: list[Event], bound_agent: str | None = None) -> None:
+    def __init__(self, store: EventStore, events: list[Event], bound_labels: Mapping[str, str]) -> None:
+        """`bound_labels` are the agent, team and user that the sender's key is bound to, if any."""
         self._store = store
-        self._bound_agent = bound_agent
+        self._bound_labels = bound_labels
+        self._bound_agent = bound_labels.get("agent")
         # They are hashed here, before the workspace is locked.
         self._take(events)
         # From a digest to its seq: every receipt that matters to this batch, and those that are not stored yet.
@@ -92,9 +94,7 @@ class Batch:
             deleted_series = self._store.deleted_series_ids()
             calls = [call for call in calls if call.series_id not in deleted_series]
         self._store.unpack(calls)
-        dimensions = self._store.dimensions(calls)
-        for call in calls:
-            as_sent = call.as_sent(dimensions[call.series_id])
+        for call, as_sent in zip(calls, self._store.as_sent(calls), strict=True):
             self._stored[call.seq] = (call, as_sent)
             self._current[call.seq] = as_sent.event
             self._borrowed[call.seq] = as_sent.borrowed
@@ -125,11 +125,10 @@ class Batch:
         seqs = sorted({self._follow_forwarding(seq) for seq in known_seqs})
         kept_seq = seqs[0]
 
-        if self._bound_agent:
-            agents = {self._current[seq].agent for seq in seqs if seq in self._current}
-            other_agents = agents - {None, self._bound_agent}
-            if other_agents:
-                # This key may not change another agent's call.
+        for name, bound_value in self._bound_labels.items():
+            values = {getattr(self._current[seq], name) for seq in seqs if seq in self._current}
+            if values - {None, bound_value}:
+                # This key may not change another agent's, team's or user's call.
                 return
         for digest in digests:
             if digest not in self._receipts:
@@ -152,7 +151,7 @@ class Batch:
     def _as_stored_past_cap(self, event: Event, seq: int) -> Event:
         """A call that lost labels to the cap on series stays in its series, and in its place in its session."""
         call, (stored, _) = self._stored[seq]
-        stored_labels = dict(zip(DIMENSION_NAMES, _dimension_values_of(stored), strict=True))
+        stored_labels = dict(zip(PolicyTarget._fields, _dimension_values_of(stored), strict=True))
         if OVERFLOW not in stored_labels.values():
             return event
         if call.chain is not None:
@@ -186,12 +185,24 @@ class Batch:
                 del self._current[seq]
             else:
                 replaced.append(call)
-        still_packed = {call.seq: call for call in replaced if call.packed and self._has_same_prompt(call.seq)}
+        still_packed = self._still_packed(replaced)
         if replaced:
             remove_calls(self._store, replaced, still_packed.keys())
         self._store.add_receipts(self._new_receipts)
         if self._current:
             self._insert_current(received, replaced, still_packed)
+
+    def _still_packed(self, replaced: list[Call]) -> dict[int, Call]:
+        """By seq, those whose short form holds: their own prompt is the same, and so is that of their base."""
+        kept: dict[int, Call] = {}
+        changed_seqs = set()
+        for call in sorted(replaced, key=attrgetter("seq")):
+            base_seq = call.seq - (call.base_distance or 0)
+            if call.packed and self._has_same_prompt(call.seq) and base_seq not in changed_seqs:
+                kept[call.seq] = call
+            else:
+                changed_seqs.add(call.seq)
+        return kept
 
     def _has_same_prompt(self, seq: int) -> bool:
         _, (stored, _) = self._stored[seq]
@@ -220,6 +231,10 @@ class Batch:
 
         columns = new_columns(events, map(self._borrowed.get, seqs), list(packed))
         columns |= {"seq": seqs, "received": arrivals, "series_id": event_series, "base_distance": base_distances}
+        for dimension in REPORT_ONLY_NAMES:
+            names = list(map(attrgetter(dimension), events))
+            if ids := label_ids(self._store, dimension, set(names)):
+                columns[f"{dimension}_id"] = list(map(ids.get, names))
         if self._chains_past_cap:
             chains = zip(seqs, columns["chain"], strict=True)
             columns["chain"] = [chain and self._chains_past_cap.get(seq, chain) for seq, chain in chains]

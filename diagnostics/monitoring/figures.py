@@ -61,7 +61,18 @@ def tenant_metrics() -> list[Metric]:
     cost = GaugeMetricFamily("holacache_input_cost_usd", "What the priced input has cost.", labels=_LABELS)
     savings = GaugeMetricFamily("holacache_savings_usd", "Savings so far, net of write premiums.", labels=_LABELS)
     unpriced = GaugeMetricFamily("holacache_unpriced_calls", "Calls that have no price.", labels=_LABELS)
-    gauges_by_figure = {"input_cost_usd": cost, "savings_usd": savings, "unpriced_calls": unpriced}
+    gauges_by_figure = {
+        "cost_usd": GaugeMetricFamily("holacache_cost_usd", "What the priced calls have cost.", labels=_LABELS),
+        "output_cost_usd": GaugeMetricFamily(
+            "holacache_output_cost_usd", "What their output has cost.", labels=_LABELS
+        ),
+        "estimated_cost_usd": GaugeMetricFamily(
+            "holacache_estimated_cost_usd", "The cost of failed, cancelled and unknown calls.", labels=_LABELS
+        ),
+        "input_cost_usd": cost,
+        "savings_usd": savings,
+        "unpriced_calls": unpriced,
+    }
     for labels, tallies in tallies_by_labels.items():
         figures = Tally.of(tallies).figures(prices)
         for outcome, count in figures["outcomes"].items():
@@ -71,7 +82,7 @@ def tenant_metrics() -> list[Metric]:
         for name, gauge in gauges_by_figure.items():
             if figures[name] is not None:
                 gauge.add_metric(labels, float(figures[name]))
-    return [calls, tokens, cost, savings, unpriced]
+    return [calls, tokens, *gauges_by_figure.values()]
 
 
 def _tallies_by_labels() -> dict[tuple[str, ...], list[Tally]]:

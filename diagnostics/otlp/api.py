@@ -69,7 +69,7 @@ class _Receiver(AgentView):
             raise Unsupported(FieldError("Content-Type", f"must be {PROTOBUF} or {JSON}"))
         with scope(tenant=self.caller.tenant_id):
             workspace = self.own_workspace()
-            return receive(workspace, read_records(body), self.call_finder(workspace), self.caller.agent)
+            return receive(workspace, read_records(body), self.call_finder(workspace), self.caller.bound_labels)
 
     def answer(self, message: Message, status: int = 200) -> HttpResponse:
         if self._media_type() == PROTOBUF:

@@ -8,6 +8,8 @@ from holacache_client.rules.dimensions import DIMENSIONS
 
 _ATTRIBUTES_BY_FIELD: dict[str, Sequence[str]] = {
     **{dimension.name: dimension.otlp_attributes for dimension in DIMENSIONS},
+    # It is used only where the workspace has opted in.
+    "email": ["user.email"],
     "operation": ["gen_ai.operation.name", "openinference.span.kind", "llm.request.type", "traceloop.span.kind"],
     "vendor": ["llm.system"],
     "id": ["gen_ai.response.id"],

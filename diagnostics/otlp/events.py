@@ -6,7 +6,7 @@ import re
 from diagnostics.otlp.records import NANOSECONDS_PER_MICROSECOND, NANOSECONDS_PER_MILLISECOND, Record
 from diagnostics.otlp.values import as_name, as_nanoseconds, as_session_id
 from diagnostics.storage.calls import from_micros
-from holacache_client.rules.dimensions import REPORT_ONLY_DIMENSIONS
+from holacache_client.rules.dimensions import REPORT_ONLY_DIMENSIONS, REPORT_ONLY_NAMES
 from holacache_client.rules.errors import FieldError
 from holacache_client.rules.events import Event
 from holacache_client.rules.labels import ID_LENGTH
@@ -20,6 +20,8 @@ _TIME_LIMIT = 2**64
 _TRACE_ID_DIGITS = 32
 # A choice: as long as a trace's id.
 _HASHED_ID_DIGITS = 32
+# Stored calls have ids that were made without these.
+_NOT_IN_AN_ID = (*REPORT_ONLY_NAMES, "email")
 # The TTLs, in seconds, by which Anthropic splits a write.
 FIVE_MINUTES = 300
 ONE_HOUR = 3600
@@ -72,7 +74,8 @@ def new_event(
         event.usage = usage
         state_only_ttl(event)
     for dimension in REPORT_ONLY_DIMENSIONS:
-        setattr(event, dimension.name, as_name(attributes.get(dimension.name), dimension.length))
+        if dimension.name in attributes:
+            setattr(event, dimension.name, dimension.as_value(attributes[dimension.name]))
     return event
 
 
@@ -82,6 +85,6 @@ def _made_up_id(record: Record) -> str:
         return f"{record.trace_id}-{record.span_id}"[:ID_LENGTH]
     attributes = record.resource | record.attributes
     # As text, because JSON may give as text what protobuf gives as a number.
-    attribute_texts = sorted((name, str(value)) for name, value in attributes.items())
+    attribute_texts = sorted((name, str(value)) for name, value in attributes.items() if name not in _NOT_IN_AN_ID)
     content = ascii((record.start, attribute_texts))
     return hashlib.sha256(content.encode()).hexdigest()[:_HASHED_ID_DIGITS]

@@ -1,7 +1,7 @@
 """Finds the model calls among an export's records, and stores each once."""
 
 from collections import Counter
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Mapping
 
 from django.utils import timezone
 
@@ -12,13 +12,19 @@ from diagnostics.otlp.records import Record
 from diagnostics.otlp.repeats import SpanKey, adopt_ids_of_duplicates, ancestors_of, without_wrappers
 from diagnostics.otlp.unused import count_unused, has_unread_counts, looks_like_a_call
 from holacache.counters import count_ingest
+from holacache_client.rules.dimensions import DIMENSIONS_BY_NAME
 from holacache_client.rules.errors import FieldError
 from holacache_client.rules.events import Event, EventReader
 from tenants.workspaces.models import Workspace
 
+_USER = DIMENSIONS_BY_NAME["user"]
+
 
 def receive(
-    workspace: Workspace, records: Iterable[Record], call_in: Callable[[Record], Event | None], bound_agent: str | None
+    workspace: Workspace,
+    records: Iterable[Record],
+    call_in: Callable[[Record], Event | None],
+    bound_labels: Mapping[str, str],
 ) -> Counter[str]:
     """Commit the model calls among the records. Returns how many were rejected for each cause."""
     now = timezone.now()
@@ -42,7 +48,10 @@ def receive(
                     unrecognised.append((span_key, record.scope_name))
                 continue
             # A service's name is no claim to be an agent, so the key's own agent replaces it without an error.
-            event.agent = bound_agent or event.agent
+            for name, value in bound_labels.items():
+                setattr(event, name, value)
+            if workspace.record_emails and event.user is None:
+                event.user = _USER.as_value(record.attributes.get("email") or record.resource.get("email"))
             check_event(event)
             if check_age:
                 check_age(event)
@@ -59,7 +68,7 @@ def receive(
 
     events = without_wrappers(calls, parent_ids)
     adopt_ids_of_duplicates(workspace, openinference_events, events)
-    accepted = store_events(workspace, events, bound_agent, now)
+    accepted = store_events(workspace, events, bound_labels, now)
     duplicates = len(events) - accepted
     count_ingest("otlp", accepted, duplicates, [field_error.field for field_error in field_errors])
     if unrecognised:

@@ -6,7 +6,7 @@ from operator import attrgetter
 from typing import NamedTuple
 
 from diagnostics.pipeline.classifier import ConsentClassifier
-from diagnostics.pipeline.lines import has_a_cost
+from diagnostics.pipeline.lines import has_a_cost, has_an_estimated_cost
 from diagnostics.pricing.book import PriceBook
 from diagnostics.storage.calls import SECOND, Call, from_micros
 from diagnostics.storage.models.events import NEW
@@ -53,7 +53,7 @@ class CallAnalyser:
             call.price_id = None
             call.tier = None
             call.cost_gap_micros = None
-            if not has_a_cost(call):
+            if not (has_a_cost(call) or has_an_estimated_cost(call)):
                 continue
             target = self._targets[call.series_id]
             time = from_micros(call.time)
@@ -61,10 +61,13 @@ class CallAnalyser:
             if stored is None:
                 continue
             adjustment = adjustment_of(target.provider, target.model, call)
-            if call.reported_cost_micros and sells_claude_at_list_price(target.provider, target.model):
+            if (
+                call.reported_cost_micros
+                and has_a_cost(call)
+                and sells_claude_at_list_price(target.provider, target.model)
+            ):
                 adjustment = _reconcile(call, target, stored.price, adjustment)
-            if adjustment:
-                stored = self._book.adjusted(stored, adjustment)
+            stored = self._book.adjusted(stored, adjustment, time)
             self._prices_in_force[call.seq] = stored.price
             tier = stored.price.tier_for(call.total_input)
             if stored.price.rates(tier).has_write_rates(call.writes()):

@@ -6,7 +6,7 @@ from django.db import transaction
 from django.db.models import F, Min, QuerySet, TextField, Value
 from django.db.models.functions import Cast, Concat
 
-from diagnostics.database import in_index_order
+from diagnostics.database import in_index_order, placeholders
 from diagnostics.pipeline.analyser import with_predecessors
 from diagnostics.pipeline.job import process_batch
 from diagnostics.pipeline.lines import RollupKey, RollupTotals
@@ -14,6 +14,7 @@ from diagnostics.pipeline.long_runs import take_out_of_runs
 from diagnostics.pipeline.rollup_changes import ALL_SERIES, ROW_KEY_COLUMNS, save_rows, sum_rows
 from diagnostics.storage.calls import Call
 from diagnostics.storage.models.events import NEW, EventRow, Series
+from diagnostics.storage.models.labels import LabelRollup
 from diagnostics.storage.models.rollups import SPANS, Rollup, SetAside
 from diagnostics.storage.selection import first_calls
 from diagnostics.storage.store import EventStore
@@ -50,6 +51,11 @@ def erase_hidden_series(workspace: Workspace) -> Iterator[None]:
         while since is not None:
             since = _erase_rollups(store, ids, span, since)
             yield
+    label_rollups = LabelRollup.objects.filter(workspace=workspace, series__in=ids)
+    for dimension, span, time in list(label_rollups.values_list("dimension", "span", "time").distinct()):
+        condition = f"dimension = %s AND span = %s AND time = %s AND series_id IN ({placeholders(ids)})"
+        store.delete(LabelRollup, condition, dimension, span, time, *ids)
+        yield
     with transaction.atomic():
         store.lock()
         SetAside.objects.filter(workspace=workspace, row__series_id__in=ids).delete()

@@ -88,11 +88,11 @@ class FindingChanges:
         earlier = self._earlier
         groups = earlier.keys() | later.keys()
         changed = [group for group in groups if earlier.get(group) != later.get(group)]
-        dimensions = store.series_dimensions({series_id for _, series_id, _, _ in changed})
+        targets = store.series_targets({series_id for _, series_id, _, _ in changed})
         differences: dict[_FindingKey, _Difference] = defaultdict(_Difference)
         for group in changed:
             hour, series_id, verdict, retention = group
-            difference = differences[_FindingKey(hour, dimensions[series_id].target, verdict, retention)]
+            difference = differences[_FindingKey(hour, targets[series_id], verdict, retention)]
             difference.removed += earlier.get(group, [])
             difference.added += later.get(group, [])
         return differences

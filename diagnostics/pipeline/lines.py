@@ -46,6 +46,11 @@ def has_a_cost(call: Call) -> bool:
     return call.outcome in RATED_OUTCOMES and call.reports_input
 
 
+def has_an_estimated_cost(call: Call) -> bool:
+    """Whether it failed, was cancelled or has no cache counts, and yet reported tokens."""
+    return call.outcome not in RATED_OUTCOMES and bool(call.total_input or call.output)
+
+
 def lines_of(call: Call) -> list[tuple[RollupKey, RollupTotals]]:
     """A line for each TTL that the call wrote at. The first also holds the call itself and its other tokens."""
     price_id = call.price_id or 0

@@ -5,6 +5,7 @@ from datetime import datetime
 from django.db.models import QuerySet
 
 from diagnostics.database import in_index_order
+from diagnostics.pipeline.purged_estimates import price_purged_estimates
 from diagnostics.storage.calls import to_micros
 from diagnostics.storage.models.events import RULES_VERSION, EventRow, Series, WorkspaceCursor
 from diagnostics.storage.models.rollups import ReprocessRequest
@@ -85,8 +86,8 @@ def advance_reprocessing(store: EventStore, size: int) -> bool:
     with in_index_order():
         page = list(remaining.values_list("time", "seq", "series_id")[:size])
     providers = {
-        series_id: dimensions.target.provider
-        for series_id, dimensions in store.series_dimensions({series_id for _, _, series_id in page}).items()
+        series_id: target.provider
+        for series_id, target in store.series_targets({series_id for _, _, series_id in page}).items()
     }
     seqs = {seq for _, seq, series_id in page if providers.get(series_id) == request.provider}
     # What a call lost depends on the model before it too, which may be another provider's.
@@ -96,5 +97,7 @@ def advance_reprocessing(store: EventStore, size: int) -> bool:
         request.since, request.after_seq, _ = page[-1]
         request.save()
     else:
+        if request.is_upgrade:
+            price_purged_estimates(store, request.provider)
         request.delete()
     return True

@@ -2,6 +2,7 @@
 
 from collections import defaultdict
 from collections.abc import Iterable, Sequence
+from itertools import product
 from typing import Any
 
 from diagnostics.database import WorkspaceSql
@@ -12,6 +13,16 @@ from diagnostics.storage.models.rollups import HOUR, SPANS
 
 # The columns that name a rollup within its workspace.
 ROW_KEY_COLUMNS = ("span", "time", "series_id", *RollupKey._fields)
+_LABEL_KEY_COLUMNS = (
+    "workspace_id",
+    "dimension",
+    "span",
+    "time",
+    "series_id",
+    "team_id",
+    "label_id",
+    *RollupKey._fields,
+)
 # What an existing rollup `r` becomes when a difference is added to it.
 _ADDITIONS = {name: f"r.{name} + excluded.{name}" for name in RollupTotals._fields}
 _HOUR = HOUR * SECOND
@@ -28,6 +39,8 @@ class RollupChanges:
     def __init__(self) -> None:
         # The totals to add, by hour, series id, key and the id of a long run.
         self._by_hour: dict[tuple[int, int, RollupKey, int | None], list[Sequence[int]]] = defaultdict(list)
+        # The same for calls that have a team, a user or a release: by hour, series id, key and those ids.
+        self._by_labels: dict[tuple[Any, ...], list[Sequence[int]]] = defaultdict(list)
 
     def add(self, calls: Iterable[Call]) -> None:
         by_hour = self._by_hour
@@ -35,6 +48,8 @@ class RollupChanges:
             hour = call.time - call.time % _HOUR
             for key, totals in lines_of(call):
                 by_hour[hour, call.series_id, key, call.long_run_id or None].append(totals)
+                if call.team_id or call.user_id or call.release_id:
+                    self._by_labels[hour, call.series_id, key, *call.label_ids].append(totals)
 
     def retract(self, calls: Iterable[Call]) -> None:
         """Take out those of the calls that are in the rollups. A new call is not in them yet."""
@@ -44,6 +59,11 @@ class RollupChanges:
             hour = call.time - call.time % _HOUR
             for key, totals in lines_of(call):
                 self.take_out(hour, call.series_id, key, totals, call.long_run_id or None)
+                if any(call.label_ids):
+                    self._by_labels[hour, call.series_id, key, *call.label_ids].append([-total for total in totals])
+
+    def put_in(self, hour: int, series_id: int, key: RollupKey, totals: Sequence[int]) -> None:
+        self._by_hour[hour, series_id, key, None].append(totals)
 
     def take_out(
         self, hour: int, series_id: int, key: RollupKey, totals: Sequence[int], long_run_id: int | None = None
@@ -64,6 +84,19 @@ class RollupChanges:
     def save(self, sql: WorkspaceSql) -> None:
         save_rows(sql, self.rows())
         self.save_to_runs(sql)
+        self._save_to_labels(sql)
+
+    def _save_to_labels(self, sql: WorkspaceSql) -> None:
+        differences = []
+        for (hour, series_id, key, team_id, user_id, release_id), lines in self._by_labels.items():
+            totals = summed(lines)
+            label_ids = {"team": 0 if team_id else None, "user": user_id, "release": release_id}
+            for (dimension, label_id), span in product(label_ids.items(), SPANS):
+                if label_id is not None:
+                    start = hour - hour % (span * SECOND)
+                    differences.append(((dimension, span, start, series_id, team_id or 0, label_id, *key), totals))
+        rows = [(sql.workspace_id, *row_key, *totals) for row_key, totals in sorted(sum_rows(differences).items())]
+        sql.upsert("diagnostics_labelrollup", _LABEL_KEY_COLUMNS, _ADDITIONS, rows)
 
     def save_to_runs(self, sql: WorkspaceSql) -> None:
         """Apply the differences to the sums of long runs alone."""

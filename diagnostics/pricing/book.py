@@ -3,12 +3,14 @@
 import hashlib
 from dataclasses import dataclass
 from datetime import datetime
+from decimal import Decimal
+from functools import cached_property
 
 import msgspec
 from django.utils import timezone
 
-from diagnostics.pricing.models import PriceSnapshot
-from holacache.catalog.adjustments import Adjustment
+from diagnostics.pricing.models import Discount, PriceSnapshot
+from holacache.catalog.adjustments import Adjustment, combined, discount_of
 from holacache.catalog.capabilities import SHIPPED_CATALOG
 from holacache.catalog.prices import Price, by_precedence, scaled
 from holacache.catalog.shipped_prices import SOURCE, shipped_prices
@@ -84,8 +86,26 @@ class PriceBook:
             return candidate
         return None
 
-    def adjusted(self, base: StoredPrice, adjustment: Adjustment) -> StoredPrice:
-        """A price from `in_force`, times the adjustment. Rollups keep tokens by price, so it has its own id."""
+    @cached_property
+    def _discounts(self) -> list[Discount]:
+        """The first that applies is in force."""
+        return list(Discount.objects.order_by("-effective_from", "-id"))
+
+    def _discount(self, provider: str, time: datetime) -> Adjustment | None:
+        for discount in self._discounts:
+            if discount.provider == provider and discount.effective_from <= time:
+                return discount_of(Decimal(discount.percent))
+        return None
+
+    def adjusted(self, base: StoredPrice, adjustment: Adjustment | None, time: datetime) -> StoredPrice:
+        """A price from `in_force`, times the adjustment, and less any discount on list prices at that time.
+
+        Rollups keep tokens by price, so a price that this changes has an id of its own.
+        """
+        if base.shipped:
+            adjustment = combined(adjustment, self._discount(base.provider, time))
+        if adjustment is None:
+            return base
         key = (base.id, adjustment)
         if key not in self._adjusted:
             price = scaled(base.price, adjustment.factor)

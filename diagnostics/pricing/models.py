@@ -1,4 +1,4 @@
-"""The table of prices."""
+"""The tables of prices and discounts."""
 
 import uuid
 
@@ -24,3 +24,14 @@ class PriceSnapshot(TenantOwned):
 
     class Meta:
         constraints = [models.UniqueConstraint(fields=["tenant", "fingerprint"], name="price_fingerprint")]
+
+
+class Discount(TenantOwned):
+    """A share off a provider's list prices, from a time on. Never changed."""
+
+    uid = models.UUIDField(default=uuid.uuid4, unique=True)
+    provider = models.TextField()
+    # A decimal string.
+    percent = models.TextField()
+    effective_from = models.DateTimeField()
+    created_at = models.DateTimeField()

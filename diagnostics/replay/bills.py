@@ -11,6 +11,7 @@ from diagnostics.pricing.book import StoredPrice
 from diagnostics.replay.simulator import SimulatedTokens, Verdict
 from diagnostics.storage.calls import Call
 from holacache.catalog.prices import EXACT, cost_and_savings
+from holacache_client.rules.events import RATED_OUTCOMES
 from holacache_client.rules.writes import UNSTATED_TTL
 
 # With these verdicts a call is billed as it really was. Any other is a bypass reason.
@@ -54,6 +55,8 @@ class Bill:
 
     def add(self, call: Call, result: SimulatedTokens | Verdict) -> None:
         """Bill one call, by what the simulator made of it."""
+        # An estimated cost is no part of the input's cost, which a replay is about.
+        price_id = call.price_id if call.outcome in RATED_OUTCOMES else None
         if not isinstance(result, str):
             uncached, read, written, ttl = result
         elif result in KEEPS_THE_CALL:
@@ -63,7 +66,7 @@ class Bill:
             if call.write_split:
                 # Each of its writes goes on the line of its own TTL.
                 for write_ttl, tokens in call.writes().items():
-                    self._lines[call.price_id, call.tier, write_ttl].written += tokens
+                    self._lines[price_id, call.tier, write_ttl].written += tokens
                 written = 0
                 ttl = UNSTATED_TTL
             else:
@@ -74,7 +77,7 @@ class Bill:
             uncached = call.total_input
             read = written = 0
             ttl = UNSTATED_TTL
-        line = self._lines[call.price_id, call.tier, ttl]
+        line = self._lines[price_id, call.tier, ttl]
         line.uncached += uncached
         line.read += read
         line.written += written

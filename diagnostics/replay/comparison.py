@@ -64,7 +64,7 @@ def replay(
         selection = replace(selection, labels={name: value for name, value in labels.items() if name != "model"})
     all_seats: list[SeatReplay] = []
     for workspace in selection.workspaces:
-        seats = seats_in(workspace, selection.labels)
+        seats = seats_in(workspace, selection.target_labels)
         if one_seat:
             seats = [seat for seat in seats if _is_named_by(labels, seat)]
         for seat in seats:

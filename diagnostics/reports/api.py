@@ -13,8 +13,8 @@ from diagnostics.reports.summary import GROUP_LABELS, INTERVALS, Period, Summary
 from diagnostics.storage.selection import Selection
 from holacache_client.rules.dimensions import DIMENSIONS, TARGET_DIMENSIONS, Dimension
 from holacache_client.rules.events import OUTCOMES
-from holacache_client.rules.labels import ID_LENGTH
-from tenants.api.fields import Checked, Choice, Input, Label, Time, WorkspaceSlug, validated
+from holacache_client.rules.labels import ID_LENGTH, NAME_LENGTH
+from tenants.api.fields import Checked, Choice, Input, Label, Text, Time, WorkspaceSlug, validated
 from tenants.api.pagination import LimitQuery, Page, next_url
 from tenants.api.views import AgentView, TenantView, endpoint
 from tenants.errors import Missing
@@ -22,6 +22,7 @@ from tenants.keys.roles import AGENTS, READERS
 from tenants.workspaces.models import Workspace
 
 Item = TypeVar("Item")
+_MOST_GROUP_LABELS = 2
 
 
 def filter_fields(dimensions: Iterable[Dimension]) -> dict[str, Any]:
@@ -68,10 +69,20 @@ class Filters(LabelFilters, Range):
 
 
 class SummaryQuery(Filters):
-    group_by = Choice(GROUP_LABELS, required=False)
+    group_by = Text(
+        required=False,
+        max_length=NAME_LENGTH,
+        help_text=f"One of {', '.join(GROUP_LABELS)}. Or two, as in team,model.",
+    )
+
+    def validate_group_by(self, text: str) -> list[str]:
+        labels = [label.strip() for label in text.split(",")]
+        if len(labels) > _MOST_GROUP_LABELS or len(set(labels)) < len(labels) or not set(labels) <= set(GROUP_LABELS):
+            raise ValidationError(f"must be one of {', '.join(GROUP_LABELS)}, or two of them with a comma between")
+        return labels
 
 
-class TimeseriesQuery(Filters):
+class TimeseriesQuery(SummaryQuery):
     interval = Choice(tuple(INTERVALS), default="day")
 
 
@@ -91,14 +102,14 @@ class Summaries(TenantView):
     @endpoint(READERS, query=SummaryQuery)
     def get(self) -> Summary:
         """Sum up calls: outcomes, tokens, reasons, cost and savings."""
-        return summarise(Selection.of(self.query), self.query.get("group_by"))
+        return summarise(Selection.of(self.query), self.query.get("group_by", ()))
 
 
 class Timeseries(TenantView):
     @endpoint(READERS, query=TimeseriesQuery)
     def get(self) -> Page[Period]:
-        """Sum up each UTC hour or day that has calls."""
-        return Page(timeseries(Selection.of(self.query), self.query["interval"]))
+        """Sum up each UTC hour, day or month that has calls."""
+        return Page(timeseries(Selection.of(self.query), self.query["interval"], self.query.get("group_by", ())))
 
 
 class _NewestFirst(TenantView):
@@ -153,7 +164,7 @@ class OneRun(AgentView):
         """
         workspace = Workspace.objects.get(id=self.caller.workspace_id)
         run = validated(RunPath, self.kwargs)["run"]
-        summary = summarise_run(workspace, run, self.caller.agent)
+        summary = summarise_run(workspace, run, {"agent": self.caller.agent} if self.caller.agent else {})
         if summary is None:
             raise Missing("run")
         return summary

@@ -9,7 +9,7 @@ from msgspec import Struct
 
 from diagnostics.pipeline.lines import RollupKey, RollupTotals, summed
 from diagnostics.pricing.book import StoredPrice
-from holacache.catalog.prices import EXACT, cost_and_savings, plain_decimal
+from holacache.catalog.prices import EXACT, cost_and_savings, output_cost, plain_decimal
 from holacache_client.rules.events import OUTCOMES, RATED_OUTCOMES, Outcome
 
 # A choice: how many lines of one key a tally holds before it sums them, which bounds its memory.
@@ -46,6 +46,17 @@ class Figures(Struct, kw_only=True):
     input_cost_usd: str | None
     savings_usd: str | None
     unpriced_calls: int
+    # The output of the calls in `input_cost_usd`.
+    output_cost_usd: str | None
+    # Failed, cancelled and unknown calls that reported tokens.
+    estimated_cost_usd: str | None
+    # The sum of the three costs.
+    cost_usd: str | None
+    # Of priced calls whose price has no rate for output.
+    unpriced_output_tokens: int
+
+
+MONEY_FIELDS = ("cost_usd", "input_cost_usd", "output_cost_usd", "estimated_cost_usd", "savings_usd")
 
 
 class Tally:
@@ -62,10 +73,17 @@ class Tally:
         """One tally that holds all of these."""
         merged = cls()
         for tally in tallies:
-            merged.pending += tally.pending
-            for key, unsummed in tally.lines.items():
-                merged.lines[key] += unsummed
+            merged.merge(tally)
         return merged
+
+    def merge(self, other: "Tally") -> None:
+        self.pending += other.pending
+        for key, unsummed in other.lines.items():
+            self.lines[key] += unsummed
+
+    def subtract(self, other: "Tally") -> None:
+        for key, unsummed in other.lines.items():
+            self.lines[key].append([-total for total in summed(unsummed)])
 
     def add(self, lines: Iterable[tuple[RollupKey, Sequence[int]]]) -> None:
         for key, totals in lines:
@@ -97,7 +115,11 @@ class Tally:
             "invalidation_cost_usd": {reason: money.loss_by_reason.get(reason) for reason in reasons},
             "input_cost_usd": money.input_cost,
             "savings_usd": money.savings,
+            **_other_costs(lines, prices, money.input_cost),
         }
+
+    def is_empty(self) -> bool:
+        return not (self.pending or self._sum_by_key())
 
     def _sum_by_key(self) -> dict[RollupKey, RollupTotals]:
         lines = {}
@@ -149,7 +171,7 @@ class _Money(NamedTuple):
 
 
 def _money(lines: Mapping[RollupKey, RollupTotals], prices: Mapping[int, StoredPrice]) -> _Money:
-    priced = {key: totals for key, totals in lines.items() if key.price_id}
+    priced = {key: totals for key, totals in lines.items() if key.price_id and key.outcome in RATED_OUTCOMES}
     if not priced:
         return _Money(input_cost=None, savings=None, loss_by_reason={})
 
@@ -173,3 +195,30 @@ def _money(lines: Mapping[RollupKey, RollupTotals], prices: Mapping[int, StoredP
         savings=plain_decimal(total_savings),
         loss_by_reason={reason: plain_decimal(loss) for reason, loss in losses.items()},
     )
+
+
+def _other_costs(
+    lines: Mapping[RollupKey, RollupTotals], prices: Mapping[int, StoredPrice], input_cost: str | None
+) -> dict[str, Any]:
+    """The fields of `Figures` that complete the input's cost to the whole."""
+    priced = {key: totals for key, totals in lines.items() if key.price_id}
+    output = estimated = Decimal(0)
+    unpriced_output = 0
+    with localcontext(EXACT):
+        for key, totals in priced.items():
+            rates = prices[key.price_id].price.rates(key.tier)
+            if rates.output is None:
+                unpriced_output += totals.output
+            if key.outcome in RATED_OUTCOMES:
+                output += output_cost(rates, totals.output)
+            else:
+                writes = {key.write_ttl: totals.cache_write}
+                cost, _ = cost_and_savings(rates, totals.uncached, totals.cache_read, writes)
+                estimated += cost + output_cost(rates, totals.output)
+        whole = Decimal(input_cost or 0) + output + estimated
+    return {
+        "output_cost_usd": None if input_cost is None else plain_decimal(output),
+        "estimated_cost_usd": plain_decimal(estimated) if priced else None,
+        "cost_usd": plain_decimal(whole) if priced else None,
+        "unpriced_output_tokens": unpriced_output,
+    }

@@ -10,12 +10,11 @@ from msgspec.structs import asdict
 from diagnostics.database import in_index_order
 from diagnostics.pipeline.lines import lines_of
 from diagnostics.pricing.book import StoredPrice, stored_prices
-from diagnostics.reports.figures import Tally
+from diagnostics.reports.figures import MONEY_FIELDS, Tally
 from diagnostics.storage.calls import Call
 from diagnostics.storage.models.events import EventRow
 from diagnostics.storage.selection import Selection, calls_in
 from diagnostics.storage.store import EventStore
-from holacache_client.rules.dimensions import Dimensions
 from holacache_client.rules.events import Event, Outcome
 from tenants.database import snapshot
 from tenants.workspaces.models import Workspace
@@ -57,6 +56,9 @@ class EventInfo(Event, kw_only=True, omit_defaults=False):
     price: str | None
     input_cost_usd: str | None
     savings_usd: str | None
+    output_cost_usd: str | None
+    estimated_cost_usd: str | None
+    cost_usd: str | None
 
 
 def list_events(
@@ -67,23 +69,23 @@ def list_events(
         newest = newest_calls(selection, lambda in_workspace: _matching(in_workspace, exact), before, limit)
         calls, next_cursor = page_of(newest, limit)
         workspaces = {workspace.id: workspace for workspace in selection.workspaces}
-        dimensions_by_series: dict[int, Dimensions] = {}
+        sent: dict[tuple[int, int], Event] = {}
         for workspace_id in {call.workspace_id for call in calls}:
             store = EventStore(workspaces[workspace_id])
-            dimensions_by_series |= store.dimensions(calls)
-            store.unpack(call for call in calls if call.workspace_id == workspace_id)
+            own_calls = [call for call in calls if call.workspace_id == workspace_id]
+            store.unpack(own_calls)
+            for call, merged in zip(own_calls, store.as_sent(own_calls), strict=True):
+                sent[workspace_id, call.seq] = merged.event
         prices = stored_prices()
     events = [
-        _event_info(call, workspaces[call.workspace_id], dimensions_by_series[call.series_id], prices) for call in calls
+        _event_info(call, workspaces[call.workspace_id], sent[call.workspace_id, call.seq], prices) for call in calls
     ]
     return events, next_cursor
 
 
-def _event_info(
-    call: Call, workspace: Workspace, dimensions: Dimensions, prices: Mapping[int, StoredPrice]
-) -> EventInfo:
+def _event_info(call: Call, workspace: Workspace, event: Event, prices: Mapping[int, StoredPrice]) -> EventInfo:
     figures = Tally(lines_of(call)).figures(prices)
-    event_fields = asdict(call.as_sent(dimensions).event)
+    event_fields = asdict(event)
     event_fields["invalidation_reason"] = call.stated_reason or call.reason
     price_uid = None
     if call.price_id:
@@ -95,8 +97,7 @@ def _event_info(
         pending=call.todo is not None,
         lost_tokens=call.lost,
         price=price_uid,
-        input_cost_usd=figures["input_cost_usd"],
-        savings_usd=figures["savings_usd"],
+        **{name: figures[name] for name in MONEY_FIELDS},
     )
 
 

@@ -14,7 +14,7 @@ from diagnostics.pipeline.reprocessing import upgrading_workspaces
 from diagnostics.pricing.book import PriceBook
 from diagnostics.reports.figures import Figures, Tally
 from diagnostics.reports.pieces import pieces_of
-from diagnostics.reports.summary import add_rollups, pending_calls
+from diagnostics.reports.tallies import pending_calls, summed_rollups
 from diagnostics.storage.calls import COLUMNS, Call, from_micros
 from diagnostics.storage.models.events import NEW, EventRow
 from diagnostics.storage.models.rollups import HOUR, LongRun, ReprocessRequest, RunRollup
@@ -38,11 +38,8 @@ class RunSummary(Figures, kw_only=True):
     last_time: datetime
 
 
-def summarise_run(workspace: Workspace, run: str, agent: str | None) -> RunSummary | None:
-    """The summary of a run, or of one agent's calls in it. None if there are no such calls."""
-    labels = {}
-    if agent:
-        labels["agent"] = agent
+def summarise_run(workspace: Workspace, run: str, labels: dict[str, str]) -> RunSummary | None:
+    """The summary of a run's calls that have these labels. None if there are no such calls."""
     with snapshot():
         return run_summaries(Selection([workspace], labels), {run}).get((workspace.id, run))
 
@@ -53,7 +50,9 @@ def run_summaries(selection: Selection, runs: set[str]) -> dict[RunKey, RunSumma
         return {}
     workspaces = {workspace.id: workspace for workspace in selection.workspaces}
     long_runs: dict[int, dict[int, str]] = defaultdict(dict)
-    for long_run in LongRun.objects.filter(workspace__in=workspaces.keys() - upgrading_workspaces(), name__in=runs):
+    # A long run's sums know no team, user or release.
+    with_sums = set() if selection.report_only_labels else workspaces.keys() - upgrading_workspaces()
+    for long_run in LongRun.objects.filter(workspace__in=with_sums, name__in=runs):
         long_runs[long_run.workspace_id][long_run.id] = long_run.name
 
     tallies: dict[RunKey, Tally] = defaultdict(Tally)
@@ -114,7 +113,8 @@ def _add_long_runs(
             _add_counted_events(tallies, in_piece.events_of_runs(*names_by_id.values(), is_brief=True))
         else:
             rollups = in_piece.narrow(RunRollup.objects.filter(long_run_id__in=names_by_id))
-            add_rollups(by_id, [(1, rollups.annotate(bucket=F("long_run_id")))])
+            for (long_run_id,), tally in summed_rollups([(1, rollups)], [F("long_run_id")]).items():
+                by_id[long_run_id].merge(tally)
 
     times = selection.events_of_runs(OuterRef("name")).values("time")
     ends = {"first": Subquery(times.order_by("time")[:1]), "last": Subquery(times.order_by("-time")[:1])}
@@ -139,7 +139,7 @@ def _do_the_jobs_work(tallies: dict[RunKey, Tally], selection: Selection, runs: 
     (workspace,) = selection.workspaces
     unfinished = selection.events_of_runs(*runs, is_brief=True)
     if unfinished[_MOST_WORKED_OUT:].exists():
-        for run, pending in pending_calls(selection, F("run"), unfinished).items():
+        for (run,), pending in pending_calls(selection, [F("run")], unfinished).items():
             tallies[workspace.id, run].pending = pending
         return
 

@@ -60,7 +60,7 @@ def _last_event_of(selection: Selection, run: str) -> QuerySet[EventRow]:
 
 def _ends_of_runs(selection: Selection) -> QuerySet[EventRow]:
     last_seq: Subquery | Case = Subquery(_seq_of_last_event(selection, OuterRef("run")))
-    if selection.labels:
+    if selection.target_labels:
         # PostgreSQL would otherwise take that step for every event, and only then look at its labels.
         last_seq = Case(When(series__in=selection.series(), then=last_seq))
     return selection.events().filter(seq=last_seq, run__isnull=False)

@@ -1,10 +1,13 @@
-"""The routes that export a tenant, and that delete a tenant or a workspace."""
+"""The routes that export a tenant, and that delete a tenant, a workspace or a user's name."""
 
 from diagnostics.retention.deletion import delete_tenant, delete_workspace
 from diagnostics.retention.export import export_tenant
+from diagnostics.retention.users import erase_user
 from tenants.api.downloads import Archive
+from tenants.api.fields import DimensionValue, Input, validated
 from tenants.api.views import TenantView, endpoint
-from tenants.keys.roles import OWNERS
+from tenants.keys.roles import OWNERS, WRITERS
+from tenants.workspaces.api import OneWorkspace
 
 
 class WholeTenant(TenantView):
@@ -14,7 +17,7 @@ class WholeTenant(TenantView):
         delete_tenant(self.caller.actor)
 
 
-class WholeWorkspace(TenantView):
+class WholeWorkspace(OneWorkspace):
     @endpoint(OWNERS, status=204)
     def delete(self) -> None:
         """Delete a workspace, with its keys, policy, events and rollups, for good.
@@ -29,3 +32,17 @@ class TenantExport(TenantView):
     def get(self) -> Archive:
         """Download all of the tenant's data, without its secrets."""
         return export_tenant(self.caller.actor, self.caller.tenant_slug)
+
+
+class UserPath(Input):
+    user = DimensionValue("user")
+
+
+class User(TenantView):
+    @endpoint(WRITERS, status=204)
+    def delete(self) -> None:
+        """Erase a user's name everywhere, for good.
+
+        Their calls stay in the totals, with no user. The name is never stored again.
+        """
+        erase_user(self.caller.actor, validated(UserPath, {"user": self.kwargs["user"]})["user"])

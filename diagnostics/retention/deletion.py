@@ -4,6 +4,7 @@ from collections.abc import Iterator
 
 from diagnostics.advice.models import Advice
 from diagnostics.alerts.models import Alert
+from diagnostics.budgets.models import Budget
 from diagnostics.database import SECONDS_IN_A_REQUEST, work_through
 from diagnostics.pipeline.erasure import erase_hidden_series
 from diagnostics.pipeline.job import process_batch
@@ -18,6 +19,7 @@ from diagnostics.storage.models.events import (
     WorkspaceOwned,
 )
 from diagnostics.storage.models.findings import Finding
+from diagnostics.storage.models.labels import Label, LabelRollup
 from diagnostics.storage.models.rollups import LongRun, ReprocessRequest, Rollup, RunRollup, SetAside
 from diagnostics.storage.models.telemetry import CodexConversation, UnusedRecords
 from diagnostics.storage.store import EventStore
@@ -36,7 +38,7 @@ def delete_workspace(actor: Actor, slug: str) -> None:
         workspace = find_workspace(slug)
         EventStore(workspace).lock()
         close_workspace(change, workspace)
-        for model in (Advice, Alert, ReplayJob):
+        for model in (Advice, Alert, Budget, ReplayJob):
             model.objects.filter(workspace=workspace).delete()
     work_through(finish_deletions(), SECONDS_IN_A_REQUEST)
 
@@ -67,7 +69,7 @@ def finish_deletions() -> Iterator[None]:
 def _delete_rows(workspace: Workspace, keeps_findings: bool) -> Iterator[None]:
     store = EventStore(workspace)
     models: list[type[WorkspaceOwned]] = [ReprocessRequest, SetAside, EventRow, Receipt, Rollup, Series]
-    models += [SessionTail, RunRollup, LongRun, PurgedMonth, CodexConversation, UnusedRecords]
+    models += [SessionTail, LabelRollup, Label, RunRollup, LongRun, PurgedMonth, CodexConversation, UnusedRecords]
     if keeps_findings:
         # Every call is checked against the consents before it is deleted, so that the findings are complete.
         while process_batch(store):

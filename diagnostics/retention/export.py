@@ -9,6 +9,7 @@ from django.db.models import QuerySet
 
 from diagnostics.retention.exported_columns import EXPORTED_TABLES, ExportedTable
 from diagnostics.storage.models.events import EventRow
+from diagnostics.storage.models.labels import LabelRollup
 from diagnostics.storage.models.rollups import Rollup
 from diagnostics.storage.packing import Unpacker
 from diagnostics.storage.selection import Selection, first_calls
@@ -37,7 +38,7 @@ def _rows(table: ExportedTable) -> Iterator[bytes]:
     if table.model is Workspace:
         # Deleted ones too, since their consents and findings name them.
         rows = Workspace.with_deleted.all()
-    elif table.model is Rollup:
+    elif table.model in (Rollup, LabelRollup):
         rows = Selection(list(Workspace.objects.all())).of_any_time(rows)
     json_columns = table.json_columns.split()
     for row in rows.values(*table.columns.split()).iterator(_BATCH_SIZE):
@@ -52,11 +53,6 @@ def _events(workspace: Workspace) -> Iterator[bytes]:
     events = Selection([workspace]).of_any_time(EventRow.objects.all()).order_by("seq")
     last_seq = 0
     while calls := first_calls(events.filter(seq__gt=last_seq), _BATCH_SIZE):
-        dimensions_by_series = store.dimensions(calls)
         unpacker.unpack(calls)
-        lines = []
-        for call in calls:
-            event = call.as_sent(dimensions_by_series[call.series_id]).event
-            lines.append(msgspec.json.encode(event) + b"\n")
-        yield b"".join(lines)
+        yield msgspec.json.Encoder().encode_lines([sent.event for sent in store.as_sent(calls)])
         last_seq = calls[-1].seq

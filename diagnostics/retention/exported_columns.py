@@ -6,19 +6,22 @@ from django.db.models import Model
 
 from diagnostics.advice.models import Advice
 from diagnostics.alerts.models import Alert, Channel, Delivery
-from diagnostics.pricing.models import PriceSnapshot
+from diagnostics.budgets.models import Budget
+from diagnostics.pricing.models import Discount, PriceSnapshot
+from diagnostics.reconciliation.models import ProviderDay
 from diagnostics.replay.models import ReplayJob
 from diagnostics.storage.models.events import EventRow, PurgedMonth, Receipt, Series, SessionTail, WorkspaceCursor
 from diagnostics.storage.models.findings import Finding
+from diagnostics.storage.models.labels import Label, LabelRollup
 from diagnostics.storage.models.rollups import LongRun, ReprocessRequest, Rollup, RunRollup, SetAside
 from diagnostics.storage.models.telemetry import CodexConversation, UnusedRecords
-from holacache_client.rules.dimensions import DIMENSION_NAMES
 from tenants.capabilities.models import CapabilityRow
 from tenants.consent.models import Consent
 from tenants.keys.models import Key
 from tenants.ledger.models import LedgerEntry
 from tenants.members.models import Attempt, Identity, Invitation, Member
 from tenants.policy.models import PolicyRevision
+from tenants.privacy.models import ErasedUser
 from tenants.web.models import Submission
 from tenants.workspaces.models import Tenant, Workspace
 
@@ -47,7 +50,7 @@ EXPORTED_TABLES = (
     ExportedTable(
         Workspace,
         "workspace",
-        "tenant_id id uid slug revision other_changes privacy_revision created_at deleted_at",
+        "tenant_id id uid slug revision other_changes privacy_revision record_emails created_at deleted_at",
         secrets="hashing_key",
     ),
     ExportedTable(CapabilityRow, "capabilityrow", "id tenant_id provider model fields"),
@@ -60,7 +63,7 @@ EXPORTED_TABLES = (
     ExportedTable(
         Key,
         "key",
-        "id tenant_id uid name role workspace_id agent created_by created_at expires_at last_used_at",
+        "id tenant_id uid name role workspace_id agent team user created_by created_at expires_at last_used_at",
         secrets="digest",
     ),
     ExportedTable(Member, "member", "id tenant_id user_id role created_at user__email"),
@@ -75,7 +78,7 @@ EXPORTED_TABLES = (
         Advice,
         "advice",
         """id tenant_id uid workspace_id kind agent seat provider model saving_usd actionable change evidence based_on
-        old_settings state applied_at revision replaced realised""",
+        old_settings state applied_at revision replaced realised settled""",
         json_columns="replaced",
     ),
     ExportedTable(
@@ -97,7 +100,7 @@ EXPORTED_TABLES = (
     ExportedTable(
         Series,
         "series",
-        f"""id workspace_id name {" ".join(DIMENSION_NAMES)} last_time last_outcome last_bypass_reason
+        """id workspace_id name agent seat provider model last_time last_outcome last_bypass_reason
         last_policy_revision last_prefix_tokens last_reason_time last_reason erased_until_seq""",
     ),
     ExportedTable(
@@ -111,6 +114,16 @@ EXPORTED_TABLES = (
         """workspace_id series_id time span price_id tier outcome bypass_reason reason write_ttl calls unpriced uncached
         cache_read cache_write output lost_uncached lost_written""",
     ),
+    ExportedTable(Label, "label", "id workspace_id dimension name"),
+    ExportedTable(
+        LabelRollup,
+        "labelrollup",
+        """workspace_id dimension series_id team_id label_id time span price_id tier outcome bypass_reason reason
+        write_ttl calls unpriced uncached cache_read cache_write output lost_uncached lost_written""",
+    ),
+    ExportedTable(Discount, "discount", "id tenant_id uid provider percent effective_from created_at"),
+    ExportedTable(Budget, "budget", "id tenant_id uid monthly_usd workspace_id team user agent created_at"),
+    ExportedTable(ProviderDay, "providerday", "id tenant_id provider day is_closed usage imported_at"),
     ExportedTable(SetAside, "setaside", "id workspace_id seq row call_id error created_at"),
     ExportedTable(UnusedRecords, "unusedrecords", "id workspace_id day source cause records"),
     ExportedTable(CodexConversation, "codexconversation", "id workspace_id session provider_name day"),
@@ -134,7 +147,7 @@ OTHER_TABLES = (
         principal reuse_key segments inference_geo billed first_read_tokens held_tokens reported_cost_micros original
         uncached cache_read cache_write output write_split borrowed todo price_id tier
         reason lost last_write_ttl verdict retention cost_gap_micros packed base_distance long_run_id is_crowded
-        is_loss_final""",
+        is_loss_final team_id user_id release_id""",
     ),
     OtherTable(LedgerEntry, "ledger.jsonl has the ledger in its signed form.", "id tenant_id seq canonical"),
     OtherTable(Receipt, "It holds only hashes of the events' ids.", "workspace_id digest seq"),
@@ -164,5 +177,6 @@ OTHER_TABLES = (
     ),
     OtherTable(Attempt, "Sign-in attempts belong to no tenant.", "id subject time"),
     OtherTable(Submission, "It holds only hashes of the forms that were sent.", "id digest time is_done"),
+    OtherTable(ErasedUser, "It holds only keyed hashes of erased names.", "id tenant_id digest"),
     OtherTable(Identity, "A person's single sign-on belongs to no tenant.", "id user_id issuer subject"),
 )

@@ -10,8 +10,10 @@ from msgspec.structs import asdict
 
 from diagnostics.reports.pages.confirmations import what_goes
 from diagnostics.reports.summary import summarise
+from diagnostics.retention.api import UserPath
 from diagnostics.retention.deletion import delete_tenant, delete_workspace
 from diagnostics.retention.export import export_tenant
+from diagnostics.retention.users import erase_user
 from diagnostics.storage.selection import Selection
 from holacache_client.rules.errors import FieldError
 from tenants.api.fields import validated
@@ -78,7 +80,7 @@ class DeleteWorkspace(_Deletion):
     def prepare(self) -> None:
         self.title = f"Delete the workspace {self.workspace.slug}"
         self.intro = (
-            "Its keys, policy, events, advice and alerts go, and its consents are revoked."
+            "Its keys, policy, events, advice, budgets and alerts go, and its consents are revoked."
             f" {what_goes(summarise(Selection([self.workspace])))} Its compliance findings stay."
         )
 
@@ -104,6 +106,24 @@ class DeleteTenant(_Deletion):
         return redirect("home")
 
 
+class EraseUser(InSettings):
+    title = "Erase a user"
+    submit = "Erase for good"
+    is_dangerous = True
+    intro = (
+        "The name goes from every call and key, and is never stored again. Their budgets go, with their alerts."
+        " Their calls stay in the totals, with no user."
+    )
+
+    class form_class(Form):
+        user = forms.CharField()
+
+    def act(self, data: dict[str, Any]) -> HttpResponse:
+        if erase_user(self.actor, validated(UserPath, data)["user"]):
+            return self.done("The user is erased.")
+        return self.done("That name will not be stored.", ["No call had it. Check its spelling."])
+
+
 class Data(Tab):
     title = "Data"
     adds = ("Change the retention", "edit-retention")
@@ -115,6 +135,7 @@ class Data(Tab):
         table.add("Rollups", f"{self.tenant.rollup_months} months")
         table.add("Receipts", f"{Retention.of(self.tenant).receipt_months} months from arrival")
         table.add("Consents, findings and the ledger", "As long as the tenant")
+        table.add("Users' names", "As long as their rollups", actions=self.actions(erase=self.action("erase-user")))
         tenant_actions = {}
         if self.role in OWNERS:
             tenant_actions = {"Export": self.action("export-tenant"), "Delete": self.action("delete-tenant")}

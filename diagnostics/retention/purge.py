@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator
 from datetime import datetime, timedelta
+from itertools import product
 
 from django.db import transaction
 from django.db.models import F, Min
@@ -14,10 +15,12 @@ from diagnostics.retention.deletion import finish_deletions
 from diagnostics.retention.receipts import note_purged, purge_receipts
 from diagnostics.storage.calls import SECOND, to_micros
 from diagnostics.storage.models.events import SHORT_RUN, EventRow, Series, SessionTail, WorkspaceCursor
-from diagnostics.storage.models.rollups import EVERY_SPAN, WEEK, ReprocessRequest, Rollup, SetAside
+from diagnostics.storage.models.labels import Label, LabelRollup
+from diagnostics.storage.models.rollups import EVERY_SPAN, SPANS, WEEK, ReprocessRequest, Rollup, SetAside
 from diagnostics.storage.models.telemetry import CodexConversation, UnusedRecords
 from diagnostics.storage.selection import calls_in
 from diagnostics.storage.store import EventStore
+from holacache_client.rules.dimensions import REPORT_ONLY_NAMES
 from tenants.ledger.changes import Actor, audited_change
 from tenants.retention.services import Retention
 from tenants.workspaces.models import Tenant, Workspace
@@ -110,10 +113,24 @@ def _purge_rollups(store: EventStore, dated_before: datetime) -> bool:
             deleted = 0
             for span in EVERY_SPAN:
                 deleted += store.delete(Rollup, "span = %s AND time < %s", span, end)
+            for dimension, span in product(REPORT_ONLY_NAMES, SPANS):
+                store.delete(LabelRollup, "dimension = %s AND span = %s AND time < %s", dimension, span, end)
+            _purge_labels(workspace)
             series_with_work = EventRow.objects.filter(workspace=workspace, todo__isnull=False).values("series")
             Series.objects.filter(workspace=workspace, last_time__lt=end).exclude(id__in=series_with_work).delete()
             WorkspaceCursor.objects.filter(workspace=workspace).update(purged_rollups=F("purged_rollups") + deleted)
     return True
+
+
+def _purge_labels(workspace: Workspace) -> None:
+    """Delete the names that no figure and no waiting event has any more."""
+    waiting = EventRow.objects.filter(workspace=workspace, todo__isnull=False)
+    for dimension in REPORT_ONLY_NAMES:
+        weeks = LabelRollup.objects.filter(workspace=workspace, dimension=dimension, span=WEEK)
+        summed_ids = weeks.values("team_id" if dimension == "team" else "label_id")
+        waiting_ids = waiting.filter(**{f"{dimension}_id__isnull": False}).values(f"{dimension}_id")
+        labels = Label.objects.filter(workspace=workspace, dimension=dimension)
+        labels.exclude(id__in=summed_ids).exclude(id__in=waiting_ids).delete()
 
 
 def _end_of_expired_week(workspace: Workspace, dated_before: datetime) -> int | None:

@@ -1,7 +1,7 @@
 """A stored event, and its translation to and from the `Event` that was sent."""
 
 import hashlib
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from datetime import UTC, datetime, timedelta
 from functools import lru_cache
 from typing import Any, Literal
@@ -11,7 +11,7 @@ from msgspec.structs import astuple
 
 from diagnostics.storage.models.events import NEW
 from diagnostics.storage.models.rollups import WEEK
-from holacache_client.rules.dimensions import Dimensions
+from holacache_client.rules.dimensions import REPORT_ONLY_NAMES, PolicyTarget
 from holacache_client.rules.events import Event, Outcome
 from holacache_client.rules.merging import Merged
 from holacache_client.rules.segments import Segment
@@ -85,6 +85,10 @@ class Call(msgspec.Struct, gc=False):
     held_tokens: int | None
     reported_cost_micros: int | None
     original: bool | None
+    # The ids of its `Label`s.
+    team_id: int | None
+    user_id: int | None
+    release_id: int | None
     uncached: int | None
     cache_read: int | None
     cache_write: int | None
@@ -129,6 +133,11 @@ class Call(msgspec.Struct, gc=False):
     def reports_input(self) -> bool:
         return self.uncached is not None or self.cache_read is not None or self.cache_write is not None
 
+    @property
+    def label_ids(self) -> tuple[int | None, ...]:
+        """In the order of `REPORT_ONLY_NAMES`."""
+        return self.team_id, self.user_id, self.release_id
+
     def split(self) -> dict[int, int | None] | None:
         """The written tokens by TTL, as the provider reported them."""
         if not self.write_split:
@@ -153,15 +162,16 @@ class Call(msgspec.Struct, gc=False):
         (segments,) = _as_json([self.segment_list()])
         return row | {"segments": segments, "packed": None, "base_distance": None}
 
-    def as_sent(self, dimensions: Dimensions) -> Merged:
-        """The event that this row was made from. `dimensions` are those of its series."""
+    def as_sent(self, target: PolicyTarget, label_names: Mapping[int | None, str | None]) -> Merged:
+        """The event that this row was made from. `target` is that of its series."""
         usage: Usage | None = Usage(self.uncached, self.cache_read, self.cache_write, self.output, self.split())
         if usage == _NO_USAGE:
             usage = None
         status: Literal["ok", "failed", "cancelled"] = "ok"
         if self.outcome == "failed" or self.outcome == "cancelled":
             status = self.outcome
-        dimension_fields: dict[str, Any] = dimensions.by_name
+        dimension_fields: dict[str, Any] = target._asdict()
+        dimension_fields.update(zip(REPORT_ONLY_NAMES, map(label_names.get, self.label_ids), strict=True))
         unchanged_fields = {name: getattr(self, name) for name in _STORED_AS_SENT}
         event = Event(
             **dimension_fields,

@@ -9,6 +9,7 @@ LARGE_TABLES = (
     "diagnostics_receipt",
     "diagnostics_rollup",
     "diagnostics_runrollup",
+    "diagnostics_labelrollup",
     "diagnostics_finding",
 )
 

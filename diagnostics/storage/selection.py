@@ -10,7 +10,8 @@ from django.db.models import BigIntegerField, ExpressionWrapper, F, OuterRef, Qu
 from diagnostics.database import IndexKey, in_index_order
 from diagnostics.storage.calls import COLUMNS, END_OF_TIME, Call, to_micros
 from diagnostics.storage.models.events import EventRow, Series, SeriesOwned
-from holacache_client.rules.dimensions import DIMENSION_NAMES, PolicyTarget
+from diagnostics.storage.models.labels import Label
+from holacache_client.rules.dimensions import DIMENSION_NAMES, REPORT_ONLY_NAMES, PolicyTarget
 from tenants.workspaces.models import Workspace
 
 # A choice: how many events are held in memory at once.
@@ -51,11 +52,21 @@ class Selection:
 
     @property
     def target_labels(self) -> dict[str, str]:
-        """The filters that also apply to advice and findings, which are kept by `PolicyTarget`."""
+        """The filters that also apply to series, advice and findings, which are kept by `PolicyTarget`."""
         return {name: value for name, value in self.labels.items() if name in PolicyTarget._fields}
 
+    @property
+    def report_only_labels(self) -> dict[str, str]:
+        """The filters by team, user and release. Of all tables, `narrow` applies them to the events alone."""
+        return {name: value for name, value in self.labels.items() if name in REPORT_ONLY_NAMES}
+
+    def label_ids(self, dimension: str) -> QuerySet[Label, Any]:
+        """Those of one of `report_only_labels`. Each workspace has its own."""
+        labels = Label.objects.filter(workspace__in=self.workspaces, dimension=dimension, name=self.labels[dimension])
+        return labels.values("id")
+
     def series(self) -> QuerySet[Series]:
-        return Series.objects.filter(workspace__in=self.workspaces, **self.labels)
+        return Series.objects.filter(workspace__in=self.workspaces, **self.target_labels)
 
     def narrow(self, rows: QuerySet[Rows]) -> QuerySet[Rows]:
         """Apply every filter."""
@@ -63,7 +74,9 @@ class Selection:
 
     def of_any_time(self, rows: QuerySet[Rows]) -> QuerySet[Rows]:
         """Apply every filter but `start` and `end`."""
-        if self.labels:
+        if rows.model is EventRow:
+            rows = rows.filter(**{f"{name}_id__in": self.label_ids(name) for name in self.report_only_labels})
+        if self.target_labels:
             # Not a join, which would tempt the planner to start at the series, where the rows have no index.
             rows = rows.filter(series__in=self.series())
         else:
@@ -90,7 +103,7 @@ class Selection:
 
     def hides_series(self) -> bool:
         """Whether some series are left out, so that the sums of whole workspaces will not do."""
-        return bool(self.labels) or Series.deleted_in(self.workspaces).exists()
+        return bool(self.target_labels) or Series.deleted_in(self.workspaces).exists()
 
     def pages(self) -> Iterator[list[Call]]:
         """One workspace's events in the order of their times, with no transaction held open."""

@@ -1,4 +1,4 @@
-"""Gives each combination of dimensions its series, up to a cap that keeps a runaway label from swamping the rollups."""
+"""Gives each agent, seat and model its series, up to a cap that keeps a runaway label from swamping the rollups."""
 
 from collections.abc import Collection
 
@@ -6,7 +6,7 @@ from django.conf import settings
 
 from diagnostics.database import WorkspaceSql
 from holacache.catalog.capabilities import SHIPPED_CATALOG
-from holacache_client.rules.dimensions import DIMENSION_NAMES, REPORT_ONLY_DIMENSIONS, Dimensions, PolicyTarget
+from holacache_client.rules.dimensions import PolicyTarget
 
 # Stands in for a label that was lost to the cap.
 OVERFLOW = "_other"
@@ -16,7 +16,7 @@ _RESERVE_PERCENT = 10
 _SHIPPED_PROVIDERS = {row.provider for row in SHIPPED_CATALOG.rows}
 _SELECT = "SELECT name, id FROM diagnostics_series WHERE workspace_id = %s AND name IN ({})"
 
-# `Dimensions.values`. Ingest makes one for each event, and a plain tuple is the quickest to make and to hash.
+# A `PolicyTarget`'s values. Ingest makes one for each event, and a plain tuple is the quickest to make and to hash.
 Values = tuple[str | None, ...]
 
 
@@ -38,16 +38,8 @@ def series_ids(sql: WorkspaceSql, wanted: Collection[Values], bound_agent: str |
 
 
 def series_name(values: Values) -> str:
-    """The unique key of a series, as it is stored. No label holds a space or an equals sign.
-
-    A report-only dimension adds to it only where it has a value, so that adding one renames no series.
-    """
-    by_name = dict(zip(DIMENSION_NAMES, values, strict=True))
-    words = [by_name[name] or "" for name in PolicyTarget._fields]
-    for dimension in REPORT_ONLY_DIMENSIONS:
-        if value := by_name[dimension.name]:
-            words.append(f"{dimension.name}={value}")
-    return " ".join(words)
+    """The unique key of a series, as it is stored. No label holds a space."""
+    return " ".join(value or "" for value in values)
 
 
 def _overflow_series(
@@ -58,14 +50,10 @@ def _overflow_series(
     They lose their agent and seat. While the reserve lasts they keep their model, which prices them.
     """
     # A key that is bound to an agent must know its own calls again, and there are only so many keys.
-    if bound_agent:
-        caller = {"agent": bound_agent, "seat": OVERFLOW}
-    else:
-        caller = {"agent": OVERFLOW}
-    targets = {values: Dimensions(values).target for values in over_cap}
-    stored_as = {
-        values: Dimensions.of(**caller, provider=target.provider, model=target.model).values
-        for values, target in targets.items()
+    caller = (bound_agent, OVERFLOW) if bound_agent else (OVERFLOW, None)
+    targets = {values: PolicyTarget._make(values) for values in over_cap}
+    stored_as: dict[Values, Values] = {
+        values: (*caller, target.provider, target.model) for values, target in targets.items()
     }
     kept = set(_existing(sql, set(stored_as.values())))
     reserve = settings.MAX_SERIES * _RESERVE_PERCENT // 100 - max(count - settings.MAX_SERIES, 0)
@@ -73,24 +61,20 @@ def _overflow_series(
         if stored_as[values] not in kept:
             reserve -= 1
             if reserve < 0:
-                stored_as[values] = Dimensions.of(**caller, **_shipped_names(target.provider, target.model)).values
+                stored_as[values] = (*caller, *_shipped_names(target.provider, target.model))
         kept.add(stored_as[values])
     return stored_as
 
 
-def _shipped_names(provider: str, model: str) -> dict[str, str]:
+def _shipped_names(provider: str, model: str) -> tuple[str, str]:
     """The catalog has only so many providers and models, so these cannot run away."""
-    names = {"provider": OVERFLOW, "model": OVERFLOW}
-    if provider in _SHIPPED_PROVIDERS:
-        names["provider"] = provider
-    if row := SHIPPED_CATALOG.find(provider, model):
-        names["model"] = row.model
-    return names
+    row = SHIPPED_CATALOG.find(provider, model)
+    return provider if provider in _SHIPPED_PROVIDERS else OVERFLOW, row.model if row else OVERFLOW
 
 
 def _create(sql: WorkspaceSql, new: list[Values]) -> None:
     columns: dict[str, list[str | None]] = {"name": [series_name(values) for values in new]}
-    for position, dimension_name in enumerate(DIMENSION_NAMES):
+    for position, dimension_name in enumerate(PolicyTarget._fields):
         columns[dimension_name] = [values[position] for values in new]
     sql.insert("diagnostics_series", columns)
 

@@ -10,10 +10,12 @@ from msgspec.structs import astuple
 
 from diagnostics.database import WorkspaceSql, in_index_order
 from diagnostics.storage.calls import COLUMNS, RESULT_COLUMNS, Call
+from diagnostics.storage.labels import label_names
 from diagnostics.storage.models.events import NEW, RULES_VERSION, STALE
 from diagnostics.storage.packing import Unpacker, release_bases
 from diagnostics.storage.sessions import Sessions
-from holacache_client.rules.dimensions import DIMENSION_NAMES, Dimensions, PolicyTarget
+from holacache_client.rules.dimensions import PolicyTarget
+from holacache_client.rules.merging import Merged
 
 _SELECT_CALLS = f"SELECT {', '.join(COLUMNS)} FROM diagnostics_event WHERE workspace_id = %s"
 
@@ -59,18 +61,20 @@ class EventStore(WorkspaceSql):
         """Clear the flag that `lock` sets, so that sweeps pass the workspace by."""
         self.execute("UPDATE diagnostics_stream SET has_work = FALSE WHERE workspace_id = %s", self.workspace_id)
 
-    def dimensions(self, calls: Iterable[Call]) -> dict[int, Dimensions]:
-        """By series id."""
-        return self.series_dimensions({call.series_id for call in calls})
-
-    def series_dimensions(self, ids: Collection[int]) -> dict[int, Dimensions]:
-        columns = ", ".join(DIMENSION_NAMES)
-        select = f"SELECT id, {columns} FROM diagnostics_series WHERE workspace_id = %s AND id IN ({{}})"
-        return {series_id: Dimensions(tuple(values)) for series_id, *values in self.fetch_among(select, ids)}
-
     def targets(self, calls: Iterable[Call]) -> dict[int, PolicyTarget]:
         """By series id."""
-        return {series_id: dimensions.target for series_id, dimensions in self.dimensions(calls).items()}
+        return self.series_targets({call.series_id for call in calls})
+
+    def series_targets(self, ids: Collection[int]) -> dict[int, PolicyTarget]:
+        columns = ", ".join(PolicyTarget._fields)
+        select = f"SELECT id, {columns} FROM diagnostics_series WHERE workspace_id = %s AND id IN ({{}})"
+        return {series_id: PolicyTarget(*values) for series_id, *values in self.fetch_among(select, ids)}
+
+    def as_sent(self, calls: Collection[Call]) -> list[Merged]:
+        """The events that these unpacked calls were made from."""
+        targets = self.targets(calls)
+        names = label_names(self, calls)
+        return [call.as_sent(targets[call.series_id], names) for call in calls]
 
     def receipts(self, digests: Collection[bytes]) -> dict[bytes, int]:
         """The `seq` that each of the known digests leads to."""

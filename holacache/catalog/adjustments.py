@@ -38,6 +38,18 @@ def adjustment_of(provider: str, model: str, call: BilledCall) -> Adjustment | N
     return None
 
 
+def discount_of(percent: Decimal) -> Adjustment | None:
+    if not percent:
+        return None
+    return Adjustment(f"{percent}% discount", 1 - percent / 100)
+
+
+def combined(first: Adjustment | None, second: Adjustment | None) -> Adjustment | None:
+    if first is None or second is None:
+        return first or second
+    return Adjustment(f"{first.name}, {second.name}", first.factor * second.factor)
+
+
 def charges_for_us_only(provider: str, model: str) -> bool:
     plainest_name = spellings(provider, model)[-1]
     version = _CLAUDE_VERSION.match(plainest_name)

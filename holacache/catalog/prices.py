@@ -16,7 +16,7 @@ _PER_MILLION_EXPONENT = -6
 
 
 class Rates(Struct, frozen=True, omit_defaults=True):
-    """US dollars per million tokens. A kind of token with no rate of its own is billed as input."""
+    """US dollars per million tokens. A kind of input with no rate of its own is billed as plain input."""
 
     input: Decimal
     cache_read: Decimal | None = None
@@ -126,6 +126,11 @@ def cost_and_savings(rates: Rates, uncached: int, read: int, writes: Mapping[int
         cost_without_cache = (uncached + read + sum(writes.values())) * rates.input
         savings = cost_without_cache - cost
         return cost.scaleb(_PER_MILLION_EXPONENT), savings.scaleb(_PER_MILLION_EXPONENT)
+
+
+def output_cost(rates: Rates, tokens: int) -> Decimal:
+    """Nothing if the price has no rate for output, since the input's rate would be several times too low."""
+    return EXACT.multiply(tokens, rates.output or 0).scaleb(_PER_MILLION_EXPONENT, EXACT)
 
 
 def plain_decimal(amount: Decimal) -> str:

@@ -10,6 +10,7 @@ from holacache.cli import (
     explain,
     imports,
     policy,
+    provider_usage,
     report,
     rollups,
     serving,
@@ -29,6 +30,8 @@ app.command()(tenancy.init)
 app.command()(tenancy.demo)
 app.command()(tenancy.reset_password)
 app.command()(report.report)
+imports.app.command()(provider_usage.anthropic_usage)
+imports.app.command()(provider_usage.openai_usage)
 app.add_typer(imports.app, name="import")
 app.add_typer(advise.app, name="advise")
 app.command()(explain.explain)

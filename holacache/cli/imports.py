@@ -25,6 +25,8 @@ from holacache.cli.totals import Totals, totals_by_model
 from holacache.errors import ServerAway, SetupError
 from holacache_client.importers import claude_code, codex, event_files
 from holacache_client.importers.imported_calls import ImportedCalls, Skipped
+from holacache_client.rules.dimensions import DIMENSIONS_BY_NAME
+from holacache_client.rules.errors import FieldError
 from holacache_client.rules.event_versions import EVENT_VERSION, FIRST_EVENT_VERSION, as_version
 from holacache_client.rules.events import Event
 
@@ -37,6 +39,12 @@ _USUAL_PERIOD = timedelta(days=29)
 Logs = Annotated[Path | None, typer.Argument(help="A folder or file of logs. Default: the tool's own folder.")]
 Watch = Annotated[bool, typer.Option("--watch", help="Go on sending new calls until Ctrl-C.")]
 DryRun = Annotated[bool, typer.Option("--dry-run", help="Print the events, one a line, and send nothing.")]
+Agent = Annotated[str | None, typer.Option(help="The agent's name. Default: the tool's.")]
+Team = Annotated[str | None, typer.Option(envvar="HOLACACHE_TEAM", help="Who pays.")]
+User = Annotated[str | None, typer.Option(envvar="HOLACACHE_USER", help="The person who ran the tool.")]
+Release = Annotated[
+    str | None, typer.Option(envvar="HOLACACHE_RELEASE", help="Default: the tool's version in its log.")
+]
 
 app = typer.Typer(
     help="Send calls from files, with HOLACACHE_URL and HOLACACHE_KEY. Only metadata is read, and a call counts once.",
@@ -46,18 +54,36 @@ app = typer.Typer(
 
 @app.command("claude-code")
 def import_claude_code(
-    path: Logs = None, watch: Watch = False, dry_run: DryRun = False, as_json: AsJson = False
+    path: Logs = None,
+    watch: Watch = False,
+    dry_run: DryRun = False,
+    as_json: AsJson = False,
+    agent: Agent = None,
+    team: Team = None,
+    user: User = None,
+    release: Release = None,
 ) -> None:
     """Import Claude Code's logs."""
     roots = [path] if path else claude_code.default_folders()
-    _Importer(ImportedCalls(claude_code.Logs()), roots, dry_run, as_json).run(watch)
+    labels = _labels(agent=agent, team=team, user=user, release=release)
+    _Importer(ImportedCalls(claude_code.Logs(), labels), roots, dry_run, as_json).run(watch)
 
 
 @app.command("codex")
-def import_codex(path: Logs = None, watch: Watch = False, dry_run: DryRun = False, as_json: AsJson = False) -> None:
+def import_codex(
+    path: Logs = None,
+    watch: Watch = False,
+    dry_run: DryRun = False,
+    as_json: AsJson = False,
+    agent: Agent = None,
+    team: Team = None,
+    user: User = None,
+    release: Release = None,
+) -> None:
     """Import Codex's logs."""
     roots = [path] if path else codex.default_folders()
-    _Importer(ImportedCalls(codex.Logs(SHIPPED_CATALOG)), roots, dry_run, as_json).run(watch)
+    labels = _labels(agent=agent, team=team, user=user, release=release)
+    _Importer(ImportedCalls(codex.Logs(SHIPPED_CATALOG), labels), roots, dry_run, as_json).run(watch)
 
 
 @app.command("events")
@@ -66,13 +92,28 @@ def import_events(
     watch: Watch = False,
     dry_run: DryRun = False,
     as_json: AsJson = False,
+    agent: Agent = None,
+    team: Team = None,
+    user: User = None,
+    release: Release = None,
 ) -> None:
-    """Import holacache's own events."""
-    imported = ImportedCalls(event_files.EventFiles())
+    """Import holacache's own events. The options' labels go to the events that lack them."""
+    labels = _labels(agent=agent, team=team, user=user, release=release)
+    imported = ImportedCalls(event_files.EventFiles(), labels, overrides=False)
     _Importer(imported, [file], dry_run, as_json).run(watch)
     # Unlike an agent's log, such a file has no reason to hold a bad line.
     if imported.skipped.messages:
         raise typer.Exit(1)
+
+
+def _labels(**options: str | None) -> dict[str, str]:
+    labels = {name: value.strip() for name, value in options.items() if value and value.strip()}
+    for name, value in labels.items():
+        try:
+            DIMENSIONS_BY_NAME[name].check(name, value)
+        except FieldError as field_error:
+            raise SetupError(f"--{name} {field_error.detail}.") from None
+    return labels
 
 
 @dataclass
@@ -248,12 +289,13 @@ def _send(server: Server, events: list[Event], event_version: int, delivery: _De
 
 def _print_totals(events: list[Event]) -> None:
     def row(name: str, totals: Totals) -> list[str]:
-        return [name, f"{totals.calls:,}", percent(totals.hit_rate), dollars(totals.cost), dollars(totals.savings)]
+        amounts = [dollars(amount) for amount in (totals.spend, totals.cost, totals.savings)]
+        return [name, f"{totals.calls:,}", percent(totals.hit_rate), *amounts]
 
     by_model, overall = totals_by_model(events)
     busiest_first = sorted(by_model, key=lambda model: by_model[model].calls, reverse=True)
     rows = [row(model, by_model[model]) for model in busiest_first]
-    print_table(["Model", "Calls", "Hit rate", "Input cost", "Saved"], rows, total=row("All", overall))
-    typer.echo("Cost and savings are at API list prices, for input tokens, net of what cache writes cost.")
+    print_table(["Model", "Calls", "Hit rate", "Cost", "Input cost", "Saved"], rows, total=row("All", overall))
+    typer.echo("Amounts are at API list prices. Savings are net of what cache writes cost.")
     if overall.unpriced:
         typer.echo(f"Left out of both, for want of a list price: {counted(overall.unpriced, 'call')}.")

@@ -1,6 +1,7 @@
 """`holacache report`: the server's summary, as tables."""
 
 import time
+from datetime import datetime
 from typing import Annotated, Any
 
 import typer
@@ -8,6 +9,8 @@ import typer
 from holacache.cli.options import AsJson, End, Filter, Start, TenantSlug
 from holacache.cli.server import TenantServer, given, time_range
 from holacache.cli.tables import counted, dollars, percent, print_json, print_table
+from holacache.errors import SetupError
+from holacache.months import first_of_next_month
 
 # Choices: how long to wait for events that the job has not summed yet, and how often to ask meanwhile.
 _WAIT_SECONDS = 5
@@ -21,14 +24,25 @@ def report(
     seat: Filter = None,
     provider: Filter = None,
     model: Filter = None,
+    team: Filter = None,
+    user: Filter = None,
+    release: Filter = None,
+    month: Annotated[
+        datetime | None, typer.Option(formats=["%Y-%m"], help="A UTC month.", rich_help_panel="Filters")
+    ] = None,
     start: Start = None,
     end: End = None,
-    group_by: Annotated[str, typer.Option(help="workspace, agent, seat, provider or model.")] = "model",
+    group_by: Annotated[str, typer.Option(help="workspace or any label above. Or two, as in team,model.")] = "model",
     as_json: AsJson = False,
 ) -> None:
     """Print the server's figures. Reads HOLACACHE_URL, and a tenant key from HOLACACHE_ADMIN_KEY or HOLACACHE_KEY."""
     server = TenantServer(tenant)
     query = given(workspace=workspace, agent=agent, seat=seat, provider=provider, model=model, group_by=group_by)
+    query |= given(team=team, user=user, release=release)
+    if month:
+        if start or end:
+            raise SetupError("Give either --month, or --from and --to.")
+        start, end = month.date().isoformat(), first_of_next_month(month.date()).isoformat()
     summary = _fetch_summary(server, query | time_range(start, end))
     if as_json:
         print_json(summary)
@@ -53,9 +67,12 @@ def _fetch_summary(server: TenantServer, query: dict[str, Any]) -> Any:
 
 
 def _print_figures(summary: dict[str, Any], group_by: str) -> None:
-    headings = [group_by.capitalize(), "Calls", "Hit rate", "Cached", "Input cost", "Saved"]
-    rows = [_row(group[group_by], group) for group in summary.get("groups", [])]
+    labels = [label.strip() for label in group_by.split(",")]
+    headings = [" · ".join(labels).capitalize(), "Calls", "Hit rate", "Cached", "Cost", "Input cost", "Saved"]
+    rows = [_row(" · ".join(group[label] or "(none)" for label in labels), group) for group in summary["groups"]]
     print_table(headings, rows, total=_row("All", summary))
+    parts = [f"{dollars(summary.get(f'{part}_cost_usd'))} {part}" for part in ("input", "output", "estimated")]
+    typer.echo(f"Cost:     {', '.join(parts)}")
     typer.echo(f"Outcomes: {_list_counts(summary['outcomes'])}")
     typer.echo(f"Tokens:   {_list_counts(summary['tokens'])}")
     if summary["bypass_reasons"]:
@@ -66,12 +83,13 @@ def _print_figures(summary: dict[str, Any], group_by: str) -> None:
         _print_cache_losses(summary["invalidation_reasons"], summary["invalidation_cost_usd"])
 
 
-def _row(name: str | None, figures: dict[str, Any]) -> list[str]:
+def _row(name: str, figures: dict[str, Any]) -> list[str]:
     return [
-        name or "(none)",
+        name,
         f"{figures['calls']:,}",
         percent(figures["rates"]["hit"]),
         percent(figures["cached_token_share"]),
+        dollars(figures.get("cost_usd")),
         dollars(figures["input_cost_usd"]),
         dollars(figures["savings_usd"]),
     ]

@@ -5,7 +5,7 @@ from collections.abc import Iterable
 from decimal import Decimal
 
 from holacache.catalog.adjustments import adjustment_of
-from holacache.catalog.prices import EXACT, cost_and_savings, scaled
+from holacache.catalog.prices import EXACT, cost_and_savings, output_cost, scaled
 from holacache.catalog.shipped_prices import list_price
 from holacache_client.rules.events import RATED_OUTCOMES, Event
 from holacache_client.rules.usage import Usage
@@ -18,6 +18,8 @@ class Totals:
     def __init__(self) -> None:
         self.outcomes: Counter[str] = Counter()
         self.unpriced = 0
+        # Of all tokens, and of the input alone.
+        self.spend: Decimal | None = None
         self.cost: Decimal | None = None
         self.savings: Decimal | None = None
 
@@ -34,15 +36,18 @@ class Totals:
 
     def add(self, event: Event) -> None:
         self.outcomes[event.outcome] += 1
-        if event.outcome not in RATED_OUTCOMES or event.usage is None:
+        if event.usage is None:
             return
-        amounts = _cost_and_savings(event, event.usage)
+        is_rated = event.outcome in RATED_OUTCOMES
+        amounts = _amounts(event, event.usage)
         if amounts is None:
-            self.unpriced += 1
+            self.unpriced += is_rated
             return
-        cost, savings = amounts
-        self.cost = EXACT.add(self.cost or 0, cost)
-        self.savings = EXACT.add(self.savings or 0, savings)
+        cost, savings, output = amounts
+        self.spend = EXACT.add(self.spend or 0, EXACT.add(cost, output))
+        if is_rated:
+            self.cost = EXACT.add(self.cost or 0, cost)
+            self.savings = EXACT.add(self.savings or 0, savings)
 
 
 def totals_by_model(events: Iterable[Event]) -> tuple[dict[str, Totals], Totals]:
@@ -55,7 +60,8 @@ def totals_by_model(events: Iterable[Event]) -> tuple[dict[str, Totals], Totals]
     return by_model, overall
 
 
-def _cost_and_savings(event: Event, usage: Usage) -> tuple[Decimal, Decimal] | None:
+def _amounts(event: Event, usage: Usage) -> tuple[Decimal, Decimal, Decimal] | None:
+    """The input's cost, the savings, and the output's cost."""
     price = list_price(event.provider, event.model, event.time, event.service_tier)
     if price is None:
         return None
@@ -65,4 +71,5 @@ def _cost_and_savings(event: Event, usage: Usage) -> tuple[Decimal, Decimal] | N
     writes = writes_by_ttl(usage.cache_write, usage.cache_write_by_ttl, event.ttl_seconds)
     if not rates.has_write_rates(writes):
         return None
-    return cost_and_savings(rates, usage.uncached or 0, usage.cache_read or 0, writes)
+    cost, savings = cost_and_savings(rates, usage.uncached or 0, usage.cache_read or 0, writes)
+    return cost, savings, output_cost(rates, usage.output or 0)

@@ -3,6 +3,7 @@
 import re
 from collections.abc import Callable, Iterator, Mapping
 from datetime import UTC, datetime
+from decimal import Decimal
 from typing import Any
 
 from django.core.validators import URLValidator
@@ -10,6 +11,7 @@ from rest_framework import serializers
 from rest_framework.exceptions import ErrorDetail, ValidationError
 from rest_framework.settings import api_settings
 
+from holacache_client.rules.dimensions import DIMENSIONS_BY_NAME
 from holacache_client.rules.errors import FieldError, join_path, unknown_field
 from holacache_client.rules.labels import MODEL_LENGTH, NAME_LENGTH, check_label, check_model
 from holacache_client.rules.usage import COUNT_LIMIT
@@ -111,6 +113,12 @@ class Label(Checked):
         super().__init__(lambda field, text: check_label(field, text, max_length), max_length, **kwargs)
 
 
+class DimensionValue(Checked):
+    def __init__(self, dimension_name: str, **kwargs: Any) -> None:
+        dimension = DIMENSIONS_BY_NAME[dimension_name]
+        super().__init__(dimension.check, dimension.length, **kwargs)
+
+
 class Provider(Label):
     """A provider is the same in any letter case."""
 
@@ -206,3 +214,20 @@ class ByName(serializers.DictField):
         if not all(self._key_pattern.fullmatch(key) for key in data):
             raise ValidationError(f"must have {self._expected} as keys")
         return super().run_child_validation(data)
+
+
+class Amount(serializers.DecimalField):
+    """A decimal string, or a number."""
+
+    default_error_messages = {
+        "invalid": 'must be a decimal number, such as "12.5"',
+        "min_value": "must be at least {min_value}",
+        "max_value": "must be at most {max_value}",
+        "max_decimal_places": "may have at most {max_decimal_places} decimal places",
+    }
+
+    def __init__(self, lowest: str, highest: str, places: int = 6, **kwargs: Any) -> None:
+        super().__init__(None, places, min_value=Decimal(lowest), max_value=Decimal(highest), **kwargs)
+
+    def quantize(self, value: Decimal) -> Decimal:
+        return value

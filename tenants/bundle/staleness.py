@@ -22,9 +22,16 @@ class Staleness:
         if revision >= current:
             return False
         other_changes = self._workspace.other_changes or {"": current}
-        if revision < max(other_changes[""], other_changes.get(target.provider, 0)):
+        if any(revision < changed and self._concerns(subject, target) for subject, changed in other_changes.items()):
             return True
         return self._settings_at(target, revision) != self._settings_at(target, current)
+
+    def _concerns(self, subject: str, target: PolicyTarget) -> bool:
+        provider, _, model = subject.partition("/")
+        if not model:
+            return provider in ("", target.provider)
+        identity = self._catalog.identity
+        return provider == target.provider and identity(provider, model) == identity(provider, target.model)
 
     def _settings_at(self, target: PolicyTarget, revision: int) -> tuple[Any, ...]:
         documents = (self._tenant_policy_at(revision).document, self._workspace_policy_at(revision).document)

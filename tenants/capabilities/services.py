@@ -48,7 +48,7 @@ def save_capability(change: Change, provider: str, model: str, fields: dict[str,
     if field_errors:
         raise Refused(*field_errors)
     row.save()
-    change.publish(provider=provider)
+    change.publish(subject=provider)
     after = capability_of(row)
     change.record("model.saved", f"model:{provider}/{model}", before, after)
     return after
@@ -58,7 +58,7 @@ def remove_capability(change: Change, provider: str, model: str) -> None:
     row = CapabilityRow.objects.filter(provider=provider, model=model).first()
     if row is None:
         raise Missing("model")
-    change.publish(provider=provider)
+    change.publish(subject=provider)
     change.record("model.removed", f"model:{provider}/{model}", before=capability_of(row))
     row.delete()
 

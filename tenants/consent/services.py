@@ -118,13 +118,17 @@ def find_consent(uid: UUID) -> Consent:
     return consent
 
 
+def _subject_of(consent: Consent) -> str:
+    return f"{consent.provider}/{consent.model or ''}"
+
+
 def grant_consent(actor: Actor, **terms: Any) -> ConsentRecord:
     with audited_change(actor) as change:
         consent = Consent(tenant=change.tenant, recorded_by=actor.name, recorded_at=change.time, **terms)
         if has_lapsed(consent, change.time):
             raise Refused(FieldError("expires_at", "must be in the future"))
         consent.save()
-        change.publish(consent.workspace, consent.provider)
+        change.publish(consent.workspace, _subject_of(consent))
         consent_changed.send(Consent, provider=consent.provider, time=change.time)
         record = record_of(consent)
         change.record("consent.granted", f"consent:{record.id}", after=record)
@@ -140,7 +144,7 @@ def revoke_consent(actor: Actor, uid: UUID) -> ConsentRecord:
             consent.revoked_by = actor.name
             consent.revoked_at = change.time
             consent.save(update_fields=["revoked_by", "revoked_at"])
-            change.publish(consent.workspace, consent.provider)
+            change.publish(consent.workspace, _subject_of(consent))
             consent_changed.send(Consent, provider=consent.provider, time=change.time)
             change.record("consent.revoked", f"consent:{before.id}", before, record_of(consent))
     return record_of(consent)

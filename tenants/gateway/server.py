@@ -3,6 +3,7 @@
 import asyncio
 import logging
 import re
+import time
 from collections.abc import Callable
 from contextlib import suppress
 from functools import partial
@@ -32,6 +33,7 @@ RUNNING_SECONDS = 60
 _LOOK_SECONDS = 0.25
 # How long a download may wait for its reader to take a chunk.
 _STALLED_SECONDS = 30
+_SLOWEST_BYTES_A_SECOND = 100_000
 _MOST_KNOWN_KEYS = 10_000
 
 # Each thread may hold a connection to the database. More would only queue for Python's one interpreter lock.
@@ -144,7 +146,11 @@ class _Request:
             self._protocol.response_bytes(answer.status, answer.headers, answer.content)
         else:
             loop = asyncio.get_running_loop()
-            await self._run(_DOWNLOADS, partial(self._stream, answer, loop), seconds=float("inf"))
+            try:
+                await self._run(_DOWNLOADS, partial(self._stream, answer, loop), seconds=float("inf"))
+            except _Shed:
+                await asyncio.to_thread(answer.chunks.close)
+                raise
 
     def _stream(self, answer: Answer, loop: asyncio.AbstractEventLoop) -> None:
         """In one thread from start to end, since the chunks come from one connection to the database."""
@@ -154,8 +160,12 @@ class _Request:
             async def send(chunk: bytes) -> None:
                 await stream.send_bytes(chunk)
 
+            # Each byte earns the reader a little more time, so that only a very slow one runs out.
+            allowance = float(_STALLED_SECONDS)
             for chunk in answer.chunks:
-                asyncio.run_coroutine_threadsafe(send(chunk), loop).result(_STALLED_SECONDS)
+                started = time.monotonic()
+                asyncio.run_coroutine_threadsafe(send(chunk), loop).result(min(allowance, _STALLED_SECONDS))
+                allowance += len(chunk) / _SLOWEST_BYTES_A_SECOND - (time.monotonic() - started)
         except TimeoutError:
             _note_shed("slow_reader")
         finally:

@@ -3,7 +3,7 @@
 from msgspec import Struct
 
 from holacache_client.rules.event_versions import EVENT_VERSION
-from tenants.api.fields import OPTIONAL, Choice, Input, Label, Text, Time, WholeNumber, WorkspaceSlug
+from tenants.api.fields import OPTIONAL, Choice, DimensionValue, Input, Label, Text, Time, WholeNumber, WorkspaceSlug
 from tenants.api.pagination import Page, PageQuery, paginate
 from tenants.api.views import ApiView, TenantView, endpoint
 from tenants.keys.models import KEY_NAME_LENGTH, Key
@@ -20,6 +20,8 @@ class NewKey(Input):
     role = Choice(ROLES)
     workspace = WorkspaceSlug(**OPTIONAL, help_text="Required for an agent or reporter key, and only for those.")
     agent = Label(**OPTIONAL, help_text="The one agent that the key may speak for.")
+    team = DimensionValue("team", **OPTIONAL, help_text="The team of every call that it sends.")
+    user = DimensionValue("user", **OPTIONAL, help_text="The user of every call that it sends.")
     expires_at = Time(**OPTIONAL)
 
 

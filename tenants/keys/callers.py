@@ -24,6 +24,8 @@ class Caller(NamedTuple):
     key_id: UUID | str
     role: str
     agent: str | None
+    team: str | None
+    user: str | None
     tenant_id: int
     tenant_slug: str
     # 0 for a key that opens the whole tenant.
@@ -32,6 +34,11 @@ class Caller(NamedTuple):
     epoch: UUID | str
     revision: int
     lapsed_consents: int
+
+    @property
+    def bound_labels(self) -> dict[str, str]:
+        labels = {"agent": self.agent, "team": self.team, "user": self.user}
+        return {name: value for name, value in labels.items() if value}
 
     @property
     def actor(self) -> Actor:
@@ -43,7 +50,8 @@ _LAST_USE_PRECISION = timedelta(minutes=10)
 # This is raw SQL, because the ORM would take two thirds of a poll's time. It needs no scope: it finds the tenant.
 # The last column says whether the stored last use is out of date.
 _FIND_CALLER = """
-    SELECT k.uid, k.role, k.agent, t.id, t.slug, COALESCE(w.id, 0), t.epoch, COALESCE(w.revision, 0),
+    SELECT k.uid, k.role, k.agent, k.team, k."user", t.id, t.slug,
+           COALESCE(w.id, 0), t.epoch, COALESCE(w.revision, 0),
            (SELECT COUNT(*) FROM tenants_consent c
             WHERE c.tenant_id = t.id AND c.expires_at <= %s AND c.revoked_at IS NULL
               AND (c.workspace_id IS NULL OR c.workspace_id = w.id)),

@@ -19,6 +19,8 @@ class Key(TenantOwned):
     role = models.CharField(max_length=16)
     workspace = models.ForeignKey(Workspace, null=True, on_delete=models.CASCADE, related_name="+")
     agent = models.CharField(max_length=NAME_LENGTH, null=True)
+    team = models.TextField(null=True)
+    user = models.TextField(null=True)
     # A plain SHA-256 is enough: the key is 256 random bits, not a password.
     digest = models.CharField(max_length=64, unique=True)
     # The actor, as the ledger names it.

@@ -37,7 +37,7 @@ class Keys(Tab):
     def tables(self) -> dict[str, Table]:
         table = Table(
             self.title,
-            ["Name", "Role", "Workspace", "Agent", "Created", "Made by", "Expires", "Last used"],
+            ["Name", "Role", "Workspace", "Bound to", "Created", "Made by", "Expires", "Last used"],
             "No keys yet.",
             hidden_on_phone=(2, 3, 4, 5, 6),
         )
@@ -47,7 +47,7 @@ class Keys(Tab):
                 _name_cell(key),
                 key.role,
                 KeyInfo.of(key).workspace,
-                key.agent,
+                " · ".join(filter(None, (key.agent, key.team, key.user))) or None,
                 when(key.created_at),
                 names.of(key.created_by or "").removeprefix("user:") or None,
                 when(key.expires_at),
@@ -91,6 +91,8 @@ class NewKey(InSettings):
             "agent": forms.CharField(
                 required=False, help_text="The one agent that it may speak for, or empty for any."
             ),
+            "team": forms.CharField(required=False, help_text="The team of every call that it sends."),
+            "user": forms.CharField(required=False, help_text="The user of every call that it sends."),
             "expires_at": _expiry_field("Empty for never."),
         }
         return form

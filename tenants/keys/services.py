@@ -3,8 +3,10 @@
 import hashlib
 import secrets
 from datetime import datetime, timedelta
+from typing import Any
 from uuid import UUID
 
+import msgspec
 from msgspec import UNSET, Struct, UnsetType
 from msgspec.structs import asdict
 
@@ -29,13 +31,20 @@ class KeyInfo(Struct):
     created_at: datetime
     expires_at: datetime | None
     created_by: str | None
+    team: str | None
+    user: str | None
 
     @classmethod
     def of(cls, key: Key) -> "KeyInfo":
         workspace = key.workspace.slug if key.workspace else None
-        return cls(
-            str(key.uid), key.name, key.role, workspace, key.agent, key.created_at, key.expires_at, key.created_by
-        )
+        as_stored = {name: getattr(key, name, None) for name in cls.__struct_fields__}
+        return msgspec.convert(as_stored | {"id": str(key.uid), "workspace": workspace}, cls)
+
+    def for_ledger(self) -> dict[str, Any]:
+        """Without its user, whose name could never be erased there."""
+        fields = asdict(self)
+        fields["is_bound_to_a_user"] = fields.pop("user") is not None
+        return fields
 
 
 class MintedKey(KeyInfo):
@@ -56,11 +65,13 @@ def mint_key(
     workspace: Workspace | None = None,
     agent: str | None = None,
     expires_at: datetime | None = None,
+    team: str | None = None,
+    user: str | None = None,
 ) -> MintedKey:
     """Create a key that is no stronger than the actor's own role."""
     if outranks(role, actor_role):
         raise Forbidden(FieldError("role", "is stronger than this key's own"))
-    _check_key_scope(role, workspace, agent)
+    _check_key_scope(role, workspace, agent=agent, team=team, user=user)
     secret = KEY_PREFIX + secrets.token_hex(_SECRET_BYTES)
     with audited_change(actor) as change:
         if expires_at and expires_at <= change.time:
@@ -71,27 +82,28 @@ def mint_key(
             role=role,
             workspace=workspace,
             agent=agent,
+            team=team,
+            user=user,
             digest=digest_of(secret),
             created_by=actor.name,
             created_at=change.time,
             expires_at=expires_at,
         )
         info = KeyInfo.of(key)
-        change.record("key.created", f"key:{info.id}", after=info)
+        change.record("key.created", f"key:{info.id}", after=info.for_ledger())
     return MintedKey(**asdict(info), key=secret)
 
 
-def _check_key_scope(role: str, workspace: Workspace | None, agent: str | None) -> None:
-    """A workspace role needs a workspace. A tenant role may have neither a workspace nor an agent."""
+def _check_key_scope(role: str, workspace: Workspace | None, **labels: str | None) -> None:
+    """A workspace role needs a workspace. A tenant role may have neither a workspace nor a label."""
     if role in WORKSPACE_ROLES:
         if workspace is None:
             raise Refused(FieldError("workspace", "is required for an agent or reporter key"))
         return
     rule = "is only for agent and reporter keys; the other roles open the whole tenant"
-    if workspace:
-        raise Refused(FieldError("workspace", rule))
-    if agent:
-        raise Refused(FieldError("agent", rule))
+    for name, value in {"workspace": workspace, **labels}.items():
+        if value:
+            raise Refused(FieldError(name, rule))
 
 
 def rotate_key(
@@ -103,11 +115,11 @@ def rotate_key(
         overlap_end = change.time + timedelta(seconds=overlap_seconds)
         if expires_at is UNSET:
             expires_at = _successors_expiry(old, overlap_end)
-        new = mint_key(actor, actor_role, old.name, old.role, old.workspace, old.agent, expires_at)
-        before = KeyInfo.of(old)
+        new = mint_key(actor, actor_role, old.name, old.role, old.workspace, old.agent, expires_at, old.team, old.user)
+        before = KeyInfo.of(old).for_ledger()
         old.expires_at = min(old.expires_at or overlap_end, overlap_end)
         old.save(update_fields=["expires_at"])
-        after = asdict(KeyInfo.of(old)) | {"successor": new.id}
+        after = KeyInfo.of(old).for_ledger() | {"successor": new.id}
         change.record("key.rotated", f"key:{old.uid}", before, after)
     return new
 
@@ -122,7 +134,7 @@ def _successors_expiry(key: Key, overlap_end: datetime) -> datetime | None:
 def revoke_key(actor: Actor, actor_role: str, uid: UUID) -> None:
     with audited_change(actor) as change:
         key = _find_manageable_key(actor_role, uid)
-        change.record("key.revoked", f"key:{key.uid}", before=KeyInfo.of(key))
+        change.record("key.revoked", f"key:{key.uid}", before=KeyInfo.of(key).for_ledger())
         key.delete()
 
 

@@ -51,10 +51,10 @@ class Change:
         self.actor = actor
         self.time = actor.simulated_time or timezone.now()
 
-    def publish(self, workspace: Workspace | None = None, provider: str = "", is_policy: bool = False) -> int:
+    def publish(self, workspace: Workspace | None = None, subject: str = "", is_policy: bool = False) -> int:
         """Give one workspace's bundle, or else all of the tenant's, the next revision.
 
-        `provider` says that the change concerns that provider's calls alone.
+        `subject` says that the change concerns only one `provider`, or one `provider/model`.
         """
         self.tenant.revision += 1
         self.tenant.save(update_fields=["revision"])
@@ -65,7 +65,7 @@ class Change:
             each.other_changes = each.other_changes or {"": each.revision}
             each.revision = self.tenant.revision
             if not is_policy:
-                each.other_changes[provider] = each.revision
+                each.other_changes[subject] = each.revision
             each.save(update_fields=["revision", "other_changes"])
         return self.tenant.revision
 

@@ -15,7 +15,7 @@ from holacache_client.rules.settings import SETTINGS
 from tenants.capabilities.services import tenant_catalog
 from tenants.consent.services import live_terms
 from tenants.policy.edits import Place
-from tenants.policy.overrides import overridden_changes
+from tenants.policy.overrides import overridden_changes, reaches
 from tenants.policy.services import current_policy
 from tenants.workspaces.models import Workspace
 
@@ -88,7 +88,7 @@ def _leaks_in_a_ttl_lock(document: Document) -> Iterator[FieldError]:
     replacing = [block for block in all_blocks if block.settings.get("caller_markers") == "replace"]
     # With no TTL set, the lock holds every call to its model's default.
     with_a_ttl = [block for block in all_blocks if "ttl_seconds" in block.settings] or [Block((), {})]
-    if not all(any(_covers(outer, block) for outer in replacing) for block in with_a_ttl):
+    if not all(any(reaches(outer, block) for outer in replacing) for block in with_a_ttl):
         yield FieldError(
             "locked",
             "has ttl_seconds, but markers that an agent sets itself are kept, and their TTL overrides it."
@@ -112,16 +112,6 @@ def _markers_kept_over_a_lock(tenant_document: Document, document: Document) -> 
         if block.settings.get("caller_markers") == "keep":
             cause = "is keep, so the TTL of an agent's own markers overrides the locked ttl_seconds"
             yield FieldError(f"{block.path}.caller_markers", cause)
-
-
-def _covers(outer: Block, inner: Block) -> bool:
-    """Whether the outer block applies to every call that the inner one does."""
-    provider, _, _ = (inner.target or "").partition("/")
-    return (
-        outer.agent in (None, inner.agent)
-        and outer.seat in (None, inner.seat)
-        and outer.target in (None, inner.target, f"{provider}/*")
-    )
 
 
 class _BlockChecker:

@@ -30,6 +30,7 @@ from tenants.workspaces.models import Workspace
 # The navigation bar: each section's route and label.
 _SECTIONS = {
     "overview": "Overview",
+    "spend": "Spend",
     "advice": "Advice",
     "models": "Models",
     "runs": "Runs",
@@ -40,8 +41,10 @@ _SECTIONS = {
 }
 _SECTIONS_THAT_NEED_NO_WORKSPACE = ("settings", "compliance")
 # The query parameters that follow the user from one page about calls to the next, and those pages' sections.
-_FILTERS = ("workspace", *DIMENSION_NAMES, "period", "day", "first", "last")
-_SECTIONS_WITH_FILTERS = ("overview", "advice", "runs", "compliance")
+_FILTERS = ("workspace", *DIMENSION_NAMES, "period", "month", "day", "first", "last")
+_REASONS = ("reason", "bypass")
+_SECTIONS_WITH_REASONS = ("overview", "runs")
+_SECTIONS_WITH_FILTERS = ("overview", "spend", "advice", "runs", "compliance")
 
 
 class NavLink(NamedTuple):
@@ -160,6 +163,8 @@ class TenantPage(View):
                 url = self.url(route)
             elif route in _SECTIONS_WITH_FILTERS and self.passes_filters_on:
                 url = self.url(route, **filters)
+                if route in _SECTIONS_WITH_REASONS:
+                    url = self.url(route, **filters, **{name: self.request.GET.get(name) or None for name in _REASONS})
             else:
                 url = self.url(route, workspace=filters.get("workspace"))
             links.append(NavLink(label, url, is_current=route == self.section))

@@ -39,6 +39,8 @@ class Cell:
     # Whether the bar is drawn as a loss.
     is_loss: bool = False
     is_number: bool = False
+    # The amounts that it is the sum of, by their headings in the CSV.
+    parts: dict[str, Any] = field(default_factory=dict)
 
     def __post_init__(self) -> None:
         if self.text:
@@ -139,7 +141,7 @@ class Table:
     def pages(self) -> dict[str, int]:
         """The links to other rows: each one's label, and the row that it starts with."""
         if self.shown < min(len(self.rows), _ROWS_ON_A_PAGE):
-            return {f"Show all {len(self.rows):,}": 0}
+            return {"Show more" if len(self.rows) > _ROWS_ON_A_PAGE else f"Show all {len(self.rows):,}": 0}
         links = {}
         if self.skipped:
             links["Previous rows"] = max(self.skipped - self.shown, 0)
@@ -156,12 +158,14 @@ class Table:
         writer = csv.writer(response, quoting=csv.QUOTE_ALL)
         # A column's notes go into a column of their own, after all the others.
         noted = sorted({index for row in self.rows for index, cell in enumerate(row.cells) if cell.note})
-        writer.writerow([*self.headings, *(f"{self.headings[index]}: note" for index in noted)])
+        part_headings = [name for row in self.rows[:1] for cell in row.cells for name in cell.parts]
+        writer.writerow([*self.headings, *part_headings, *(f"{self.headings[index]}: note" for index in noted)])
         rows = self.every_row() if self.every_row else (row.cells for row in self.rows)
         for number, cells in enumerate(rows, 1):
             check_csv_size(number)
+            parts = [money(amount) for cell in cells for amount in cell.parts.values()]
             notes = [Cell(cells[index].note) for index in noted]
-            writer.writerow([_csv_value(cell) for cell in (*cells, *notes)])
+            writer.writerow([_csv_value(cell) for cell in (*cells, *parts, *notes)])
         return response
 
 

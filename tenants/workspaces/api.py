@@ -1,15 +1,28 @@
 """The routes that list and create workspaces, and raise a privacy revision."""
 
-from tenants.api.fields import Checked, Input
+from tenants.api.fields import Checked, Flag, Input
 from tenants.api.pagination import Page, PageQuery, paginate
 from tenants.api.views import TenantView, endpoint
 from tenants.keys.roles import READERS, WRITERS
 from tenants.workspaces.models import SLUG_LENGTH, Workspace
-from tenants.workspaces.services import WorkspaceInfo, check_slug, create_workspace, raise_privacy_revision
+from tenants.workspaces.services import (
+    WorkspaceInfo,
+    check_slug,
+    create_workspace,
+    raise_privacy_revision,
+    set_record_emails,
+)
+
+_EMAILS_HELP = "Whether the attribute `user.email` of OTLP names a call's user."
 
 
 class NewWorkspace(Input):
     slug = Checked(check_slug, SLUG_LENGTH)
+    record_emails = Flag(default=False, help_text=_EMAILS_HELP)
+
+
+class WorkspaceChange(Input):
+    record_emails = Flag(help_text=_EMAILS_HELP)
 
 
 class Workspaces(TenantView):
@@ -21,7 +34,18 @@ class Workspaces(TenantView):
     @endpoint(WRITERS, body=NewWorkspace, status=201, refusals=(409,))
     def post(self) -> WorkspaceInfo:
         """Create a workspace."""
-        return WorkspaceInfo.of(create_workspace(self.caller.actor, self.body["slug"]))
+        workspace = create_workspace(self.caller.actor, self.body["slug"])
+        set_record_emails(self.caller.actor, workspace, self.body["record_emails"])
+        return WorkspaceInfo.of(workspace)
+
+
+class OneWorkspace(TenantView):
+    @endpoint(WRITERS, body=WorkspaceChange)
+    def put(self) -> WorkspaceInfo:
+        """Choose whether a workspace records email addresses."""
+        workspace = self.named_workspace()
+        set_record_emails(self.caller.actor, workspace, self.body["record_emails"])
+        return WorkspaceInfo.of(workspace)
 
 
 class PrivacyRevision(TenantView):

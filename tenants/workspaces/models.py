@@ -68,9 +68,11 @@ class Workspace(TenantOwned):
     slug = models.CharField(max_length=SLUG_LENGTH)
     # The tenant's revision when this workspace's bundle last changed.
     revision = models.BigIntegerField(default=0)
-    # By provider, with "" for all: the revision of the last change that was not one of policy. None if not known.
+    # By `Change.publish`'s subject: the revision of the last change that was not one of policy. None if not known.
     other_changes = models.JSONField(null=True)
     privacy_revision = models.IntegerField(default=1)
+    # Whether OTLP's `user.email` names a call's user. None is false, and spares SQLite remaking the table.
+    record_emails = models.BooleanField(null=True)
     hashing_key = models.CharField(max_length=64, default=new_hashing_key)
     created_at = models.DateTimeField(default=timezone.now)
     deleted_at = models.DateTimeField(null=True)

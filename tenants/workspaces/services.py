@@ -19,10 +19,17 @@ class WorkspaceInfo(Struct):
     slug: str
     privacy_revision: int
     created_at: datetime
+    record_emails: bool
 
     @classmethod
     def of(cls, workspace: Workspace) -> "WorkspaceInfo":
-        return cls(str(workspace.uid), workspace.slug, workspace.privacy_revision, workspace.created_at)
+        return cls(
+            str(workspace.uid),
+            workspace.slug,
+            workspace.privacy_revision,
+            workspace.created_at,
+            bool(workspace.record_emails),
+        )
 
 
 def tenant_ids() -> list[int]:
@@ -73,3 +80,13 @@ def raise_privacy_revision(actor: Actor, workspace: Workspace) -> None:
         change.publish(workspace)
         after = WorkspaceInfo.of(workspace)
         change.record("workspace.privacy_revision_raised", f"workspace:{workspace.slug}", before, after)
+
+
+def set_record_emails(actor: Actor, workspace: Workspace, record_emails: bool) -> None:
+    with audited_change(actor) as change:
+        workspace.refresh_from_db()
+        before = WorkspaceInfo.of(workspace)
+        if before.record_emails != record_emails:
+            workspace.record_emails = record_emails
+            workspace.save(update_fields=["record_emails"])
+            change.record("workspace.changed", f"workspace:{workspace.slug}", before, WorkspaceInfo.of(workspace))

@@ -10,13 +10,14 @@ from django.apps import apps
 
 from diagnostics.replay.simulator import Scenario
 from diagnostics.retention.exported_columns import EXPORTED_TABLES, OTHER_TABLES
+from diagnostics.storage.calls import COLUMNS
 from diagnostics.storage.models.events import Series
 from diagnostics.storage.series import series_name
 from holacache.cli.commands import app
 from holacache_client import Decision, parse_bundle, resolve
 from holacache_client.planning.keys import Scope, key_parts
 from holacache_client.rules import decision
-from holacache_client.rules.dimensions import DIMENSION_NAMES, DIMENSIONS, Dimensions
+from holacache_client.rules.dimensions import DIMENSION_NAMES, DIMENSIONS, REPORT_ONLY_NAMES, PolicyTarget
 from holacache_client.rules.event_versions import EVENT_VERSION, FIRST_EVENT_VERSION, as_version
 from holacache_client.rules.events import BypassReason, Event, InvalidationReason
 from holacache_client.rules.reasons import BYPASSES, LOSSES
@@ -129,7 +130,8 @@ def test_every_dimension_has_its_event_field_its_column_and_its_flag():
     names = set(DIMENSION_NAMES)
     assert names <= set(Event.__struct_fields__)
     columns = {field.name for field in Series._meta.concrete_fields if not field.name.startswith("last_")}
-    assert columns == names | {"id", "workspace", "name", "erased_until_seq"}
+    assert columns == {*PolicyTarget._fields, "id", "workspace", "name", "erased_until_seq"}
+    assert {f"{name}_id" for name in REPORT_ONLY_NAMES} <= set(COLUMNS)
     assert names <= {option.name for option in typer.main.get_command(app).commands["report"].params}
 
 
@@ -146,7 +148,7 @@ def test_every_dimension_is_checked_stored_filtered_and_grouped(acme, dimension)
 
 
 def test_a_series_keeps_the_name_that_the_first_release_gave_it():
-    assert series_name(Dimensions.of(agent="mira", **SONNET).values) == "mira  anthropic claude-sonnet-4-6"
+    assert series_name(PolicyTarget("mira", None, **SONNET)) == "mira  anthropic claude-sonnet-4-6"
 
 
 def test_a_server_of_the_first_release_gets_only_the_fields_that_it_knows():

@@ -85,6 +85,16 @@ TABLE = [
     ("POST", f"{T}/models", WRITE, 201, M1 | {"caching": "none"}),
     ("DELETE", f"{T}/models", WRITE, 204, M1),
     ("DELETE", f"{T}/workspaces/{{workspace}}/models", WRITE, 200, M1),
+    ("GET", f"{T}/discounts", READ, 200, {}),
+    ("POST", f"{T}/discounts", WRITE, 201, {"provider": "acme", "percent": "15", "effective_from": "2026-01-01"}),
+    ("GET", f"{T}/budgets", READ, 200, {}),
+    ("POST", f"{T}/budgets", WRITE, 201, {"monthly_usd": "100"}),
+    ("GET", f"{T}/budgets/{{id}}", READ, 200, {}),
+    ("DELETE", f"{T}/budgets/{{id}}", WRITE, 204, {}),
+    ("GET", f"{T}/reconciliation", READ, 200, {}),
+    ("PUT", f"{T}/provider-usage", WRITE, 200, {"provider": "acme", "days": []}),
+    ("DELETE", f"{T}/users/{{user}}", WRITE, 204, {}),
+    ("PUT", f"{T}/workspaces/{{workspace}}", WRITE, 200, {"record_emails": True}),
     ("GET", f"{T}/prices", READ, 200, {}),
     ("POST", f"{T}/prices", WRITE, 201, M1_PRICE),
     ("GET", f"{T}/prices/{{id}}", READ, 200, {}),
@@ -114,7 +124,9 @@ def furnish(organisation, with_advice=True):
 
     def fill(route, tenant=organisation.slug):
         object_id = ids.get("undo" if route.endswith("undo") else route.removeprefix(f"{T}/").partition("/")[0])
-        return route.format(tenant=tenant, workspace="prod", run=f"run-of-{organisation.slug}", id=object_id)
+        return route.format(
+            tenant=tenant, workspace="prod", user="ann", run=f"run-of-{organisation.slug}", id=object_id
+        )
 
     return fill
 

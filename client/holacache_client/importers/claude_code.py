@@ -9,6 +9,7 @@ from holacache_client.importers.json_lines import LOG_SUFFIXES, UNKNOWN_FORM, Js
 from holacache_client.importers.sources import Format, Parsed, Report
 from holacache_client.rules.attempts import Refusals
 from holacache_client.rules.diagnoses import diagnosed_reason
+from holacache_client.rules.dimensions import report_only_labels
 from holacache_client.rules.labels import SHORTEST_UNIQUE_ID, made_up_id
 from holacache_client.rules.providers import provider_of_model
 
@@ -118,6 +119,7 @@ class _Log:
             "provider": _provider(message),
             "model": message.get("model"),
             "agent": _AGENT,
+            **report_only_labels({"release": line.get("version")}),
             "run": _run(line),
             "session": _session(line),
             "service_tier": _service_tier(usage),

@@ -11,6 +11,7 @@ from holacache_client.importers.json_lines import LOG_SUFFIXES, UNKNOWN_FORM, Js
 from holacache_client.importers.sources import Format, Parsed, Report
 from holacache_client.rules import codex
 from holacache_client.rules.capabilities import Capabilities
+from holacache_client.rules.dimensions import report_only_labels
 from holacache_client.rules.labels import SHORTEST_UNIQUE_ID, made_up_id
 
 _COUNTS = ("input_tokens", "cached_input_tokens", "output_tokens")
@@ -58,6 +59,7 @@ class _Log:
         self._shared_ids = codex.SharedIds()
         self._has_calls = False
         self._was_compacted = False
+        self._labels: dict[str, str] = {}
         # A request starts with its last input. These are the times of the latest input, and of the one that the model
         # has begun to answer.
         self._latest_input_time: Any = None
@@ -102,6 +104,7 @@ class _Log:
             self._thread.add_ancestor(meta.get("id"))
             return
         self._has_meta = True
+        self._labels = report_only_labels({"release": meta.get("cli_version")})
         self._thread = Thread.of(meta, time)
         self._provider_name = str(meta.get("model_provider") or "openai")
         if self._logs.threads.add(self._thread):
@@ -173,6 +176,7 @@ class _Log:
             "provider": codex.provider(self._provider_name, str(model), self._logs.catalog),
             "model": model,
             "agent": codex.AGENT,
+            **self._labels,
             "run": maker_id,
             "session": maker_id,
             "service_tier": self._service_tier,

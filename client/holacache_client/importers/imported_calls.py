@@ -3,7 +3,7 @@
 import json
 import os
 from collections import defaultdict
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from dataclasses import dataclass, field
 from datetime import UTC, datetime
 from pathlib import Path
@@ -55,7 +55,10 @@ class Skipped:
 class ImportedCalls:
     """The calls read so far. Reports of the same call are merged into one event."""
 
-    def __init__(self, file_format: Format) -> None:
+    def __init__(self, file_format: Format, labels: Mapping[str, str] | None = None, overrides: bool = True) -> None:
+        """Each call gets the `labels`. Without `overrides`, only those that it lacks."""
+        self._labels = labels or {}
+        self._overrides = overrides
         self.skipped = Skipped()
         self._format = file_format
         self._known_files: dict[Path, _KnownFile] = {}
@@ -174,6 +177,9 @@ class ImportedCalls:
                     yield number, Problem(f"{field_error.field or 'its metadata'} {field_error.detail}")
 
     def _add(self, event: Event, id_of_copy: str | None) -> None:
+        for name, value in self._labels.items():
+            if self._overrides or getattr(event, name) is None:
+                setattr(event, name, value)
         if event.former_id and event.provider_request_id:
             # Its id is made from its time, which a copy may have lost.
             event.id = self._id_by_request.setdefault(event.provider_request_id, event.id)

@@ -1,19 +1,29 @@
 """The dimensions: the labels of a call that reports filter and group by.
 
-Event checks, the client's labels, OTLP, series, filters, `group_by` and the overview's lists all read `DIMENSIONS`.
+Event checks, the client's labels, OTLP, filters, `group_by` and the overview's lists all read `DIMENSIONS`.
 """
 
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass
-from functools import cached_property
+from functools import partial
 from typing import NamedTuple
 
-from holacache_client.rules.labels import MODEL_LENGTH, NAME_LENGTH, as_label, check_label, check_model
+from holacache_client.rules.errors import FieldError
+from holacache_client.rules.labels import (
+    ID_LENGTH,
+    MODEL_LENGTH,
+    NAME_LENGTH,
+    PUNCTUATION,
+    as_label,
+    check_label,
+    check_model,
+    name_as_label,
+)
 
 
 @dataclass(frozen=True)
 class Dimension:
-    # Also its field on `Event`, its column on `Series` and its query parameter.
+    # Also its field on `Event`, and its query parameter.
     name: str
     title: str
     # The attributes that it is read from, the preferred one first.
@@ -31,6 +41,17 @@ class Dimension:
             self.own_check(field, text)
         else:
             check_label(field, text, self.length)
+
+    def as_value(self, name: object) -> str | None:
+        """The name if it is a value of this dimension, and otherwise a value that is made from it."""
+        text = str(name or "").strip()
+        if not text:
+            return None
+        try:
+            self.check("", text)
+        except FieldError:
+            return name_as_label(text)
+        return text
 
 
 DIMENSIONS = (
@@ -58,7 +79,24 @@ DIMENSIONS = (
         is_required=True,
         filter_help="The id as events give it.",
     ),
+    Dimension("team", "Team", ("holacache.team", "team.id"), is_on_overview=False),
+    Dimension(
+        "user",
+        "User",
+        ("holacache.user",),
+        length=ID_LENGTH,
+        own_check=partial(check_label, limit=ID_LENGTH, punctuation=f"{PUNCTUATION}@+"),
+        is_on_overview=False,
+    ),
+    Dimension(
+        "release",
+        "Release",
+        ("holacache.release", "service.version"),
+        own_check=partial(check_label, punctuation=f"{PUNCTUATION}+"),
+        is_on_overview=False,
+    ),
 )
+DIMENSIONS_BY_NAME = {dimension.name: dimension for dimension in DIMENSIONS}
 DIMENSION_NAMES = tuple(dimension.name for dimension in DIMENSIONS)
 
 
@@ -73,32 +111,19 @@ class PolicyTarget(NamedTuple):
 
 TARGET_DIMENSIONS = tuple(dimension for dimension in DIMENSIONS if dimension.name in PolicyTarget._fields)
 REPORT_ONLY_DIMENSIONS = tuple(dimension for dimension in DIMENSIONS if dimension not in TARGET_DIMENSIONS)
+REPORT_ONLY_NAMES = tuple(dimension.name for dimension in REPORT_ONLY_DIMENSIONS)
 
 
-@dataclass(frozen=True)
-class Dimensions:
-    """A call's value of every dimension, as reports see it. None is one that the call did not give."""
-
-    # In the order of `DIMENSIONS`.
-    values: tuple[str | None, ...]
-
-    @classmethod
-    def of(cls, **by_name: str | None) -> "Dimensions":
-        return cls(tuple(by_name.get(name) for name in DIMENSION_NAMES))
-
-    @cached_property
-    def by_name(self) -> dict[str, str | None]:
-        return dict(zip(DIMENSION_NAMES, self.values, strict=True))
-
-    @cached_property
-    def target(self) -> PolicyTarget:
-        return PolicyTarget._make(self.by_name[name] for name in PolicyTarget._fields)
+def report_only_labels(names: Mapping[str, object]) -> dict[str, str]:
+    """The team, user and release among `names`, as fields of an event."""
+    labels = {dimension.name: dimension.as_value(names.get(dimension.name)) for dimension in REPORT_ONLY_DIMENSIONS}
+    return {name: value for name, value in labels.items() if value}
 
 
 def labels_to_send(names: Mapping[str, object]) -> dict[str, str]:
     """The dimensions among `names`, as fields of an event."""
-    labels = {}
-    for dimension in DIMENSIONS:
+    labels = report_only_labels(names)
+    for dimension in TARGET_DIMENSIONS:
         value = names.get(dimension.name)
         if dimension.is_required or value:
             labels[dimension.name] = as_label(str(value), dimension.length) or ""

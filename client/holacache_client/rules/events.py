@@ -9,7 +9,7 @@ import msgspec
 from msgspec import Meta, Struct
 from msgspec.structs import astuple
 
-from holacache_client.rules.dimensions import DIMENSION_NAMES, DIMENSIONS
+from holacache_client.rules.dimensions import REPORT_ONLY_DIMENSIONS, REPORT_ONLY_NAMES, TARGET_DIMENSIONS, PolicyTarget
 from holacache_client.rules.errors import FieldError, field_error_from
 from holacache_client.rules.labels import ID_LENGTH, check_label
 from holacache_client.rules.segments import MAX_SEGMENTS, Hash, Segment, segment_position
@@ -61,7 +61,7 @@ InvalidationReason = Literal[
 ]
 
 OUTCOMES: tuple[Outcome, ...] = get_args(Outcome)
-# The calls that the rates are shares of, and the only ones that cost or save money.
+# The calls that the rates are shares of, and the only ones that save money.
 RATED_OUTCOMES = frozenset({"hit", "miss", "bypassed"})
 
 
@@ -96,6 +96,9 @@ class _EventFields(Struct, forbid_unknown_fields=True, omit_defaults=True, gc=Fa
     reported_cost_micros: Count | None = None
     original: bool | None = None
     former_id: str | None = None
+    team: str | None = None
+    user: str | None = None
+    release: str | None = None
 
 
 class SentEvent(_EventFields, gc=False):
@@ -148,7 +151,8 @@ _EARLIEST = datetime(1970, 1, 1, tzinfo=UTC)
 # For a sender whose clock is wrong, or set to the wrong time zone.
 _MOST_AHEAD = timedelta(days=1)
 _HEX_DIGITS = b"0123456789abcdefABCDEF"
-_dimension_values = attrgetter(*DIMENSION_NAMES)
+_target_values = attrgetter(*PolicyTarget._fields)
+_report_only_values = attrgetter(*REPORT_ONLY_NAMES)
 _decode = msgspec.json.Decoder(SentEvent).decode
 
 
@@ -204,7 +208,8 @@ class EventReader:
             check_label("provider_request_id", sent.provider_request_id, ID_LENGTH)
         if sent.former_id is not None:
             check_label("former_id", sent.former_id, ID_LENGTH)
-        _check_names(_dimension_values(sent), sent.service_tier, sent.inference_geo)
+        _check_names(_target_values(sent), sent.service_tier, sent.inference_geo)
+        _check_report_only(_report_only_values(sent))
         # After the check, which knows credentials by their case.
         sent.provider = sent.provider.lower()
         if sent.run not in self._good_ids:
@@ -231,13 +236,21 @@ def _check_segment_order(ids: tuple[str, ...]) -> None:
 # Only names that pass are remembered, and a fleet repeats them from batch to batch.
 @lru_cache(maxsize=8192)
 def _check_names(dimension_values: tuple[str | None, ...], service_tier: str | None, inference_geo: str | None) -> None:
-    for dimension, value in zip(DIMENSIONS, dimension_values, strict=True):
+    for dimension, value in zip(TARGET_DIMENSIONS, dimension_values, strict=True):
         if value is not None:
             dimension.check(dimension.name, value)
     if service_tier is not None:
         check_label("service_tier", service_tier)
     if inference_geo is not None:
         check_label("inference_geo", inference_geo)
+
+
+# Apart from the other names, with which these would make too many combinations to remember.
+@lru_cache(maxsize=16384)
+def _check_report_only(values: tuple[str | None, ...]) -> None:
+    for dimension, value in zip(REPORT_ONLY_DIMENSIONS, values, strict=True):
+        if value is not None:
+            dimension.check(dimension.name, value)
 
 
 def _is_hex(text: str) -> bool:

@@ -17,8 +17,8 @@ MODEL_LENGTH = 256
 SHORTEST_UNIQUE_ID = 16
 _MADE_UP_ID_DIGITS = 32
 
-_PUNCTUATION = "_.:-"
-_MODEL_PUNCTUATION = _PUNCTUATION + "/@[]"
+PUNCTUATION = "_.:-"
+_MODEL_PUNCTUATION = PUNCTUATION + "/@[]"
 # A quick test that spares most labels the check of each character.
 _is_plain = re.compile(r"[A-Za-z0-9_.:-]+").fullmatch
 
@@ -55,7 +55,7 @@ _find_location = re.compile(
 ).search
 
 
-def check_label(field: str, text: str, limit: int = NAME_LENGTH, punctuation: str = _PUNCTUATION) -> None:
+def check_label(field: str, text: str, limit: int = NAME_LENGTH, punctuation: str = PUNCTUATION) -> None:
     """Raise a `FieldError` unless `text` is a label."""
     length = len(text)
     if not 0 < length <= limit:
@@ -115,6 +115,6 @@ def _words_in(name: str) -> list[str]:
     return ["".join(characters) for is_allowed, characters in runs if is_allowed]
 
 
-def _is_label_character(character: str, punctuation: str = _PUNCTUATION) -> bool:
+def _is_label_character(character: str, punctuation: str = PUNCTUATION) -> bool:
     # Unicode's letters, marks and numbers. Hindi and Thai cannot be spelled without marks.
     return character in punctuation or unicodedata.category(character)[0] in "LMN"

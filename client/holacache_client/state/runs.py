@@ -25,6 +25,9 @@ class RunSummary(Struct, frozen=True, kw_only=True):
     invalidation_reasons: dict[str, int]
     input_cost_usd: Decimal | None
     savings_usd: Decimal | None
+    output_cost_usd: Decimal | None = None
+    estimated_cost_usd: Decimal | None = None
+    cost_usd: Decimal | None = None
 
 
 def summarise(run: str, rows: list[Any], served: dict[str, Any]) -> RunSummary:
@@ -56,6 +59,9 @@ def summarise(run: str, rows: list[Any], served: dict[str, Any]) -> RunSummary:
         invalidation_reasons=dict(invalidations),
         input_cost_usd=_money(served.get("input_cost_usd")),
         savings_usd=_money(served.get("savings_usd")),
+        output_cost_usd=_money(served.get("output_cost_usd")),
+        estimated_cost_usd=_money(served.get("estimated_cost_usd")),
+        cost_usd=_money(served.get("cost_usd")),
     )
 
 

@@ -84,12 +84,14 @@ class NewCapability(InSettings):
 
     def act(self, data: dict[str, Any]) -> HttpResponse:
         ttls = [seconds_in("ttl_seconds", item) for item in items_in(data["ttl_seconds"])]
+        present = tenant_catalog().find(data["provider"].lower(), data["model"])
+        present_ttls = list(present.ttl_seconds) if present else []
         # The API's checks are used, so the form's data becomes a body for it. None leaves a field out.
         body = data | {
             "provider": data["provider"].lower(),
             "aliases": items_in(data["aliases"]) or None,
             "ttl_seconds": ttls or None,
-            "retention_seconds": _retention_by_ttl(data["retention_seconds"], ttls),
+            "retention_seconds": _retention_by_ttl(data["retention_seconds"], ttls or present_ttls),
             "paid_write": data["paid_write"] or None,
         }
         fields = validated(NewModel, _added_to_own_row(without_blanks(body)))

@@ -34,6 +34,11 @@ def gap_notices(page: FilteredPage, total: Summary, groups: dict[str, list[Group
         )
     if total.unpriced_calls:
         yield _unpriced_notice(page, total, groups)
+    if tokens := total.unpriced_output_tokens:
+        text = f"No output rate: the total cost leaves out {counted(tokens, 'output token')}."
+        yield Notice(
+            "plain", text, "A price of yours has no rate for output.", "See the prices", page.url("settings-prices")
+        )
     if calls := total.outcomes["unknown"]:
         yield Notice("plain", f"Unknown outcome: the rates leave out {counted(calls, 'call')} with no cache counts.")
     for unused in recent_unused(selection.workspaces)[:_UNUSED_SOURCES_SHOWN]:

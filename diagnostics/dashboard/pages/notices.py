@@ -1,25 +1,22 @@
 """What the overview's "Needs attention" card lists: violations, then money by its size, then the rest."""
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator
 from decimal import Decimal
-from functools import partial
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 from django.db.models import Q
 from django.utils import timezone
 
-from diagnostics.advice.items import Item, best_among, ranked
-from diagnostics.advice.models import Advice
+from diagnostics.advice.items import Item
 from diagnostics.advice.pages import HEADINGS
 from diagnostics.advice.review import is_worth_advice
+from diagnostics.advice.shares import best_advice, savings_on
 from diagnostics.alerts.services import AlertInfo, alerts_for
 from diagnostics.compliance.report import compliance
 from diagnostics.reports.pages.filters import FilteredPage
 from diagnostics.reports.summary import Breakdown, Group
 from diagnostics.storage.calls import to_micros
-from holacache_client.rules.capabilities import Capabilities
 from holacache_client.rules.reasons import LOSSES
-from tenants.capabilities.services import tenant_catalog
 from tenants.keys.roles import AUDITORS
 from tenants.web.formats import counted, dollars, moment
 
@@ -50,6 +47,7 @@ _ALERT_STYLES = {
     "negative_savings": _AlertStyle("bad", "See the runs", "runs"),
     "consent_lapsing": _AlertStyle("warn", "See the consents", "settings-consents"),
     "agent_silent": _AlertStyle("warn", "See the fleet", "fleet"),
+    "budget": _AlertStyle("warn", "See the budgets", "spend"),
 }
 
 
@@ -74,7 +72,8 @@ def ranked_notices(page: FilteredPage, breakdown: Breakdown, agents: list[Group]
 
 
 def _violations(page: FilteredPage) -> Iterator[Notice]:
-    if page.role not in AUDITORS or page.selection.column_filters:
+    # Findings are not kept by reason, team, user or release.
+    if page.role not in AUDITORS or page.selection.column_filters or page.selection.report_only_labels:
         return
     report = compliance(page.selection)
     violations = [finding for finding in report.findings if finding.kind == "violations"]
@@ -87,25 +86,11 @@ def _violations(page: FilteredPage) -> Iterator[Notice]:
 
 
 def _advice(page: FilteredPage, breakdown: Breakdown) -> Iterator[tuple[str | None, Notice]]:
-    """Advice is worked out for days of its own, so its saving is scaled to what its seat cost in the period."""
-    selection = page.selection
-    rows = Advice.objects.filter(workspace__in=selection.workspaces, state="open", **selection.target_labels)
-    catalog = tenant_catalog()
-    for item in best_among(ranked(rows))[:_MOST_ADVICE]:
-        figures = breakdown.where(partial(_is_about, item, catalog))
-        if cost := amount_or_zero(figures.input_cost_usd):
-            yield item.agent, _advice_notice(page, item, cost / Decimal(item.evidence.input_cost_usd))
+    for item, saving in savings_on(breakdown, best_advice(page.selection)[:_MOST_ADVICE]):
+        yield item.agent, _advice_notice(page, item, saving)
 
 
-def _is_about(item: Item, catalog: Capabilities, labels: Mapping[str, Any]) -> bool:
-    """Whether a series has the item's seat, and its model under any name."""
-    if any(labels[name] != getattr(item, name) for name in ("agent", "seat", "workspace", "provider")):
-        return False
-    return catalog.identity(item.provider, labels["model"]) == catalog.identity(item.provider, item.model)
-
-
-def _advice_notice(page: FilteredPage, item: Item, scale: Decimal) -> Notice:
-    saving = Decimal(item.saving_usd) * scale
+def _advice_notice(page: FilteredPage, item: Item, saving: Decimal) -> Notice:
     amount = dollars(saving)
     cause = item.evidence.summary
     if amount != dollars(item.saving_usd):

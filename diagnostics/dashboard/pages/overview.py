@@ -8,9 +8,10 @@ from django.http import HttpRequest, HttpResponse
 
 from diagnostics.dashboard.pages.gaps import earlier_calls, gap_notices, pending_words
 from diagnostics.dashboard.pages.notices import amount_or_zero, ranked_notices
+from diagnostics.reports.pages.cells import cost
 from diagnostics.reports.pages.charts import METRICS, Change, change_in, over_time
 from diagnostics.reports.pages.filters import FilteredPage
-from diagnostics.reports.summary import GROUP_LABELS, Breakdown, Group, Summary, summarise
+from diagnostics.reports.summary import SERIES_LABELS, Breakdown, Group, Summary, summarise
 from diagnostics.storage.models.events import Series
 from holacache_client.rules.dimensions import DIMENSIONS
 from holacache_client.rules.reasons import BYPASSES, LOSSES
@@ -64,9 +65,9 @@ class Overview(FilteredPage):
             self.template = "tenants/web/first_steps.html"
             return first_steps(self)
 
-        breakdown = Breakdown(self.selection, GROUP_LABELS)
+        breakdown = Breakdown(self.selection, SERIES_LABELS)
         groups = {label: breakdown.groups(label) for label in _RANKED_BY}
-        total = breakdown.total()
+        total = breakdown.summary()
         notices = [
             *ranked_notices(self, breakdown, groups["agent"])[:_MOST_RANKED_NOTICES],
             *gap_notices(self, total, groups),
@@ -106,9 +107,9 @@ class Overview(FilteredPage):
         if total.savings_usd is None:
             return f"No call {period} could be priced."
         if self.selection.column_filters:
-            cost = formats.dollars(total.input_cost_usd)
+            amount = formats.dollars(total.input_cost_usd)
             calls = formats.counted(total.calls, "call")
-            return f"The input of the {calls} with that reason cost an estimated {cost} {period}."
+            return f"The input of the {calls} with that reason cost an estimated {amount} {period}."
 
         savings = Decimal(total.savings_usd)
         if savings < 0:
@@ -137,7 +138,9 @@ class Overview(FilteredPage):
     def _ranking(self, label: str, groups: list[Group]) -> Table:
         """The values of one label, ranked by what caching saved or lost."""
         title = _RANKED_BY[label]
-        table = Table(f"{title}s", [title, "Calls", "Hit rate", "Saved"], hidden_on_phone=(1,), shown=_ROWS_SHOWN)
+        table = Table(
+            f"{title}s", [title, "Calls", "Hit rate", "Cost", "Saved"], hidden_on_phone=(1, 2), shown=_ROWS_SHOWN
+        )
         largest = max((_size_of_savings(group) for group in groups), default=0)
         # By size, so that a large loss is never among the rows that are folded away.
         for group in sorted(groups, key=lambda group: (-_size_of_savings(group), -group.calls)):
@@ -152,12 +155,12 @@ class Overview(FilteredPage):
                 bar=_bar_length(_size_of_savings(group), largest),
                 is_loss=amount_or_zero(group.savings_usd) < 0,
             )
-            table.add(name_cell, count(group.calls), share(group.rates.hit), money(group.savings_usd))
+            table.add(name_cell, count(group.calls), share(group.rates.hit), cost(group), money(group.savings_usd))
         return table
 
     def _losses(self, total: Summary) -> Table:
         table = Table("Why the cache was lost", ["Reason", "Calls", "Cost"], "No cached tokens were lost.")
-        costs = {reason: amount_or_zero(cost) for reason, cost in total.invalidation_cost_usd.items()}
+        costs = {reason: amount_or_zero(amount) for reason, amount in total.invalidation_cost_usd.items()}
         largest = max(costs.values(), default=0)
         for reason in sorted(costs, key=lambda reason: -costs[reason]):
             meaning = LOSSES[reason]

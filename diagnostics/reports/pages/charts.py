@@ -7,6 +7,7 @@ from typing import Any, NamedTuple
 from django.utils import timezone
 
 from diagnostics.reports.figures import Figures
+from diagnostics.reports.pages.cells import cost
 from diagnostics.reports.summary import Period, local_days, timeseries
 from diagnostics.storage.calls import from_micros, to_micros
 from diagnostics.storage.selection import Selection
@@ -32,6 +33,8 @@ class Metric(NamedTuple):
     more_is_better: bool = False
 
     def cell(self, figures: Figures) -> Cell:
+        if self is METRICS["spend"]:
+            return cost(figures)
         if self.is_money:
             return tables.money(self.read(figures))
         return tables.share(self.read(figures))
@@ -39,6 +42,7 @@ class Metric(NamedTuple):
 
 METRICS = {
     "savings": Metric("Net savings (est.)", lambda figures: figures.savings_usd, is_money=True, more_is_better=True),
+    "spend": Metric("Total cost", lambda figures: figures.cost_usd, is_money=True),
     "cost": Metric("Input cost", lambda figures: figures.input_cost_usd, is_money=True),
     "cached": Metric("Cached share", lambda figures: figures.cached_token_share, more_is_better=True),
     "hit": Metric("Hit rate", lambda figures: figures.rates.hit, more_is_better=True),
@@ -183,7 +187,7 @@ def _plotted_value(metric: Metric, point: _Point) -> float | None:
 
 def _as_table(points: list[_Point]) -> Table:
     metric_labels = [metric.label for metric in METRICS.values()]
-    table = Table("Over time", ["Start", "Calls", *metric_labels], hidden_on_phone=(3, 5, 6, 7))
+    table = Table("Over time", ["Start", "Calls", *metric_labels], hidden_on_phone=(4, 5, 6, 7, 8))
     for point in points:
         if point.figures is None:
             continue

@@ -9,6 +9,4 @@ def what_goes(figures: Figures) -> str:
     sentence = f"The figures of {counted(figures.calls, 'call')} go from every report"
     if figures.savings_usd is None:
         return f"{sentence}."
-    return (
-        f"{sentence}: {dollars(figures.input_cost_usd)} of input cost, and {dollars(figures.savings_usd)} of savings."
-    )
+    return f"{sentence}: {dollars(figures.cost_usd)} of cost, and {dollars(figures.savings_usd)} of savings."

@@ -15,6 +15,7 @@ from diagnostics.storage.calls import END_OF_TIME, SECOND, to_micros
 from diagnostics.storage.models.events import Series
 from diagnostics.storage.models.rollups import DAY, HOUR
 from diagnostics.storage.selection import Selection
+from holacache.months import first_of_next_month, first_of_previous_month, utc_midnight
 from holacache_client.rules.dimensions import DIMENSION_NAMES, DIMENSIONS
 from holacache_client.rules.errors import FieldError
 from holacache_client.rules.reasons import BYPASSES, LOSSES
@@ -32,6 +33,9 @@ _LAST_YEAR = 2999
 # The dimensions that the toolbar has a picker for. A choice: how many of their latest values it offers.
 _PICKED = ("agent", "model")
 _MOST_OPTIONS = 200
+# A choice.
+_MONTHS_OFFERED = 3
+_TIME_PARAMETERS = ("period", "month", "day", "first", "last")
 _HOUR_MICROS = HOUR * SECOND
 _DAY_MICROS = DAY * SECOND
 
@@ -44,6 +48,9 @@ class _Query(Input):
     reason = Choice(tuple(LOSSES), required=False)
     bypass = Choice(tuple(BYPASSES), required=False)
     period = Choice(tuple(PERIODS), required=False)
+    month = DateField(
+        required=False, input_formats=["%Y-%m"], error_messages={"invalid": "must be a month, such as 2026-12"}
+    )
     day = _date_field()
     first = _date_field()
     last = _date_field()
@@ -87,10 +94,13 @@ class FilteredPage(Page):
     @cached_property
     def period(self) -> str:
         """A key of `PERIODS`, or empty for a range of dates."""
-        if "first" in self.filters or "last" in self.filters:
+        if not self.filters.keys().isdisjoint(("first", "last", "month")):
             return ""
         if "period" in self.filters:
             return self.filters["period"]
+        return self.default_period()
+
+    def default_period(self) -> str:
         recent_series = Series.objects.filter(last_time__gte=to_micros(timezone.now() - _RECENT))
         if recent_series.filter(workspace__in=self._selected_workspaces).exists():
             return "30d"
@@ -115,8 +125,17 @@ class FilteredPage(Page):
             column_filters["bypass_reason"] = filters["bypass"]
         return Selection(self._selected_workspaces, labels, self._start(), self._end(), column_filters)
 
+    @property
+    def _month(self) -> date | None:
+        """Its first day. A month is one of UTC, as the providers' bills and the budgets have it."""
+        if "month" not in self.filters:
+            return None
+        return date.fromisoformat(self.filters["month"])
+
     def _start(self) -> int:
         """Where the selection starts. A period counts the current hour or day as one of its own."""
+        if self._month:
+            return to_micros(utc_midnight(self._month))
         if "first" in self.filters:
             return _midnight(date.fromisoformat(self.filters["first"]))
         if self.period == "24h":
@@ -128,6 +147,8 @@ class FilteredPage(Page):
         return 0
 
     def _end(self) -> int:
+        if self._month:
+            return to_micros(utc_midnight(first_of_next_month(self._month)))
         if "last" in self.filters:
             return _midnight(date.fromisoformat(self.filters["last"]) + timedelta(days=1))
         return END_OF_TIME
@@ -143,6 +164,9 @@ class FilteredPage(Page):
             return None
         length = end - current.start
         is_over = end == current.end
+        if self._month:
+            start = to_micros(utc_midnight(first_of_previous_month(self._month)))
+            return replace(current, start=start, end=current.start if is_over else min(start + length, current.start))
         if is_over:
             # Whole local days, which are an hour longer or shorter if the clocks changed.
             shift = round(length / _DAY_MICROS) * _DAY_MICROS
@@ -154,6 +178,8 @@ class FilteredPage(Page):
     @property
     def period_words(self) -> str:
         """The period, as the end of a sentence."""
+        if self._month:
+            return f"in {self._month:%B %Y}"
         if "day" in self.filters:
             day = date.fromisoformat(self.filters["day"])
             return f"on {day.day} {day:%b %Y}"
@@ -167,15 +193,29 @@ class FilteredPage(Page):
     def period_links(self) -> list[NavLink]:
         links = []
         for period, label in PERIODS.items():
-            url = self.here(period=period, day=None, first=None, last=None, cursor=None)
+            url = self._here_in(period=period)
             links.append(NavLink(label, url, is_current=period == self.period))
         return links
+
+    @property
+    def month_links(self) -> list[NavLink]:
+        months = [timezone.now().date().replace(day=1)]
+        while len(months) < _MONTHS_OFFERED:
+            months.append(first_of_previous_month(months[-1]))
+        return [
+            NavLink(f"{month:%B %Y}", self._here_in(month=f"{month:%Y-%m}"), month == self._month) for month in months
+        ]
+
+    def _here_in(self, **time: str) -> str:
+        return self.here(**dict.fromkeys((*_TIME_PARAMETERS, "cursor")) | time)
 
     @property
     def dates_label(self) -> str:
         """The label of the menu for a range of dates."""
         if self.period:
             return "Dates"
+        if self._month:
+            return f"{self._month:%B %Y}"
         first = self.filters.get("first", "…")
         last = self.filters.get("last", "now")
         return f"{first} to {last}"
@@ -224,7 +264,7 @@ class FilteredPage(Page):
 
     @property
     def query_beside_dates(self) -> dict[str, str]:
-        return self._query_without("period", "day", "first", "last")
+        return self._query_without(*_TIME_PARAMETERS)
 
     def _query_without(self, *names: str) -> dict[str, str]:
         """The rest of the query, for a form to send along. A new choice of calls starts at its first rows."""
@@ -233,7 +273,7 @@ class FilteredPage(Page):
 
 
 def _check_dates(query: dict[str, Any]) -> None:
-    for name in ("day", "first", "last"):
+    for name in ("month", "day", "first", "last"):
         if name in query and not _FIRST_YEAR <= query[name].year <= _LAST_YEAR:
             raise FieldError(name, f"must be from {_FIRST_YEAR} to {_LAST_YEAR}")
     if query.get("first", date.min) > query.get("last", date.max):

@@ -78,10 +78,11 @@ def _tone_of(row: Row) -> str:
 def _state(agent_series: list[Series], staleness: Staleness) -> Cell:
     """The worst state of the seats that called in the last day, with a note of which are in it."""
     silent_before = to_micros(timezone.now() - _SILENT_AFTER)
-    states: dict[str | None, _State] = {}
+    by_seat: dict[str | None, list[Series]] = defaultdict(list)
     for series in agent_series:
-        if series.seat not in states and (series.last_time or 0) >= silent_before:
-            states[series.seat] = _state_of_seat(series, staleness)
+        if (series.last_time or 0) >= silent_before:
+            by_seat[series.seat].append(series)
+    states = {seat: _state_of_seat(seat_series, staleness) for seat, seat_series in by_seat.items()}
     if not states:
         return Cell("Silent", tone="bad")
     worst = min(states.values(), key=lambda state: _TONE_ORDER.index(state.tone))
@@ -92,12 +93,14 @@ def _state(agent_series: list[Series], staleness: Staleness) -> Cell:
     return Cell(worst.label, tone=worst.tone, note=note)
 
 
-def _state_of_seat(latest: Series, staleness: Staleness) -> _State:
+def _state_of_seat(seat_series: list[Series], staleness: Staleness) -> _State:
+    """The seat's latest call shows which revision it has, for all of its models."""
+    latest = seat_series[0]
     if latest.last_bypass_reason == "policy_unavailable":
         return _State("No policy", "bad")
     if latest.last_policy_revision is None:
         return _State("Reports only", "plain")
-    target = PolicyTarget(latest.agent, latest.seat, latest.provider, latest.model)
-    if staleness.is_stale(target, latest.last_policy_revision):
+    targets = [PolicyTarget(series.agent, series.seat, series.provider, series.model) for series in seat_series]
+    if any(staleness.is_stale(target, latest.last_policy_revision) for target in targets):
         return _State("Stale", "warn")
     return _State("Current", "good")

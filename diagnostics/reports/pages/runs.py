@@ -8,6 +8,7 @@ from django.db.models import QuerySet
 
 from diagnostics.reports.api import RunPath, RunQuery
 from diagnostics.reports.lists import Cursor
+from diagnostics.reports.pages.cells import cost
 from diagnostics.reports.pages.filters import FilteredPage
 from diagnostics.reports.pages.timeline import Step, steps_of
 from diagnostics.reports.run_agents import agents_of
@@ -51,7 +52,7 @@ class Runs(FilteredPage):
             older_url = self.here(cursor=next_cursor.as_text())
         table = Table(
             "Most recent first",
-            ["Run", "Agent", "Workspace", "Last call", "Length", "Calls", "Hit rate", "Losses", "Input cost", "Saved"],
+            ["Run", "Agent", "Workspace", "Last call", "Length", "Calls", "Hit rate", "Losses", "Cost", "Saved"],
             "No runs match. A run is the calls that share a run label.",
             hidden_on_phone=(2, 3, 4, 6, 7, 8),
             every_row=self._every_row,
@@ -81,7 +82,7 @@ class Runs(FilteredPage):
                 count(run.calls),
                 share(run.rates.hit),
                 count(sum(run.invalidation_reasons.values())),
-                money(run.input_cost_usd),
+                cost(run),
                 money(run.savings_usd),
             ]
 
@@ -95,7 +96,7 @@ class Run(Page):
         run = validated(RunPath, {"run": self.request.GET.get("run", "")})["run"]
         self.title = run
         selection = Selection([self.workspace])
-        summary = summarise_run(self.workspace, run, agent=None)
+        summary = summarise_run(self.workspace, run, labels={})
         if summary is None:
             raise Missing("run")
 
@@ -164,6 +165,7 @@ def _intro(summary: RunSummary, agents: list[str]) -> str:
 def _headline_figures(summary: RunSummary) -> dict[str, str]:
     return {
         "Net savings (est.)": formats.dollars(summary.savings_usd),
+        "Total cost": formats.dollars(summary.cost_usd),
         "Input cost": formats.dollars(summary.input_cost_usd),
         "Cached share": formats.percent(summary.cached_token_share),
         "Hits": formats.number(summary.outcomes["hit"]),

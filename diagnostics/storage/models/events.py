@@ -57,7 +57,7 @@ class _Undeleted(models.Manager["Series"]):
 
 
 class Series(WorkspaceOwned):
-    """One combination of dimensions. It has a column for each."""
+    """One combination of agent, seat, provider and model."""
 
     # From `series_name`.
     name = models.TextField()
@@ -134,6 +134,9 @@ class EventRow(SeriesOwned):
     held_tokens = models.IntegerField(null=True)
     reported_cost_micros = models.IntegerField(null=True)
     original = models.BooleanField(null=True)
+    team_id = models.IntegerField(null=True)
+    user_id = models.IntegerField(null=True)
+    release_id = models.IntegerField(null=True)
     uncached = models.IntegerField(null=True)
     cache_read = models.IntegerField(null=True)
     cache_write = models.IntegerField(null=True)

@@ -13,7 +13,7 @@ SPANS = (WEEK, DAY, HOUR)
 EVERY_SPAN = (*SPANS, -WEEK, -DAY, -HOUR)
 
 
-_KEY = ("price_id", "tier", "outcome", "bypass_reason", "reason", "write_ttl")
+KEY = ("price_id", "tier", "outcome", "bypass_reason", "reason", "write_ttl")
 
 
 class TokenSums(SeriesOwned):
@@ -43,7 +43,7 @@ class TokenSums(SeriesOwned):
 class Rollup(TokenSums):
     """The sums of `span` seconds. A row with a negative span sums all series of the workspace, and has the series 0."""
 
-    pk = models.CompositePrimaryKey("workspace", "span", "time", "series", *_KEY)
+    pk = models.CompositePrimaryKey("workspace", "span", "time", "series", *KEY)
     span = models.IntegerField()
 
 
@@ -62,7 +62,7 @@ class LongRun(WorkspaceOwned):
 class RunRollup(TokenSums):
     """The sums of one hour of a long run. Unlike a `Rollup`, it goes when its raw events do."""
 
-    pk = models.CompositePrimaryKey("workspace", "long_run_id", "time", "series", *_KEY)
+    pk = models.CompositePrimaryKey("workspace", "long_run_id", "time", "series", *KEY)
     long_run_id = models.BigIntegerField()
 
 

@@ -190,3 +190,15 @@ def test_two_hooks_on_one_host_are_told_apart(acme):
     page = acme.member("owner").read("settings/alerts")
     assert "hooks.example (Platform)" in page
     assert f"hooks.example ({unnamed['id'][:6]})" in page
+
+
+def test_a_group_of_violations_is_announced_again_when_it_grows(acme):
+    def group_after(agents):
+        violations = [
+            each | {"agent": f"a{number}"} for number in agents for each in calls(0, 1, write=5, requested=True)
+        ]
+        firing(acme, *violations)
+        return [alert["summary"] for alert in acme.owner.all_of("alerts") if "group" in alert["labels"]]
+
+    assert group_after(range(12)) == ["2 more seats cached beyond consent."]
+    assert group_after(range(12, 15)) == ["5 more seats cached beyond consent."]

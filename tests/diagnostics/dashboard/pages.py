@@ -25,6 +25,13 @@ class Page(NamedTuple):
 
 PAGES = [
     Page("", READ),
+    Page("spend", READ),
+    Page("spend/bill", READ),
+    Page("spend/budgets/new", WRITE, {}, {"monthly_usd": "$100"}),
+    Page("spend/budgets/{id}/remove", WRITE, {}, {}),
+    Page("settings/prices/discounts/new", WRITE, {}, {"provider": "anthropic", "percent": "15%"}),
+    Page("settings/data/erase-user", WRITE, {}, {"user": "ann"}),
+    Page("settings/workspaces/emails", WRITE, {}, {"record_emails": "on"}),
     Page("advice", READ),
     Page("advice/what-if", READ, {"ttl_seconds": 3600, "workspace": "prod"}),
     Page("advice/refresh", WRITE, {}, {}, is_recorded=False),

@@ -95,7 +95,7 @@ def test_a_deletion_states_the_figures_that_outlived_their_events(acme):
         acme.purge()
         owner = acme.member("owner")
         for page in (owner.read("models/delete", **SONNET), owner.read("settings/workspaces/delete")):
-            assert "figures of 1 call go from every report: $0.30 of input cost, and $2.70 of savings" in page
+            assert "figures of 1 call go from every report: $0.30 of cost, and $2.70 of savings" in page
 
 
 def test_a_second_alias_joins_the_first(acme):
@@ -141,6 +141,9 @@ def test_advice_is_not_applied_after_a_rollback(acme, advice):
     acme.owner.put("workspaces/prod/policy", before)
     assert acme.owner.get(f"advice/{advice['id']}")["state"] == "undone"
     assert "Applied" not in acme.member("viewer").read("advice")
+    again = acme.owner.post("advice/refresh")["results"][0]
+    acme.owner.post(f"advice/{again['id']}/apply")
+    assert sorted(item["state"] for item in acme.owner.get("advice")["results"]) == ["applied", "undone"]
 
 
 def test_a_csv_holds_every_run_and_every_note(acme):

@@ -62,7 +62,7 @@ def submit(organisation, visitor, url, form):
 @every_page
 @pytest.mark.any_database
 def test_who_may_open_a_page(acme, stranger, page):
-    ids = furnish(acme, with_advice="advice" in page.route or "alerts" in page.route)
+    ids = furnish(acme, with_advice=any(part in page.route for part in ("advice", "alerts", "budgets")))
     url, outsider = page.url("acme", ids), stranger.member("owner")
     visitors = {role: acme.member(role) for role in READ.split()} | {"outsider": outsider, "nobody": Client()}
     visitors["key"] = Client(headers={"Authorization": f"Bearer {acme.owner.key}"})
@@ -149,9 +149,10 @@ def test_every_table_downloads_with_exact_figures(acme):
         assert all(table(owner.get(f"{url}&csv={name}")) for name in links)
     saved = acme.summary()["savings_usd"]
     assert saved.startswith("-")
-    assert table(owner.get("", {"csv": "by_agent"})) == [
-        {"Agent": "a1", "Calls": "11", "Hit rate": "0.0", "Saved": saved}
-    ]
+    (row,) = table(owner.get("", {"csv": "by_agent"}))
+    assert [row[name] for name in ("Agent", "Calls", "Hit rate", "Saved")] == ["a1", "11", "0.0", saved]
+    parts = [row[name] for name in ("Cost", "Cost of input", "Cost of output", "Estimated cost")]
+    assert parts == [acme.summary()[f"{part}cost_usd"] for part in ("", "input_", "output_", "estimated_")]
 
 
 def test_a_removed_member_is_out_at_once(acme):

@@ -43,9 +43,12 @@ def test_a_consent_that_covers_less_than_it_seems_says_so(acme, owner, provider,
 def test_saving_names_what_a_workspace_overrides_and_what_no_consent_covers(acme, owner):
     acme.consent()
     acme.consent("openai")
-    acme.owner.put("workspaces/prod/policy", {"defaults": {"ttl_seconds": 300}})
+    acme.owner.put(
+        "workspaces/prod/policy", {"defaults": {"ttl_seconds": 300}, "agents": {"a": {"defaults": {"mode": "off"}}}}
+    )
     page = owner.submit("policy/edit", based_on="0", mode="automatic", ttl_seconds="3600")
-    assert "“TTL” for all agents has no effect in the workspace prod" in page
+    assert "“TTL” for all agents is overridden by the policy of the workspace prod, for all agents" in page
+    assert "“Mode” for all agents is overridden by the policy of the workspace prod, for a." in page
     assert "caches nothing on openai/" in page
 
 
@@ -102,6 +105,7 @@ def test_the_fleet_goes_by_each_seat_and_by_what_concerns_it(acme, owner):
     revision = acme.owner.put("policy", ON)["revision"]
     calls = [now(agent=agent, seat=seat, policy_revision=revision) for agent, seat in ("as", "at", "bs")]
     acme.consent("openai")
+    acme.consent(model="claude-haiku-4-5")
     acme.owner.put("policy", ON | {"agents": {"a": {"seats": {"s": {"mode": "off"}}}}})
     assert states(*calls) == {"a": ("Stale", "s"), "b": ("Current", "")}
     lost = event(time=(timezone.now() - timedelta(hours=1)).isoformat(), agent="b", seat="t")

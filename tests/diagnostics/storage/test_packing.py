@@ -135,3 +135,13 @@ def test_the_job_packs_what_an_earlier_release_stored(acme):
     assert stored_bytes(acme) < 100
     assert acme.summary() == before
     assert_come_back(acme, events)
+
+
+def test_a_batch_that_changes_an_event_and_its_base_keeps_every_prompt(acme):
+    events = conversation("s", 6)
+    copy = event(3, provider_request_id="req_1", **SONNET)
+    acme.report(copy)
+    acme.report(*events)
+    acme.report(events[3] | {"provider_request_id": "req_1"}, events[4] | {"latency_ms": 5})
+    stored = prompts_in(acme.owner.all_of("events"))
+    assert [stored[each["id"]] for each in events[4:]] == list(prompts_in(events[4:]).values())

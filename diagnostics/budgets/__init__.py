@@ -1,0 +1,1 @@
+"""Monthly budgets, and what will be spent against them."""
