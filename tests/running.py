@@ -10,8 +10,13 @@ from tests.clock import start_clock
 from tests.paths import REPOSITORY
 
 BROWSER = REPOSITORY / "tests/browser"
-# These test a browser, a page of the docs or the client. The server is only their counterpart.
-ANY_DATABASE_FOLDERS = (BROWSER, REPOSITORY / "tests/docs", REPOSITORY / "tests/client")
+# The tests of raw SQL, locks, migrations and failures. The other code reaches the database through those, or the ORM.
+_DATABASE_PATHS = """
+    diagnostics/ingest diagnostics/pipeline diagnostics/reports diagnostics/retention diagnostics/spend
+    diagnostics/storage diagnostics/alerts diagnostics/compliance diagnostics/test_letter_case.py holacache/test_faults.py
+    promises/test_stored.py tenants/test_gateway.py tenants/test_keys.py tenants/test_ledger.py
+"""
+DATABASE_PATHS = [REPOSITORY / "tests" / path for path in _DATABASE_PATHS.split()]
 DATABASE_FIXTURES = {"db", "transactional_db", "installation", "after_init"}
 # Each worker imports every test module and starts a server, so more would save little.
 MOST_WORKERS = 8
@@ -53,6 +58,6 @@ def pytest_collection_modifyitems(items):
 
 
 def depends_on_the_database(item):
-    if item.get_closest_marker("any_database") or any(map(item.path.is_relative_to, ANY_DATABASE_FOLDERS)):
+    if item.get_closest_marker("any_database") or not any(map(item.path.is_relative_to, DATABASE_PATHS)):
         return False
     return bool(item.get_closest_marker("django_db") or DATABASE_FIXTURES.intersection(item.fixturenames))

@@ -52,7 +52,7 @@ def lapsing_consents(firing: FiringAlerts) -> Iterator[Condition]:
 
 
 def ends_uncovered(alert: Alert, now: datetime) -> bool:
-    """Whether an alert ends with nothing put right: its consent was revoked, or lapsed long ago, and has no successor."""
+    """Whether an alert ends with nothing put right: no other consent has taken the place of its own."""
     if alert.kind != "consent_lapsing":
         return False
     consent = Consent.objects.get(uid=alert.labels["consent"])

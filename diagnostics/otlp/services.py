@@ -2,6 +2,7 @@
 
 from collections import Counter
 from collections.abc import Callable, Iterable, Mapping
+from functools import cache
 
 from django.utils import timezone
 
@@ -30,6 +31,7 @@ def receive(
     now = timezone.now()
     check_event = EventReader(now).check_time_and_labels
     check_age = age_check(workspace)
+    records_emails = cache(Workspace.objects.filter(id=workspace.id, record_emails=True).exists)
     calls: list[tuple[SpanKey, Event]] = []
     parent_ids: dict[SpanKey, str] = {}
     openinference_events = []
@@ -50,8 +52,9 @@ def receive(
             # A service's name is no claim to be an agent, so the key's own agent replaces it without an error.
             for name, value in bound_labels.items():
                 setattr(event, name, value)
-            if workspace.record_emails and event.user is None:
-                event.user = _USER.as_value(record.attributes.get("email") or record.resource.get("email"))
+            email = record.attributes.get("email") or record.resource.get("email")
+            if email and event.user is None and records_emails():
+                event.user = _USER.as_value(email)
             check_event(event)
             if check_age:
                 check_age(event)

@@ -19,6 +19,7 @@ from diagnostics.storage.models.labels import LabelRollup
 from diagnostics.storage.models.rollups import HOUR, SPANS, ReprocessRequest, Rollup
 from diagnostics.storage.selection import Selection
 from holacache_client.rules.errors import FieldError
+from tenants.errors import Refused
 
 _HOUR_MICROS = HOUR * SECOND
 
@@ -82,7 +83,7 @@ def _sources(selection: Selection, by: Collection[str], columns: dict[str, Any])
     filters = selection.report_only_labels
     details = [name for name in ("user", "release") if name in filters or name in by]
     if len(details) > 1:
-        raise FieldError("release", "cannot be combined with user")
+        raise Refused(FieldError("release", "cannot be combined with user"))
     label_rollups = LabelRollup.objects.all()
     if "team" in filters:
         label_rollups = label_rollups.filter(team_id__in=selection.label_ids("team"))

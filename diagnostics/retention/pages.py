@@ -32,7 +32,10 @@ class RetentionForm(Form):
     receipt_months = forms.IntegerField(
         label="Months to keep receipts",
         required=False,
-        help_text="They make a call count once. Calls from before the oldest receipt can no longer be imported.",
+        help_text=(
+            "They make a call count once, so calls from before the oldest receipt can no longer be imported."
+            " Empty keeps them as long as rollups, and at least 25 months."
+        ),
     )
 
 
@@ -44,10 +47,12 @@ class EditRetention(InSettings):
     )
 
     def form(self, data: Any) -> forms.Form:
-        return RetentionForm(data, initial=asdict(Retention.of(self.tenant)))
+        return RetentionForm(
+            data, initial=asdict(Retention.of(self.tenant)) | {"receipt_months": self.tenant.receipt_months}
+        )
 
     def act(self, data: dict[str, Any]) -> HttpResponse:
-        set_retention(self.actor, **validated(NewRetention, without_blanks(data)))
+        set_retention(self.actor, **{"receipt_months": None} | validated(NewRetention, without_blanks(data)))
         return self.done("The retention is saved.")
 
 

@@ -22,7 +22,7 @@ class Retention(Struct):
         return cls(tenant.raw_event_days, tenant.rollup_months, tenant.receipt_months or default_receipt_months)
 
 
-def set_retention(actor: Actor, **periods: int) -> Retention:
+def set_retention(actor: Actor, **periods: int | None) -> Retention:
     """Set the periods that are given, by the names of `Retention`'s fields. Only a real change is recorded."""
     with audited_change(actor) as change:
         before = Retention.of(change.tenant)

@@ -194,3 +194,14 @@ def test_watch_follows_a_folder_through_an_outage(initialised):
     eventually(lambda: initialised.settled_summary()["calls"] == 2)
     watcher.terminate()
     assert watcher.wait(30) == 0
+
+
+def test_labels_come_from_the_options_and_the_release_from_the_log(live_tenant):
+    message = {"id": "msg_01AAAAAAAAAAAAAAAAAAAAAA", "model": "claude-sonnet-4-6", "usage": {"input_tokens": 1}}
+    line = {"type": "assistant", "timestamp": "2026-12-01T00:00:00Z", "version": "2.1.358", "message": message}
+    (live_tenant.folder / "log.jsonl").write_text(json.dumps(line | {"sessionId": "s"}) + "\n")
+    arguments = ("import", "claude-code", "log.jsonl", "--dry-run", "--agent", "coder")
+    event = json.loads(live_tenant.output(*arguments, "--user", "ann@example.com", HOLACACHE_TEAM="platform"))
+    labels = [event[name] for name in ("agent", "team", "user", "release")]
+    assert labels == ["coder", "platform", "ann@example.com", "2.1.358"]
+    assert "--team may hold only" in live_tenant.run(*arguments, "--team", "two words").stderr

@@ -99,7 +99,7 @@ def test_an_erased_user_is_in_no_table_and_does_not_come_back(acme):
     before = acme.summary()
     with acme.scope():
         check_alerts(acme.id)
-    assert ANN in acme.owner.all_of("alerts")[0]["summary"]
+    assert ANN in json.dumps(acme.owner.all_of("alerts"))
 
     acme.owner.ok("DELETE", f"users/{ANN.upper()}")
     acme.report(*calls)

@@ -2,6 +2,7 @@
 
 import json
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
+from itertools import pairwise
 from threading import Thread
 from urllib.parse import parse_qs, urlsplit
 
@@ -61,7 +62,7 @@ def fake():
 
 def analytics(cents):
     usage, costs = [], []
-    for day, next_day in zip(DAYS[:2], DAYS[1:], strict=True):
+    for day, next_day in pairwise(DAYS):
         row = {
             "starting_at": f"{day}T00:00:00Z",
             "ending_at": f"{next_day}T00:00:00Z",
