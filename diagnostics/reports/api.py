@@ -1,6 +1,7 @@
 """The routes for summaries, time series, events and runs, and the filters that other routes share."""
 
 from collections.abc import Iterable
+from itertools import permutations
 from typing import Any, TypeVar
 
 from rest_framework.exceptions import ValidationError
@@ -13,8 +14,8 @@ from diagnostics.reports.summary import GROUP_LABELS, INTERVALS, Period, Summary
 from diagnostics.storage.selection import Selection
 from holacache_client.rules.dimensions import DIMENSIONS, TARGET_DIMENSIONS, Dimension
 from holacache_client.rules.events import OUTCOMES
-from holacache_client.rules.labels import ID_LENGTH, NAME_LENGTH
-from tenants.api.fields import Checked, Choice, Input, Label, Text, Time, WorkspaceSlug, validated
+from holacache_client.rules.labels import ID_LENGTH
+from tenants.api.fields import Checked, Choice, Input, Label, Time, WorkspaceSlug, validated
 from tenants.api.pagination import LimitQuery, Page, next_url
 from tenants.api.views import AgentView, TenantView, endpoint
 from tenants.errors import Missing
@@ -22,7 +23,8 @@ from tenants.keys.roles import AGENTS, READERS
 from tenants.workspaces.models import Workspace
 
 Item = TypeVar("Item")
-_MOST_GROUP_LABELS = 2
+_GROUPINGS = (*GROUP_LABELS, *map(",".join, permutations(GROUP_LABELS, 2)))
+_GROUPING_WORDS = f"one of {', '.join(GROUP_LABELS)}, or two of them, as in team,model"
 
 
 def filter_fields(dimensions: Iterable[Dimension]) -> dict[str, Any]:
@@ -69,17 +71,10 @@ class Filters(LabelFilters, Range):
 
 
 class SummaryQuery(Filters):
-    group_by = Text(
-        required=False,
-        max_length=NAME_LENGTH,
-        help_text=f"One of {', '.join(GROUP_LABELS)}. Or two, as in team,model.",
-    )
+    group_by = Choice(_GROUPINGS, _GROUPING_WORDS, required=False)
 
     def validate_group_by(self, text: str) -> list[str]:
-        labels = [label.strip() for label in text.split(",")]
-        if len(labels) > _MOST_GROUP_LABELS or len(set(labels)) < len(labels) or not set(labels) <= set(GROUP_LABELS):
-            raise ValidationError(f"must be one of {', '.join(GROUP_LABELS)}, or two of them with a comma between")
-        return labels
+        return text.split(",")
 
 
 class TimeseriesQuery(SummaryQuery):

@@ -5,7 +5,7 @@ from collections.abc import Iterable, Mapping, Sequence
 from decimal import Decimal, localcontext
 from typing import Any, NamedTuple
 
-from msgspec import Struct
+from msgspec import UNSET, Struct, UnsetType
 
 from diagnostics.pipeline.lines import RollupKey, RollupTotals, summed
 from diagnostics.pricing.book import StoredPrice
@@ -52,8 +52,8 @@ class Figures(Struct, kw_only=True):
     estimated_cost_usd: str | None
     # The sum of the three costs.
     cost_usd: str | None
-    # Of priced calls whose price has no rate for output.
-    unpriced_output_tokens: int
+    # Of priced calls whose price has no rate for output. It is left out if there are none.
+    unpriced_output_tokens: int | UnsetType = UNSET
 
 
 MONEY_FIELDS = ("cost_usd", "input_cost_usd", "output_cost_usd", "estimated_cost_usd", "savings_usd")
@@ -220,5 +220,5 @@ def _other_costs(
         "output_cost_usd": None if input_cost is None else plain_decimal(output),
         "estimated_cost_usd": plain_decimal(estimated) if priced else None,
         "cost_usd": plain_decimal(whole) if priced else None,
-        "unpriced_output_tokens": unpriced_output,
+        "unpriced_output_tokens": unpriced_output or UNSET,
     }

@@ -148,8 +148,9 @@ class WorkspaceSlug(Text):
 
 
 class Choice(serializers.ChoiceField):
-    def __init__(self, choices: tuple[str, ...], **kwargs: Any) -> None:
-        super().__init__(choices, error_messages={"invalid_choice": f"must be one of {', '.join(choices)}"}, **kwargs)
+    def __init__(self, choices: tuple[str, ...], expected: str = "", **kwargs: Any) -> None:
+        expected = expected or f"one of {', '.join(choices)}"
+        super().__init__(choices, error_messages={"invalid_choice": f"must be {expected}"}, **kwargs)
 
 
 class Flag(serializers.BooleanField):

@@ -22,6 +22,9 @@ def test_an_empty_summary_has_nulls_and_no_made_up_zeros(acme):
         "input_cost_usd": None,
         "savings_usd": None,
         "unpriced_calls": 0,
+        "output_cost_usd": None,
+        "estimated_cost_usd": None,
+        "cost_usd": None,
     }
     assert acme.summary(group_by="model")["groups"] == []
 
