@@ -55,7 +55,7 @@ snapshot: .venv/installed-dev
 	$(BIN)/python -m tests.promises.surface
 
 # On SQLite and, where HOLACACHE_DATABASE_URL is set, on PostgreSQL too. A miss fails it, but stops no other benchmark.
-BENCHMARKS = ingest poll isolation otlp scale
+BENCHMARKS = ingest poll isolation people otlp scale
 bench: .venv/installed-dev
 	@status=0; run() { $(BIN)/python -m benchmarks.$$1 || status=1; }; \
 	for name in $(if $(HOLACACHE_DATABASE_URL),$(BENCHMARKS)); do run $$name; done; \

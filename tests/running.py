@@ -10,12 +10,11 @@ from tests.clock import start_clock
 from tests.paths import REPOSITORY
 
 BROWSER = REPOSITORY / "tests/browser"
-# The tests of raw SQL, locks, migrations and failures. The other code reaches the database through those, or the ORM.
+# The tests of raw SQL, locks and migrations. The other code reaches the database through those, or the ORM.
 _DATABASE_PATHS = """
     diagnostics/ingest diagnostics/pipeline diagnostics/reports diagnostics/retention diagnostics/spend
-    diagnostics/storage diagnostics/alerts diagnostics/compliance diagnostics/test_letter_case.py
-    holacache/test_faults.py promises/test_stored.py
-    tenants/test_gateway.py tenants/test_keys.py tenants/test_ledger.py
+    diagnostics/storage diagnostics/test_letter_case.py promises/test_stored.py tenants/test_keys.py
+    tenants/test_ledger.py
 """
 DATABASE_PATHS = [REPOSITORY / "tests" / path for path in _DATABASE_PATHS.split()]
 DATABASE_FIXTURES = {"db", "transactional_db", "installation", "after_init"}

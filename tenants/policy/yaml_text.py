@@ -88,8 +88,12 @@ def _syntax_error(text: str, error: yaml.YAMLError) -> LineError:
 
 def _line_of_unclosed_quote(text: str, error: Any, problem_line: int) -> int | None:
     """Such a quote runs on to the next one, or to the end, and only there does the parser fail."""
+    if error.context is None:
+        return None
     with suppress(yaml.YAMLError):
         for token in yaml.scan(text, yaml.SafeLoader):
+            if token.start_mark.index >= error.problem_mark.index:
+                break
             is_quoted = getattr(token, "style", None) in ("'", '"')
             if is_quoted and token.start_mark.line < token.end_mark.line <= problem_line:
                 return int(token.start_mark.line + 1)

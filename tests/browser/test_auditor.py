@@ -36,7 +36,7 @@ def test_an_auditor_answers_the_question_on_one_page_and_can_change_nothing(init
 
     before = initialised.owner.get("audit").json()
     token = {"csrfmiddlewaretoken": page.locator("[name=csrfmiddlewaretoken]").input_value()}
-    ids = dict.fromkeys(("keys", "consents", "advice", "undo", "alerts"), consent["id"])
+    ids = dict.fromkeys(("keys", "consents", "advice", "undo", "alerts", "budgets"), consent["id"])
     ids |= {"members": 1, "invitations": 1}
     for form in (each for each in PAGES if each.form is not None):
         assert "Your role is auditor" in page.request.post(form.url("acme", ids), form=form.form | token).text()

@@ -8,6 +8,7 @@ RANK = {"otlp": 0, "import": 1, "client": 2}
 TIER_ABOVE = 5000
 # Input, read, and write by TTL, in dollars per million. Both tiers of m1; `unpriced` has no price.
 RATES = {False: (2, Fraction("0.2"), {300: Fraction("2.5"), 3600: 4}), True: (4, Fraction("0.4"), {300: 5, 3600: 8})}
+OUTPUT_RATES = {False: 10, True: 20}
 
 
 def merged_calls(reports):
@@ -64,11 +65,18 @@ def recount(reports, selects=lambda call: True):
     outcomes, reasons = Counter(c["outcome"] for c in calls), Counter(c["reason"] for c in calls if c["reason"])
     rated = [call for call in calls if call["outcome"] in ("hit", "miss", "bypassed")]
     money = defaultdict(int)
-    for call in (call for call in rated if call["model"] == "m1"):
+    for call in (call for call in calls if call["model"] == "m1"):
         uncached, read, written = call["uncached"], call["cache_read"], call["cache_write"]
         plain, read_rate, write_rates = RATES[uncached + read + written > TIER_ABOVE]
         write_rate = write_rates[call.get("ttl_seconds", 300)]
         cost = uncached * plain + read * read_rate + written * write_rate
+        output = call["output"] * OUTPUT_RATES[uncached + read + written > TIER_ABOVE]
+        if call in rated or cost or output:
+            money["whole"] += cost + output
+            money["estimated"] += 0 if call in rated else cost + output
+        if call not in rated:
+            continue
+        money["output"] += output
         rewritten = min(call["lost"], written)
         money["cost"] += cost
         money["savings"] += (uncached + read + written) * plain - cost
@@ -93,6 +101,9 @@ def recount(reports, selects=lambda call: True):
         "invalidation_reasons": reasons,
         "invalidation_cost_usd": {reason: dollars.get(reason) for reason in reasons},
         "input_cost_usd": dollars.get("cost"),
+        "output_cost_usd": dollars.get("output"),
+        "estimated_cost_usd": dollars.get("estimated"),
+        "cost_usd": dollars.get("whole"),
         "savings_usd": dollars.get("savings"),
         "unpriced_calls": sum(call["model"] != "m1" for call in rated),
     }

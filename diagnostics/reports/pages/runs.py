@@ -125,11 +125,11 @@ class Run(Page):
             steps = self._steps(events.filter(reason__isnull=False), _MOST_CALLS)
             # The call before each is not among them.
             steps = [replace(step, pause=None) for step in steps]
-            heading = "Where the prefix broke"
+            heading = "Breaks"
         else:
             steps = self._steps(events, _MOST_CALLS)
-        if len(steps) == _MOST_CALLS:
-            heading += f": the first {len(steps):,} calls"
+        if len(steps) == _MOST_CALLS < (breaks if only_breaks else summary.calls):
+            heading = f"Timeline of the first {len(steps):,} {'breaks' if only_breaks else 'calls'}"
 
         end = start + _CALLS_ON_A_PAGE
         return {

@@ -6,10 +6,11 @@ from fractions import Fraction
 
 import pytest
 
+from diagnostics.reports.figures import MONEY_FIELDS
 from tests.diagnostics.recount import TIER_ABOVE, recount
 from tests.organisation import M1_PRICE, START, at
 
-HIGH_TIER = {"input": "4", "cache_read": "0.4", "cache_write": {"300": "5", "3600": "8"}}
+HIGH_TIER = {"input": "4", "cache_read": "0.4", "cache_write": {"300": "5", "3600": "8"}, "output": "20"}
 
 
 def stream(rng, size=60):
@@ -47,11 +48,7 @@ def in_fractions(summary):
         return amount and Fraction(amount)
 
     costs = {reason: exact(amount) for reason, amount in summary["invalidation_cost_usd"].items()}
-    return (
-        summary
-        | {name: exact(summary[name]) for name in ("input_cost_usd", "savings_usd")}
-        | {"invalidation_cost_usd": costs}
-    )
+    return summary | {name: exact(summary[name]) for name in MONEY_FIELDS} | {"invalidation_cost_usd": costs}
 
 
 @pytest.mark.parametrize("seed", range(30))

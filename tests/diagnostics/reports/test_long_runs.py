@@ -72,6 +72,7 @@ def test_the_sums_go_with_the_raw_events(acme, both):
         assert (LongRun.objects.count(), RunRollup.objects.count()) == (0, 0)
 
 
+@pytest.mark.any_database
 def test_an_earlier_releases_runs_are_whole_during_and_after_the_upgrade(acme, both):
     events = calls()
 

@@ -107,7 +107,8 @@ def test_nothing_of_a_deleted_tenant_is_left(stranger, monkeypatch, is_large):
     acme.report(event(read=1))
     fuller = row_counts()
     ours = [table for table in before if table.startswith(("tenants_", "diagnostics_"))]
-    assert {table for table in ours if fuller[table] == before[table]} == {"tenants_attempt", "tenants_identity"}
+    of_no_tenant = {"tenants_attempt", "tenants_identity", "tenants_submission"}
+    assert {table for table in ours if fuller[table] == before[table]} == of_no_tenant
 
     if is_large:
         monkeypatch.setattr(deletion, "_BATCH_SIZE", 1)
