@@ -36,6 +36,6 @@ urlpatterns = [
     path("consents", bundle.LiveConsents.as_view()),
     path("key", keys.OwnKey.as_view()),
     path("policy.schema.json", policy.FileSchema.as_view()),
-    path("audit/keys", ledger.SigningKeys.as_view()),
+    path("audit/keys", ledger.SigningKeys.as_view(), name="audit-keys"),
     path("tenants/<str:tenant>/", include(_tenant_routes)),
 ]
