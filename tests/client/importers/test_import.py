@@ -127,7 +127,7 @@ def test_real_logs_imported_twice_give_the_contracts_summary(live_tenant, shared
     assert summary["tokens"] == {"uncached": 60832, "cache_read": 36970931, "cache_write": 2465217, "output": 181363}
     assert summary["invalidation_reasons"] == {"expired": 12, "model": 4, "unexplained": 31}
     assert [f"{Decimal(summary[name]):.2f}" for name in ("input_cost_usd", "savings_usd")] == ["29.11", "137.19"]
-    assert (summary["calls"], summary["unpriced_calls"]) == (878, 0)
+    assert (summary["calls"], summary["unpriced_calls"], summary["output_cost_usd"]) == (878, 0, "4.304935")
     assert json.loads(live_tenant.output("report", "--tenant", live_tenant.tenant, "--json")).items() >= summary.items()
 
 
