@@ -1,5 +1,6 @@
 """What a piece of advice has really saved since it was applied."""
 
+from datetime import timedelta
 from decimal import Decimal
 from typing import Any
 
@@ -36,13 +37,14 @@ class _Measured(Struct):
 def update_realised_saving(advice: Advice) -> Steps[None]:
     """Replay the calls since the advice was applied under the old settings, and store the difference.
 
-    What is older than `LOOK_BACK` is settled, so that the figure outlives those calls' raw events.
+    The older calls are settled well before they are purged, so that the figure outlives their raw events.
     """
     assert advice.applied_at is not None
     settled = _Measured(until=to_micros(advice.applied_at))
     if advice.settled:
         settled = msgspec.convert(advice.settled, _Measured)
-    settles_until = to_micros(timezone.now() - LOOK_BACK)
+    kept_for = timedelta(days=advice.workspace.tenant.raw_event_days)
+    settles_until = to_micros(timezone.now() - min(LOOK_BACK, kept_for / 2))
     if settled.until < settles_until:
         settled = yield from _measured_further(advice, settled, settles_until)
     whole = yield from _measured_further(advice, settled, END_OF_TIME)
@@ -78,17 +80,18 @@ def _measured_further(advice: Advice, so_far: _Measured, until: int) -> Steps[_M
 def realised_in_all(rows: QuerySet[Advice]) -> Decimal | None:
     """What this advice has saved so far, or None if none has been measured.
 
-    A change is measured against the settings from before it, so its figure includes its seat's later changes.
+    A change is measured against the settings from before it, so its figure includes its seat's later changes. Shared
+    instructions are the exception, since a replay keeps them unless it is about them.
     """
     measured = rows.exclude(realised=None).select_related("workspace").order_by("applied_at")
     savings = []
-    counted_seats = set()
+    counted = set()
     for row in with_real_states(measured):
-        seat = (row.workspace_id, row.target)
-        if seat not in counted_seats:
+        subject = (row.workspace_id, row.target, row.kind == "share_instructions")
+        if subject not in counted:
             savings.append(Decimal(msgspec.convert(row.realised, Realised).saving_usd))
         if row.state == "applied":
-            counted_seats.add(seat)
+            counted.add(subject)
     return sum(savings, Decimal(0)) if savings else None
 
 

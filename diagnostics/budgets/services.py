@@ -17,6 +17,7 @@ from holacache.months import utc_midnight
 from holacache_client.rules.errors import FieldError
 from tenants.errors import Conflict, Missing
 from tenants.ledger.changes import Actor, audited_change
+from tenants.privacy.erased_users import refuse_erased
 
 # A choice, since each is summed in every check of the alerts.
 MOST_BUDGETS = 200
@@ -75,6 +76,7 @@ def find_budget(uid: UUID) -> Budget:
 
 def add_budget(actor: Actor, monthly_usd: Decimal, **scope: Any) -> Budget:
     with audited_change(actor) as change:
+        refuse_erased(scope.get("user"))
         if Budget.objects.count() >= MOST_BUDGETS:
             raise Conflict(FieldError("monthly_usd", f"would pass the limit of {MOST_BUDGETS} budgets for a tenant"))
         amount = plain_decimal(monthly_usd)

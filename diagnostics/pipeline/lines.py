@@ -32,6 +32,10 @@ class RollupTotals(NamedTuple):
     lost_uncached: int = 0
     lost_written: int = 0
 
+    @property
+    def tokens(self) -> int:
+        return self.uncached + self.cache_read + self.cache_write + self.output
+
 
 def summed(lines: Sequence[Sequence[int]]) -> Sequence[int]:
     """The sum of each column."""

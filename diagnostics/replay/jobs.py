@@ -18,6 +18,7 @@ from diagnostics.storage.selection import Selection
 from holacache_client.rules.errors import FieldError
 from tenants.api.problems import DATABASE_ERRORS
 from tenants.errors import TooMany
+from tenants.privacy.erased_users import refuse_erased
 from tenants.workspaces.models import Workspace
 
 # A choice: the most jobs that one tenant may have queued or running.
@@ -40,6 +41,7 @@ def queue_job(kind: str, tenant_id: int, selection: Selection, is_claimed: bool 
     """Store a new job. With `is_claimed`, the caller runs it and workers leave it alone."""
     if ReplayJob.objects.filter(claimed_until__isnull=False).count() >= MOST_UNFINISHED:
         raise TooMany(FieldError("tenant", f"has {MOST_UNFINISHED} replays that are not done yet"))
+    refuse_erased(selection.labels.get("user"))
     now = timezone.now()
     request = {"labels": selection.labels, "start": selection.start, "end": min(selection.end, END_OF_TIME), **details}
     job = ReplayJob(tenant_id=tenant_id, kind=kind, request=request, created_at=now, claimed_until=now)

@@ -54,6 +54,8 @@ class Figures(Struct, kw_only=True):
     cost_usd: str | None
     # Of priced calls whose price has no rate for output. It is left out if there are none.
     unpriced_output_tokens: int | UnsetType = UNSET
+    # The same for failed, cancelled and unknown calls that have no price.
+    unestimated_tokens: int | UnsetType = UNSET
 
 
 MONEY_FIELDS = ("cost_usd", "input_cost_usd", "output_cost_usd", "estimated_cost_usd", "savings_usd")
@@ -202,6 +204,9 @@ def _other_costs(
 ) -> dict[str, Any]:
     """The fields of `Figures` that complete the input's cost to the whole."""
     priced = {key: totals for key, totals in lines.items() if key.price_id}
+    unestimated = _sum(
+        totals for key, totals in lines.items() if not key.price_id and key.outcome not in RATED_OUTCOMES
+    )
     output = estimated = Decimal(0)
     unpriced_output = 0
     with localcontext(EXACT):
@@ -221,4 +226,5 @@ def _other_costs(
         "estimated_cost_usd": plain_decimal(estimated) if priced else None,
         "cost_usd": plain_decimal(whole) if priced else None,
         "unpriced_output_tokens": unpriced_output or UNSET,
+        "unestimated_tokens": unestimated.tokens or UNSET,
     }

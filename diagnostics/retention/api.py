@@ -3,11 +3,15 @@
 from diagnostics.retention.deletion import delete_tenant, delete_workspace
 from diagnostics.retention.export import export_tenant
 from diagnostics.retention.users import erase_user
+from holacache_client.rules.dimensions import DIMENSIONS_BY_NAME
 from tenants.api.downloads import Archive
-from tenants.api.fields import DimensionValue, Input, validated
+from tenants.api.fields import Input, Text, validated
 from tenants.api.views import TenantView, endpoint
 from tenants.keys.roles import OWNERS, WRITERS
 from tenants.workspaces.api import OneWorkspace
+
+# A choice.
+_LONGEST_NAME = 500
 
 
 class WholeTenant(TenantView):
@@ -35,7 +39,11 @@ class TenantExport(TenantView):
 
 
 class UserPath(Input):
-    user = DimensionValue("user")
+    user = Text(max_length=_LONGEST_NAME)
+
+    def validate_user(self, name: str) -> str:
+        """A name such as "Ann Lee" was stored as Ann-Lee."""
+        return DIMENSIONS_BY_NAME["user"].as_value(name) or name
 
 
 class User(TenantView):

@@ -15,6 +15,7 @@ from tenants.errors import Forbidden, Missing, Refused
 from tenants.keys.models import Key
 from tenants.keys.roles import WORKSPACE_ROLES, outranks
 from tenants.ledger.changes import Actor, audited_change
+from tenants.privacy.erased_users import refuse_erased
 from tenants.workspaces.models import Workspace
 
 KEY_PREFIX = "hck_"
@@ -74,6 +75,7 @@ def mint_key(
     _check_key_scope(role, workspace, agent=agent, team=team, user=user)
     secret = KEY_PREFIX + secrets.token_hex(_SECRET_BYTES)
     with audited_change(actor) as change:
+        refuse_erased(user)
         if expires_at and expires_at <= change.time:
             raise Refused(FieldError("expires_at", "must be in the future"))
         key = Key.objects.create(

@@ -2,6 +2,8 @@
 
 from django.utils.crypto import salted_hmac
 
+from holacache_client.rules.errors import FieldError
+from tenants.errors import Refused
 from tenants.keys.models import Key
 from tenants.ledger.changes import Change
 from tenants.privacy.models import ErasedUser
@@ -28,6 +30,12 @@ def without_erased(names: set[str]) -> set[str]:
     digests = {name: _digest_of(name) for name in names - {ERASED}}
     erased = set(ErasedUser.objects.filter(digest__in=digests.values()).values_list("digest", flat=True))
     return {name for name, digest in digests.items() if digest not in erased}
+
+
+def refuse_erased(user: str | None) -> None:
+    """For whatever would store a user's name, other than a call."""
+    if user and user != ERASED and not without_erased({user}):
+        raise Refused(FieldError("user", "has been erased, and cannot be stored again"))
 
 
 def _digest_of(name: str) -> str:

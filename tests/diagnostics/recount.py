@@ -85,7 +85,10 @@ def recount(reports, selects=lambda call: True):
     dollars = {name: Fraction(amount, 10**6) for name, amount in money.items()}
     known = [call for call in calls if call["outcome"] != "unknown"]
     all_input = sum(call["uncached"] + call["cache_read"] + call["cache_write"] for call in known)
+    unpriced = [call for call in calls if call not in rated and call["model"] != "m1"]
+    unestimated = sum(call[name] for call in unpriced for name in ("uncached", "cache_read", "cache_write", "output"))
     return {
+        **({"unestimated_tokens": unestimated} if unestimated else {}),
         "calls": len(calls),
         "pending": 0,
         "outcomes": {name: outcomes[name] for name in ("hit", "miss", "unknown", "bypassed", "failed", "cancelled")},

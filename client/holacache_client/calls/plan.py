@@ -22,7 +22,7 @@ from holacache_client.rules.bundle import Bundle
 from holacache_client.rules.decision import Decision
 from holacache_client.rules.dimensions import PolicyTarget, labels_to_send
 from holacache_client.rules.events import BypassReason, Event, InvalidationReason, Status
-from holacache_client.rules.labels import ID_LENGTH, SHORTEST_UNIQUE_ID, as_label, is_placeholder
+from holacache_client.rules.labels import ID_LENGTH, SHORTEST_UNIQUE_ID, as_label
 from holacache_client.rules.segments import Segment
 from holacache_client.rules.usage import COUNT_LIMIT, Usage, normalise_usage
 from holacache_client.sensitive.memory import MARKED_TEXTS
@@ -219,7 +219,7 @@ class Plan:
     def _event_id(self) -> str:
         """The reply's own id, so that another report of the same call merges with this one. Else a random one."""
         reply_id = self.reply.id
-        if not isinstance(reply_id, str) or is_placeholder(reply_id) or self._call_log.has_seen(reply_id):
+        if not isinstance(reply_id, str) or self._call_log.has_seen(reply_id):
             return uuid.uuid4().hex
         is_in_catalog = bool(self._decision and self._decision.marker)
         may_be_a_local_server = self._subject.api == "openai-chat" and not is_in_catalog

@@ -16,7 +16,7 @@ NEW = 1
 STALE = 2
 
 # Raise it with any change to the list prices, or to the rules of the job, that should reach the stored events.
-RULES_VERSION = 2
+RULES_VERSION = 3
 # An event's `long_run_id` if its run has too few calls to have sums of its own.
 SHORT_RUN = 0
 

@@ -2,13 +2,14 @@
 
 import pytest
 
-from holacache_client.rules.event_versions import as_version
+from holacache_client.rules.event_versions import EVENT_VERSION, as_version
 
 
 @pytest.fixture
 def labelled(connect, control, monkeypatch):
     monkeypatch.setenv("HOLACACHE_TEAM", "Data Platform")
     monkeypatch.setenv("HOLACACHE_USER", "nobody")
+    control.change(event_version=EVENT_VERSION)
     cache = connect(user="ann+code@example.com", release="2.1+7")
     plan = cache.plan("anthropic", {"model": "claude-sonnet-4-6", "messages": []})
     cache.report(plan, {"type": "message", "usage": {"input_tokens": 1}})

@@ -105,6 +105,7 @@ def test_an_erased_user_is_in_no_table_and_does_not_come_back(acme):
     acme.report(*calls)
     acme.report(calls[0], through=key)
     acme.report(calls[0], through=acme.new_workspace("other"))
+    assert "user" in faults(acme.owner.send("POST", "budgets", {"monthly_usd": "1", "user": ANN}))
     assert acme.summary(workspace="prod") == before
     assert groups(acme, ("team", "user")) == {("t", None): 2 * 10**6, ("t", "bob"): 10**6}
     with connection.cursor() as cursor:
@@ -112,6 +113,12 @@ def test_an_erased_user_is_in_no_table_and_does_not_come_back(acme):
             cursor.execute(f"SELECT * FROM {table}")
             assert ANN not in str(cursor.fetchall()), table
     assert not any(ANN.encode() in content for content in unzipped(acme.owner.download("export")).values())
+
+
+def test_a_name_is_erased_as_it_was_typed(acme):
+    acme.report(event(read=1, user="Ann-Lee"))
+    acme.owner.ok("DELETE", "users/Ann%20Lee")
+    assert groups(acme, ("user",)) == {(None,): 1}
 
 
 @pytest.mark.parametrize("ends", ["by age", "with its model"])
