@@ -31,7 +31,7 @@ def demo(browser, after_init, tmp_path_factory):
         yield installation.url, profile.storage_state()
 
 
-@pytest.mark.parametrize(("scheme", "width"), [("light", 1280), ("dark", 375)])
+@pytest.mark.parametrize(("scheme", "width"), [pytest.param("light", 1280, marks=pytest.mark.slow), ("dark", 375)])
 def test_no_page_has_a_serious_finding_or_scrolls_sideways(demo, open_page, scheme, width):
     url, state = demo
     page = open_page(

@@ -3,6 +3,7 @@
 import subprocess
 import sys
 
+import pytest
 from playwright.sync_api import expect
 
 from tests.browser.steps import PASSWORD, click, enter, invited, submit
@@ -76,6 +77,7 @@ def expect_calls(page, words):
     raise AssertionError(f"the page never showed {words}")
 
 
+@pytest.mark.slow
 def test_each_role_is_offered_what_it_may_do(initialised, open_page):
     initialised.serve()
     owner = enter(open_page(initialised.set_up_link()))

@@ -171,6 +171,7 @@ def test_the_verifier_in_the_docs_works(lines, tmp_path):
         names["verify"](edited(lines, 1, actor="x"), key)
 
 
+@pytest.mark.slow
 def test_memory_does_not_grow_with_the_export():
     def peak(entries):
         tracemalloc.start()

@@ -134,6 +134,7 @@ def test_postgresql_crashes_and_redis_is_stopped_and_flushed(tmp_path):
 
 
 @pytest.mark.database
+@pytest.mark.slow
 def test_a_full_disk(tmp_path):
     with ExitStack() as stack:
         disk = stack.enter_context(small_disk(150))
@@ -168,6 +169,7 @@ def test_an_event_that_makes_the_worker_raise_blocks_no_other(initialised):
     assert initialised.settled_summary()["calls"] == BATCH
 
 
+@pytest.mark.slow
 def test_many_senders_of_the_same_events_beside_a_purge_a_deletion_and_a_price(initialised):
     initialised.serve()
     owner, old, doomed = initialised.owner, batch(0), batch(9, model="claude-opus-5-5")

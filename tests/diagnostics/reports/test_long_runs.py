@@ -31,7 +31,8 @@ def calls(seed=1):
 
 
 def runs_of(tenant):
-    return [tenant.owner.all_of("runs", limit=3, **filters) for filters in FILTERS]
+    """Under each filter, and once more in small pages."""
+    return [tenant.owner.all_of("runs", **filters) for filters in [*FILTERS, FILTERS[4] | {"limit": 4}]]
 
 
 @pytest.fixture
