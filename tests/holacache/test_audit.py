@@ -109,6 +109,7 @@ def test_the_first_bad_entry_is_named(lines, verify, change, words):
     assert (status, words in output) == (1, True), output
 
 
+@pytest.mark.slow
 def test_any_single_change_fails(lines):
     whole = b"\n".join(lines)
 

@@ -173,6 +173,7 @@ def test_sigterm_finishes_a_request_in_flight(initialised):
     assert server.wait(30) == 0
 
 
+@pytest.mark.slow
 def test_doctor_names_what_is_wrong_and_the_fix(installation):
     def problems(**env):
         result = installation.run("doctor", "--json", **env)

@@ -93,6 +93,7 @@ def is_frozen_in_a_batch(installation, part):
     return False
 
 
+@pytest.mark.slow
 def test_kill_9_of_the_web_server_the_worker_and_then_all(initialised):
     server = initialised.serve()
     with traffic(initialised) as sender:

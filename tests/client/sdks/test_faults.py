@@ -73,6 +73,7 @@ def test_a_call_survives_a_fault_in_each_hook(cache, provider, name, stream):
 
 
 @pytest.mark.parametrize("name", SDKS[:5])
+@pytest.mark.slow
 def test_an_async_stream_survives_a_fault_in_each_hook(cache, provider, name):
     route = ROUTES[name]
     client = route.connect(cache, provider.url, is_async=True, session="s")

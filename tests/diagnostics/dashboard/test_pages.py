@@ -113,6 +113,7 @@ def test_markup_in_names_stays_text(acme):
         assert not any("<img src=x" in response.text for response in responses if not response.streaming), page.route
 
 
+@pytest.mark.slow
 def test_the_number_of_queries_does_not_grow_with_the_rows(acme):
     def counts():
         found = {}

@@ -1,12 +1,15 @@
 from datetime import UTC, datetime, timedelta
 from decimal import Decimal
 
+import pytest
+
 from diagnostics.demo.story import create_demo
 from tests.diagnostics.advice.links import check_figures
 from tests.diagnostics.dashboard.pages import SHOWN
 from tests.organisation import Organisation
 
 
+@pytest.mark.slow
 def test_the_demo_has_a_history_and_its_planted_problems(db):
     assert create_demo()
     demo = Organisation("demo")

@@ -51,7 +51,7 @@ def in_fractions(summary):
     return summary | {name: exact(summary[name]) for name in MONEY_FIELDS} | {"invalidation_cost_usd": costs}
 
 
-@pytest.mark.parametrize("seed", range(30))
+@pytest.mark.parametrize("seed", [*range(5), *(pytest.param(seed, marks=pytest.mark.slow) for seed in range(5, 30))])
 def test_any_delivery_gives_the_recount(acme, seed):
     rng = random.Random(seed)
     reports = stream(rng)

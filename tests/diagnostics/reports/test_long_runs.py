@@ -59,6 +59,7 @@ def test_long_runs_have_the_figures_and_order_that_their_events_give(acme, both)
     both(lambda tenant: tenant.owner.ok("DELETE", "workspaces/prod/models", provider="acme", model="m2"))
 
 
+@pytest.mark.slow
 def test_the_sums_go_with_the_raw_events(acme, both):
     events = calls()
     both(lambda tenant: (tenant.report(*events[:100]), tenant.run_job()))
