@@ -27,8 +27,8 @@ from tests.waiting import eventually
 # The sizes and targets of docs/performance.md.
 BATCH = 500
 TOTAL = int(os.environ.get("HOLACACHE_BENCH_EVENTS", 200_000))
-SQLITE_INGEST_TARGET = 0.5
-POSTGRESQL_INGEST_TARGET = 0.25
+CONVERSATIONS_TARGET = 0.5
+THREE_SEGMENTS_TARGET = 0.25 if DATABASE_URL else 0.5
 JOB_TARGET = 0.5
 BYTES_TARGET = 800 if DATABASE_URL else 600
 _POLL_SECONDS = 0.05
@@ -106,7 +106,7 @@ def _insert_into_sqlite(database: Any, inserts: list[Insert]) -> None:
             database.executemany(f"INSERT INTO {target} VALUES ({placeholders})", rows)
 
 
-def measure(what: str, events: Iterator[dict[str, Any]], release_target: int | None = None) -> None:
+def measure(what: str, events: Iterator[dict[str, Any]], target: float, release_target: int | None = None) -> None:
     name = f"{DATABASE}, {what}"
     release_seconds = 0.0
     ingest_seconds = 0.0
@@ -118,9 +118,7 @@ def measure(what: str, events: Iterator[dict[str, Any]], release_target: int | N
         database_of(server) as served,
         database_of(empty) as twin,
     ):
-        target = POSTGRESQL_INGEST_TARGET
         if not DATABASE_URL:
-            target = SQLITE_INGEST_TARGET
             twin.executescript(SQLITE_PRAGMAS)
         server.web()
         release.web()
@@ -189,7 +187,7 @@ def job_rate(database: Any) -> float:
 
 
 if __name__ == "__main__":
-    measure("conversations", conversations(), release_target=1)
+    measure("conversations", conversations(), CONVERSATIONS_TARGET, release_target=1)
     measure_disk()
     measure("no segments", fleet())
     measure("3 segments", fleet(with_segments=True))
