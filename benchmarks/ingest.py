@@ -28,7 +28,7 @@ from tests.waiting import eventually
 BATCH = 500
 TOTAL = int(os.environ.get("HOLACACHE_BENCH_EVENTS", 200_000))
 CONVERSATIONS_TARGET = 0.5
-THREE_SEGMENTS_TARGET = 0.25 if DATABASE_URL else 0.5
+FLEET_TARGET = 0.25 if DATABASE_URL else 0.5
 JOB_TARGET = 0.5
 BYTES_TARGET = 800 if DATABASE_URL else 600
 _POLL_SECONDS = 0.05
@@ -189,6 +189,6 @@ def job_rate(database: Any) -> float:
 if __name__ == "__main__":
     measure("conversations", conversations(), CONVERSATIONS_TARGET, release_target=1)
     measure_disk()
-    measure("no segments", fleet())
-    measure("3 segments", fleet(with_segments=True))
+    measure("no segments", fleet(), FLEET_TARGET)
+    measure("3 segments", fleet(with_segments=True), FLEET_TARGET)
     finish()
