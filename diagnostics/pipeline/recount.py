@@ -1,18 +1,30 @@
 """Compares the rollups with a recount of the raw events, and corrects them, while both go on changing."""
 
-from collections.abc import Iterator, Sequence
-from typing import Any
+from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import replace
+from itertools import product
+from typing import Any, NamedTuple
 
 from django.db import transaction
 from django.db.models import Min, QuerySet
 
 from diagnostics.pipeline.lines import RollupKey, RollupTotals, summed
-from diagnostics.pipeline.rollup_changes import ROW_KEY_COLUMNS, RollupChanges, RollupRows, save_rows
+from diagnostics.pipeline.rollup_changes import (
+    LABEL_KEY_COLUMNS,
+    ROW_KEY_COLUMNS,
+    RollupChanges,
+    RollupRows,
+    in_each_span,
+    save_label_rows,
+    save_rows,
+)
 from diagnostics.storage.calls import SECOND
 from diagnostics.storage.models.events import NEW, EventRow, Series, WorkspaceCursor
-from diagnostics.storage.models.rollups import DAY, EVERY_SPAN, HOUR, WEEK, Rollup
+from diagnostics.storage.models.labels import LabelRollup
+from diagnostics.storage.models.rollups import DAY, EVERY_SPAN, HOUR, SPANS, WEEK, Rollup
 from diagnostics.storage.selection import Selection
 from diagnostics.storage.store import EventStore
+from holacache_client.rules.dimensions import REPORT_ONLY_NAMES
 from tenants.database import snapshot
 from tenants.workspaces.models import Workspace
 
@@ -22,15 +34,26 @@ _DAY = DAY * SECOND
 _WEEK = WEEK * SECOND
 
 
-def corrections(workspace: Workspace) -> Iterator[RollupRows]:
-    """For each week that is wrong, what must be added to its rows."""
+class Correction(NamedTuple):
+    """What must be added to the rows of one week."""
+
+    rollups: RollupRows
+    label_rollups: RollupRows
+
+    @property
+    def wrong_rows(self) -> int:
+        return len(self.rollups) + len(self.label_rollups)
+
+
+def corrections(workspace: Workspace) -> Iterator[Correction]:
+    """One for each week that is wrong."""
     for week in _weeks_with_rows(workspace):
         with snapshot():
             if Series.deleted_in([workspace]).exists():
                 # Its events and its rollups are going at different paces.
                 return
             correction = _correction_of_week(workspace, week)
-        if correction:
+        if correction.wrong_rows:
             yield correction
 
 
@@ -44,8 +67,9 @@ def rebuild(workspace: Workspace) -> int:
     for correction in corrections(workspace):
         with transaction.atomic():
             store.lock()
-            save_rows(store, correction)
-        wrong_rows += len(correction)
+            save_rows(store, correction.rollups)
+            save_label_rows(store, correction.label_rollups)
+        wrong_rows += correction.wrong_rows
     return wrong_rows
 
 
@@ -55,6 +79,8 @@ def _weeks_with_rows(workspace: Workspace) -> Iterator[int]:
     # One query for each span, since the rollups' key has the span before the time.
     for span in EVERY_SPAN:
         tables.append(Rollup.objects.filter(workspace=workspace, span=span))
+    for dimension, span in product(REPORT_ONLY_NAMES, SPANS):
+        tables.append(LabelRollup.objects.filter(workspace=workspace, dimension=dimension, span=span))
     time = _first_time(tables, since=0)
     while time is not None:
         week = time - time % _WEEK
@@ -84,19 +110,29 @@ class _Balance:
         else:
             self.rows.pop(row_key, None)
 
-    def add_changes(self, changes: RollupChanges) -> None:
-        for row_key, totals in changes.rows().items():
+    def subtract(self, row_key: tuple[Any, ...], totals: Sequence[int]) -> None:
+        self.add(row_key, [-total for total in totals])
+
+    def add_all(self, rows: Iterable[tuple[tuple[Any, ...], Sequence[int]]]) -> None:
+        for row_key, totals in rows:
             self.add(row_key, totals)
 
 
-def _correction_of_week(workspace: Workspace, week: int) -> RollupRows:
+def _correction_of_week(workspace: Workspace, week: int) -> Correction:
     unpurged_from = _first_unpurged_hour(workspace)
     balance = _Balance()
+    label_balance = _Balance()
     for day in range(week, week + _WEEK, _DAY):
-        end = day + _DAY
-        _add_events(balance, Selection([workspace], start=max(day, unpurged_from), end=end))
-        _subtract_rollups(balance, Selection([workspace], start=day, end=end), unpurged_from)
-    return balance.rows
+        whole_day = Selection([workspace], start=day, end=day + _DAY)
+        for page in replace(whole_day, start=max(day, unpurged_from)).pages():
+            changes = RollupChanges()
+            changes.add(call for call in page if call.todo != NEW)
+            balance.add_all(changes.rows().items())
+            # By their ids, so the calls of an erased user count as they did before.
+            label_balance.add_all(changes.label_rows().items())
+        _subtract_rollups(balance, whole_day, unpurged_from)
+        _subtract_label_rollups(label_balance, whole_day, unpurged_from)
+    return Correction(balance.rows, label_balance.rows)
 
 
 def _first_unpurged_hour(workspace: Workspace) -> int:
@@ -109,24 +145,30 @@ def _first_unpurged_hour(workspace: Workspace) -> int:
     return last_purged_hour + _HOUR
 
 
-def _add_events(balance: _Balance, selection: Selection) -> None:
-    for page in selection.pages():
-        changes = RollupChanges()
-        changes.add(call for call in page if call.todo != NEW)
-        balance.add_changes(changes)
-
-
 def _subtract_rollups(balance: _Balance, selection: Selection, unpurged_from: int) -> None:
-    rollups = selection.narrow(Rollup.objects.all()).filter(span__in=EVERY_SPAN)
-    key_length = len(ROW_KEY_COLUMNS)
+    rollups = selection.narrow(Rollup.objects.filter(span__in=EVERY_SPAN))
     # The hours of purged events stand in for those events, so that the longer spans can still be checked.
     purged_hours = RollupChanges()
-    for row in rollups.values_list(*ROW_KEY_COLUMNS, *RollupTotals._fields).iterator():
-        row_key = row[:key_length]
-        negated_totals = [-total for total in row[key_length:]]
-        balance.add(row_key, negated_totals)
+    for row_key, totals in _stored(rollups, ROW_KEY_COLUMNS):
+        balance.subtract(row_key, totals)
         span, time, series_id, *key = row_key
         if span == HOUR and time < unpurged_from:
-            # Taking out the negated totals adds the hour.
-            purged_hours.take_out(time, series_id, RollupKey(*key), negated_totals)
-    balance.add_changes(purged_hours)
+            purged_hours.put_in(time, series_id, RollupKey(*key), totals)
+    balance.add_all(purged_hours.rows().items())
+
+
+def _subtract_label_rollups(balance: _Balance, selection: Selection, unpurged_from: int) -> None:
+    """As `_subtract_rollups`."""
+    rollups = selection.narrow(LabelRollup.objects.filter(dimension__in=REPORT_ONLY_NAMES, span__in=SPANS))
+    for row_key, totals in _stored(rollups, LABEL_KEY_COLUMNS):
+        balance.subtract(row_key, totals)
+        dimension, span, time, *rest_of_key = row_key
+        if span == HOUR and time < unpurged_from:
+            balance.add_all(in_each_span(dimension, time, rest_of_key, totals))
+
+
+def _stored(rollups: QuerySet[Any], key_columns: Sequence[str]) -> Iterator[tuple[tuple[Any, ...], Sequence[int]]]:
+    """The key and the totals of each row."""
+    key_length = len(key_columns)
+    for row in rollups.values_list(*key_columns, *RollupTotals._fields).iterator():
+        yield row[:key_length], row[key_length:]

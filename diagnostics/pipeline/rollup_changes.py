@@ -2,7 +2,6 @@
 
 from collections import defaultdict
 from collections.abc import Iterable, Sequence
-from itertools import product
 from typing import Any
 
 from diagnostics.database import WorkspaceSql
@@ -13,23 +12,14 @@ from diagnostics.storage.models.rollups import HOUR, SPANS
 
 # The columns that name a rollup within its workspace.
 ROW_KEY_COLUMNS = ("span", "time", "series_id", *RollupKey._fields)
-_LABEL_KEY_COLUMNS = (
-    "workspace_id",
-    "dimension",
-    "span",
-    "time",
-    "series_id",
-    "team_id",
-    "label_id",
-    *RollupKey._fields,
-)
+LABEL_KEY_COLUMNS = ("dimension", "span", "time", "series_id", "team_id", "label_id", *RollupKey._fields)
 # What an existing rollup `r` becomes when a difference is added to it.
 _ADDITIONS = {name: f"r.{name} + excluded.{name}" for name in RollupTotals._fields}
 _HOUR = HOUR * SECOND
 # The series id of a workspace's totals, which also have a negative span.
 ALL_SERIES = 0
 
-# From the values of `ROW_KEY_COLUMNS` to those of `RollupTotals`. Plain sequences, since a batch makes thousands.
+# From the values of a table's key columns to those of `RollupTotals`. Plain sequences, since a batch makes thousands.
 RollupRows = dict[tuple[Any, ...], Sequence[int]]
 
 
@@ -81,22 +71,21 @@ class RollupChanges:
                 differences.append(((-span, start, ALL_SERIES, *key), totals))
         return sum_rows(differences)
 
-    def save(self, sql: WorkspaceSql) -> None:
-        save_rows(sql, self.rows())
-        self.save_to_runs(sql)
-        self._save_to_labels(sql)
-
-    def _save_to_labels(self, sql: WorkspaceSql) -> None:
+    def label_rows(self) -> RollupRows:
+        """As `rows`, for the rollups of teams, users and releases."""
         differences = []
         for (hour, series_id, key, team_id, user_id, release_id), lines in self._by_labels.items():
             totals = summed(lines)
             label_ids = {"team": 0 if team_id else None, "user": user_id, "release": release_id}
-            for (dimension, label_id), span in product(label_ids.items(), SPANS):
+            for dimension, label_id in label_ids.items():
                 if label_id is not None:
-                    start = hour - hour % (span * SECOND)
-                    differences.append(((dimension, span, start, series_id, team_id or 0, label_id, *key), totals))
-        rows = [(sql.workspace_id, *row_key, *totals) for row_key, totals in sorted(sum_rows(differences).items())]
-        sql.upsert("diagnostics_labelrollup", _LABEL_KEY_COLUMNS, _ADDITIONS, rows)
+                    differences += in_each_span(dimension, hour, (series_id, team_id or 0, label_id, *key), totals)
+        return sum_rows(differences)
+
+    def save(self, sql: WorkspaceSql) -> None:
+        save_rows(sql, self.rows())
+        self.save_to_runs(sql)
+        save_label_rows(sql, self.label_rows())
 
     def save_to_runs(self, sql: WorkspaceSql) -> None:
         """Apply the differences to the sums of long runs alone."""
@@ -106,6 +95,13 @@ class RollupChanges:
                 rows.append((sql.workspace_id, long_run_id, hour, series_id, *key, *totals))
         key_columns = ("workspace_id", "long_run_id", "time", "series_id", *RollupKey._fields)
         sql.upsert("diagnostics_runrollup", key_columns, _ADDITIONS, rows)
+
+
+def in_each_span(
+    dimension: str, hour: int, rest_of_key: Sequence[Any], totals: Sequence[int]
+) -> list[tuple[tuple[Any, ...], Sequence[int]]]:
+    """The label rollups that an hour's totals count in. `rest_of_key` is what follows the time in a row's key."""
+    return [((dimension, span, hour - hour % (span * SECOND), *rest_of_key), totals) for span in SPANS]
 
 
 def sum_rows(differences: Iterable[tuple[tuple[Any, ...], Sequence[int]]]) -> RollupRows:
@@ -123,5 +119,13 @@ def sum_rows(differences: Iterable[tuple[tuple[Any, ...], Sequence[int]]]) -> Ro
 
 def save_rows(sql: WorkspaceSql, rows: RollupRows) -> None:
     """Add differences to the stored rollups."""
+    _add_to_table(sql, "diagnostics_rollup", ROW_KEY_COLUMNS, rows)
+
+
+def save_label_rows(sql: WorkspaceSql, rows: RollupRows) -> None:
+    _add_to_table(sql, "diagnostics_labelrollup", LABEL_KEY_COLUMNS, rows)
+
+
+def _add_to_table(sql: WorkspaceSql, table: str, key_columns: Sequence[str], rows: RollupRows) -> None:
     whole_rows = [(sql.workspace_id, *row_key, *rows[row_key]) for row_key in sorted(rows)]
-    sql.upsert("diagnostics_rollup", ("workspace_id", *ROW_KEY_COLUMNS), _ADDITIONS, whole_rows)
+    sql.upsert(table, ("workspace_id", *key_columns), _ADDITIONS, whole_rows)

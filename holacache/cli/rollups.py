@@ -36,7 +36,7 @@ def verify(as_json: AsJson = False) -> None:
 
     wrong_rows = {}
     for name, workspace in _workspaces():
-        wrong_rows[name] = sum(len(rows) for rows in corrections(workspace))
+        wrong_rows[name] = sum(correction.wrong_rows for correction in corrections(workspace))
     if as_json:
         print_json({"wrong_rows": wrong_rows})
     else:
