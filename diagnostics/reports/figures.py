@@ -9,7 +9,7 @@ from msgspec import UNSET, Struct, UnsetType
 
 from diagnostics.pipeline.lines import RollupKey, RollupTotals, summed
 from diagnostics.pricing.book import StoredPrice
-from holacache.catalog.prices import EXACT, cost_and_savings, output_cost, plain_decimal
+from holacache.catalog.prices import EXACT, Rates, cost_and_savings, output_cost, plain_decimal
 from holacache_client.rules.events import OUTCOMES, RATED_OUTCOMES, Outcome
 
 # A choice: how many lines of one key a tally holds before it sums them, which bounds its memory.
@@ -121,7 +121,7 @@ class Tally:
         }
 
     def is_empty(self) -> bool:
-        return not (self.pending or self._sum_by_key())
+        return not (self.pending or any(any(summed(unsummed)) for unsummed in self.lines.values()))
 
     def _sum_by_key(self) -> dict[RollupKey, RollupTotals]:
         lines = {}
@@ -181,22 +181,32 @@ def _money(lines: Mapping[RollupKey, RollupTotals], prices: Mapping[int, StoredP
     total_savings = Decimal(0)
     losses: dict[str, Decimal] = defaultdict(Decimal)
     with localcontext(EXACT):
+        # Exact arithmetic is slow, so the lines that share their rates are priced together.
+        by_rates: dict[tuple[int, int, int], list[RollupTotals]] = defaultdict(list)
         for key, totals in priced.items():
-            rates = prices[key.price_id].price.rates(key.tier)
-            ttl = key.write_ttl
+            by_rates[key.price_id, key.tier, key.write_ttl].append(totals)
+            losses[key.reason] += _loss(prices[key.price_id].price.rates(key.tier), key.write_ttl, totals)
+        for (price_id, tier, ttl), same_rates in by_rates.items():
+            rates = prices[price_id].price.rates(tier)
+            totals = _sum(same_rates)
             cost, savings = cost_and_savings(rates, totals.uncached, totals.cache_read, {ttl: totals.cache_write})
             total_cost += cost
             total_savings += savings
-
-            lost_tokens = totals.lost_uncached + totals.lost_written
-            cost_to_resend, _ = cost_and_savings(rates, totals.lost_uncached, 0, {ttl: totals.lost_written})
-            cost_if_read, _ = cost_and_savings(rates, 0, lost_tokens, {})
-            losses[key.reason] += cost_to_resend - cost_if_read
     return _Money(
         input_cost=plain_decimal(total_cost),
         savings=plain_decimal(total_savings),
         loss_by_reason={reason: plain_decimal(loss) for reason, loss in losses.items()},
     )
+
+
+def _loss(rates: Rates, ttl: int, totals: RollupTotals) -> Decimal:
+    """What the lost tokens cost beyond a cache read."""
+    lost_tokens = totals.lost_uncached + totals.lost_written
+    if not lost_tokens:
+        return Decimal(0)
+    cost_to_resend, _ = cost_and_savings(rates, totals.lost_uncached, 0, {ttl: totals.lost_written})
+    cost_if_read, _ = cost_and_savings(rates, 0, lost_tokens, {})
+    return EXACT.subtract(cost_to_resend, cost_if_read)
 
 
 def _other_costs(

@@ -58,14 +58,18 @@ def tallies_of(selection: Selection, by: Collection[str] = (), seconds: int = 0)
         columns["series"] = F("series_id")
 
     tallies: dict[Cell, Tally] = defaultdict(Tally)
+    ignores_series = "series" not in by and not selection.hides_series()
+    narrow = selection.of_any_series_or_time if ignores_series else selection.of_any_time
     for source in _sources(selection, by, columns):
         # The rollups with a negative span sum all series of a workspace, so there are fewer of them to read.
-        reads_totals = source.rows.model is Rollup and "series" not in by and not selection.hides_series()
+        reads_totals = source.rows.model is Rollup and ignores_series
+        # Once for all pieces, since the ORM takes about as long to build a filter as the database takes to answer.
+        selected = narrow(source.rows)
         signed_rollups = []
         for span, start, end, sign in pieces:
             if span:
-                rows = source.rows.filter(span=-span if reads_totals else span)
-                signed_rollups.append((sign, replace(selection, start=start, end=end).narrow(rows)))
+                rows = selected.filter(span=-span if reads_totals else span, time__gte=start, time__lt=end)
+                signed_rollups.append((sign, rows))
         _add_source(tallies, signed_rollups, source)
 
     label_columns = {name: Coalesce(f"{name}_id", 0) for name in ("team", "user", "release") if name in by}

@@ -1,16 +1,18 @@
 """From the names of teams, users and releases to their ids, and back."""
 
-from collections.abc import Collection, Iterable
+from collections.abc import Collection, Iterable, Sequence
 
 from django.conf import settings
 
 from diagnostics.database import WorkspaceSql
 from diagnostics.storage.calls import Call
 from diagnostics.storage.series import OVERFLOW
-from tenants.privacy.erased_users import without_erased
+from tenants.privacy.erased_users import ERASED, without_erased
+from tenants.privacy.models import ErasedUser
 
 # A choice: a workspace holds this many times as many names of each dimension as it may have series.
 _NAMES_PER_SERIES = 5
+_SELECT_AN_ERASED_USER = f"SELECT 1 FROM {ErasedUser._meta.db_table} WHERE tenant_id = %s LIMIT 1"
 _SELECT_NAMES = "SELECT id, name FROM diagnostics_label WHERE workspace_id = %s AND id IN ({})"
 
 
@@ -20,18 +22,30 @@ def label_ids(sql: WorkspaceSql, dimension: str, names: Collection[str | None]) 
     ids = _existing(sql, dimension, wanted)
     missing = wanted - ids.keys()
     if dimension == "user" and missing:
-        missing = without_erased(missing)
+        missing = _without_erased(sql, missing)
     if not missing:
         return ids
     counting = "SELECT COUNT(*) FROM diagnostics_label WHERE workspace_id = %s AND dimension = %s"
     ((count,),) = sql.fetch(counting, sql.workspace_id, dimension)
     room = max(settings.MAX_SERIES * _NAMES_PER_SERIES - count, 0)
-    stored_as = {name: name if index < room else OVERFLOW for index, name in enumerate(sorted(missing))}
-    stored_names = set(stored_as.values())
-    if new := sorted(stored_names - _existing(sql, dimension, stored_names).keys()):
-        sql.insert("diagnostics_label", {"dimension": [dimension] * len(new), "name": new})
-    known = _existing(sql, dimension, stored_names)
-    return ids | {name: known[stored] for name, stored in stored_as.items()}
+    in_order = sorted(missing)
+    ids |= _create(sql, dimension, in_order[:room])
+    if past_cap := in_order[room:]:
+        overflow = _existing(sql, dimension, [OVERFLOW]) or _create(sql, dimension, [OVERFLOW])
+        ids |= dict.fromkeys(past_cap, overflow[OVERFLOW])
+    return ids
+
+
+def _without_erased(sql: WorkspaceSql, names: set[str]) -> set[str]:
+    """Most tenants have erased nobody, and are spared the hashing and the ORM's query."""
+    if sql.fetch(_SELECT_AN_ERASED_USER, sql.workspace.tenant_id):
+        return without_erased(names)
+    return names - {ERASED}
+
+
+def _create(sql: WorkspaceSql, dimension: str, names: Sequence[str]) -> dict[str | None, int]:
+    sql.insert("diagnostics_label", {"dimension": [dimension] * len(names), "name": names})
+    return _existing(sql, dimension, names)
 
 
 def _existing(sql: WorkspaceSql, dimension: str, names: Collection[str]) -> dict[str | None, int]:

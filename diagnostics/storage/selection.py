@@ -81,6 +81,10 @@ class Selection:
             rows = rows.filter(series__in=self.series())
         else:
             rows = rows.exclude(series__in=Series.deleted_in(self.workspaces))
+        return self.of_any_series_or_time(rows)
+
+    def of_any_series_or_time(self, rows: QuerySet[Rows]) -> QuerySet[Rows]:
+        """For rollups, a quicker `of_any_time` where `hides_series` is false."""
         return rows.filter(workspace__in=self.workspaces, **self.column_filters)
 
     def events(self) -> QuerySet[EventRow]:
