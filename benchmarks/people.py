@@ -1,11 +1,11 @@
-"""A fleet with 2,000 users and a release each day, against the same calls with no such labels."""
+"""A fleet with 2,000 users and a year of daily releases, against the same calls with no such labels."""
 
 import random
 import statistics
 import time
 from collections.abc import Iterator
 from datetime import UTC, datetime, timedelta
-from itertools import islice
+from itertools import chain, islice
 from typing import Any
 
 from benchmarks.fleet import fleet
@@ -21,12 +21,15 @@ SUMMARY_TARGET = 2
 
 _MODELS = ("claude-sonnet-4-6", "claude-opus-5-5", "claude-opus-5-6", "claude-haiku-4-5", "claude-sonnet-5-5")
 _PERIOD = timedelta(days=30)
-_ROUNDS = 21
+_YEAR = timedelta(days=365)
+# A choice: the months before the period are thinner, since they are there for their releases.
+_EARLIER_CALLS = TOTAL // 10
+_ROUNDS = 41
 
 
-def calls(start: datetime) -> Iterator[tuple[dict[str, Any], dict[str, str]]]:
+def calls(start: datetime, end: datetime, count: int, seed: int) -> Iterator[tuple[dict[str, Any], dict[str, str]]]:
     """Each call of one coding agent, and its labels."""
-    for event in fleet(start=start, pause=_PERIOD.total_seconds() / TOTAL):
+    for event in islice(fleet(start=start, pause=(end - start).total_seconds() / count, seed=seed), count):
         rng = random.Random(event["session"])
         user = rng.randrange(USERS)
         event |= {"agent": "claude-code", "seat": "main", "model": rng.choice(_MODELS)}
@@ -39,16 +42,26 @@ def summary_seconds(server: Installation, start: datetime, group_by: str) -> flo
     return time.perf_counter() - started
 
 
+def check_caps(server: Installation, since: datetime) -> None:
+    """Every call has kept its agent, seat, user and release."""
+    for label in ("agent", "seat", "user", "release"):
+        answer = server.owner.get("summary", params={"from": since.date().isoformat(), "group_by": label})
+        names = {group[label] for group in answer.raise_for_status().json()["groups"]}
+        if names & {None, "_other"}:
+            raise SystemExit(f"Some calls lost their {label}.")
+        print(f"Values of {label}: {len(names)}, and no call lost its own.", flush=True)
+
+
 def main() -> None:
-    start = datetime.now(UTC) - _PERIOD
+    now = datetime.now(UTC)
+    start = now - _PERIOD
     with installed() as plain, installed() as labelled:
         for server in (plain, labelled):
             server.web()
         plain_sender, labelled_sender = Sender(plain), Sender(labelled)
-        events = calls(start)
+        events = chain(calls(now - _YEAR, start, _EARLIER_CALLS, seed=2), calls(start, now, TOTAL, seed=1))
         ratios = []
-        for _ in range(TOTAL // BATCH):
-            batch = list(islice(events, BATCH))
+        while batch := list(islice(events, BATCH)):
             plain_seconds = plain_sender.events([event for event, _ in batch])
             ratios.append(plain_seconds / labelled_sender.events([event | labels for event, labels in batch]))
         report(f"Ingest with labels over without, {DATABASE}", statistics.median(ratios), "", at_least=INGEST_TARGET)
@@ -57,6 +70,7 @@ def main() -> None:
             server.start("worker", "--beat")
         for server in (plain, labelled):
             wait_for_job(server)
+        check_caps(labelled, now - _YEAR)
         pairs = [
             (summary_seconds(labelled, start, "team"), summary_seconds(plain, start, "model")) for _ in range(_ROUNDS)
         ]
