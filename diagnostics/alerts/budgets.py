@@ -10,12 +10,11 @@ from django.utils import timezone
 from diagnostics.alerts.conditions import Condition, FiringAlerts, subject_of
 from diagnostics.alerts.models import Alert
 from diagnostics.budgets.models import Budget
-from diagnostics.budgets.services import BudgetInfo, calls_of, find_budget, for_ledger
+from diagnostics.budgets.services import WARNING_SHARE, BudgetInfo, calls_of, find_budget, for_ledger
 from diagnostics.reports.summary import Breakdown
 from tenants.ledger.changes import Actor, audited_change
 from tenants.web.formats import dollars
 
-_WARNING_SHARE = Decimal("0.8")
 _WEEK = timedelta(days=7)
 # Never the user, whose name would then be in alerts that are not theirs.
 _GROWTH_LABELS = ("team", "agent", "model")
@@ -41,7 +40,7 @@ def _summaries(budget: Budget, info: BudgetInfo) -> dict[str, str | None]:
     subject = f"The budget of {dollars(limit)} for {budget.name}"
     so_far = f"{dollars(spent)} is spent this month"
     summaries: dict[str, str | None] = dict.fromkeys(("80", "100", "forecast"))
-    if spent >= limit * _WARNING_SHARE:
+    if spent >= limit * WARNING_SHARE:
         summaries["80"] = f"{subject} has reached 80%: {so_far}."
     if spent >= limit:
         summaries["100"] = f"{subject} has reached 100%: {so_far}."

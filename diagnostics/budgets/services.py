@@ -21,6 +21,8 @@ from tenants.privacy.erased_users import refuse_erased
 
 # A choice, since each is summed in every check of the alerts.
 MOST_BUDGETS = 200
+# The share of a budget at which it first alerts.
+WARNING_SHARE = Decimal("0.8")
 
 
 class BudgetInfo(Struct):

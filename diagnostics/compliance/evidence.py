@@ -10,7 +10,7 @@ from django.template.loader import render_to_string
 from django.utils import timezone
 
 from diagnostics.compliance import provider_view, tables
-from diagnostics.compliance.report import CLASSES, Compliance, FindingInfo, compliance, findings_in
+from diagnostics.compliance.report import FindingInfo, report_of, strict_findings_in
 from diagnostics.reconciliation.services import reconcile
 from diagnostics.storage.calls import END_OF_TIME, from_micros
 from diagnostics.storage.selection import Selection
@@ -55,7 +55,8 @@ def evidence(actor: Actor, selection: Selection) -> Archive:
 def _files(tenant: Tenant, selection: Selection, start: datetime | None, end: datetime | None) -> dict[str, bytes]:
     """The files other than the ledger, by name. `start` and `end` are None where the period is open."""
     now = timezone.now()
-    report = compliance(selection, is_strict=True)
+    findings = strict_findings_in(selection)
+    report = report_of(selection, findings.inside)
     first = start or from_micros(0)
     last = now
     if end:
@@ -65,6 +66,7 @@ def _files(tenant: Tenant, selection: Selection, start: datetime | None, end: da
     comparisons = reconcile(selection)
     context = {
         "unreported": provider_view.unreported_sentence(comparisons),
+        "uncovered": provider_view.uncovered_sentence(comparisons),
         "tenant": tenant,
         "start": start,
         "end": end,
@@ -73,7 +75,7 @@ def _files(tenant: Tenant, selection: Selection, start: datetime | None, end: da
         "labels": selection.labels,
         "status": tables.verdict_sentence(report, "in this period"),
         "pending": report.pending,
-        "left_out": _left_out(report, compliance(selection)),
+        "left_out": _left_out(findings.uncertain),
         "classes": tables.class_amounts(report),
         "tables": [
             tables.matrix("Who could keep prompts", consents, selection.workspaces, first, last),
@@ -85,18 +87,19 @@ def _files(tenant: Tenant, selection: Selection, start: datetime | None, end: da
     return {
         "report.html": render_to_string("diagnostics/compliance/evidence.html", context).encode(),
         "consents.csv": _as_csv(_NamedConsent, _with_key_names(consents)),
-        "findings.csv": _as_csv(FindingInfo, findings_in(selection, is_strict=True)),
+        "findings.csv": _as_csv(FindingInfo, findings.inside),
     }
 
 
-def _left_out(strict: Compliance, with_cut_hours: Compliance) -> str:
+def _left_out(uncertain: list[FindingInfo]) -> str:
     """A sentence on the calls that may or may not be in the period, if there are any."""
-    calls = {name: getattr(with_cut_hours, name).calls - getattr(strict, name).calls for name in CLASSES}
-    if not any(calls.values()):
+    if not uncertain:
         return ""
+    calls = sum(finding.calls for finding in uncertain)
+    violations = sum(finding.calls for finding in uncertain if finding.kind == "violations")
     return (
-        f"This leaves out {formats.counted(sum(calls.values()), 'call')}, with"
-        f" {formats.counted(calls['violations'], 'violation')}, from an hour that the period starts or ends in."
+        f"This leaves out {formats.counted(calls, 'call')}, with"
+        f" {formats.counted(violations, 'violation')}, from an hour that the period starts or ends in."
         " Their exact times are no longer stored. A period of whole UTC hours has no such gap."
     )
 

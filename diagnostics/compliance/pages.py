@@ -74,6 +74,7 @@ class Compliance(FilteredPage):
         comparisons = reconcile(self.audited)
         return {
             "unreported": provider_view.unreported_sentence(comparisons),
+            "uncovered": provider_view.uncovered_sentence(comparisons),
             "uncovered_writes": provider_view.uncovered_writes(comparisons),
             "status": tables.verdict_sentence(report, self.period_words),
             "pending": report.pending,

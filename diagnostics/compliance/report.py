@@ -1,6 +1,6 @@
 """The findings of a range, exact while raw events remain and in whole hours after that."""
 
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from dataclasses import replace
 from datetime import datetime
 from typing import Any, NamedTuple
@@ -102,11 +102,22 @@ class _RawEvents(NamedTuple):
 _NO_RAW_EVENTS = _RawEvents(remaining=0, in_range=_Sums(0, 0, 0, 0))
 
 
-def compliance(selection: Selection, is_strict: bool = False) -> Compliance:
-    """The calls and tokens of each class, and the findings that need attention. For `is_strict`, see `findings_in`."""
+class StrictFindings(NamedTuple):
+    """The findings of the calls that are known to be in a range, and of those that may or may not be."""
+
+    inside: list[FindingInfo]
+    uncertain: list[FindingInfo]
+
+
+def compliance(selection: Selection) -> Compliance:
+    """The calls and tokens of each class, and the findings that need attention."""
     with snapshot():
-        findings = findings_in(selection, is_strict)
-        pending = pending_calls(selection).total()
+        return report_of(selection, findings_in(selection))
+
+
+def report_of(selection: Selection, findings: list[FindingInfo]) -> Compliance:
+    """Call it in the snapshot in which the findings were read."""
+    pending = pending_calls(selection).total()
     totals = {name: Amount() for name in CLASSES}
     for finding in findings:
         totals[finding.kind].calls += finding.calls
@@ -115,15 +126,29 @@ def compliance(selection: Selection, is_strict: bool = False) -> Compliance:
     return Compliance(**totals, pending=pending, findings=listed)
 
 
-def findings_in(selection: Selection, is_strict: bool = False) -> list[FindingInfo]:
+def findings_in(selection: Selection) -> list[FindingInfo]:
     """The findings of every class, each summed over the range, the latest first.
 
-    An hour that the range cuts, and whose raw events are gone, counts whole or, if `is_strict`, not at all.
+    An hour that the range cuts, and whose raw events are gone, counts whole.
     """
-    merged: dict[_FindingKey, _Sums] = {}
+    return _merged(selection, _partial_sums(selection))
+
+
+def strict_findings_in(selection: Selection) -> StrictFindings:
+    """As `findings_in`, but with such an hour kept apart."""
+    inside = []
+    uncertain = []
     for key, sums in _partial_sums(selection):
-        if is_strict and (sums.first_time < selection.start or sums.last_time >= selection.end):
-            continue
+        if selection.start <= sums.first_time and sums.last_time < selection.end:
+            inside.append((key, sums))
+        else:
+            uncertain.append((key, sums))
+    return StrictFindings(_merged(selection, inside), _merged(selection, uncertain))
+
+
+def _merged(selection: Selection, partial_sums: Iterable[tuple[_FindingKey, _Sums]]) -> list[FindingInfo]:
+    merged: dict[_FindingKey, _Sums] = {}
+    for key, sums in partial_sums:
         if key in merged:
             merged[key] = merged[key].plus(sums)
         else:

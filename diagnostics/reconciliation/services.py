@@ -43,6 +43,9 @@ class Comparison(Struct):
     reported_tokens: Tokens
     billed_usd: str | None
     cost_usd: str | None
+    input_cost_usd: str | None
+    output_cost_usd: str | None
+    estimated_cost_usd: str | None
     # The share of the provider's tokens that no event reported. None if it has no tokens.
     unreported_share: float | None
     # What caching saved on the provider's tokens, at the model's standard rates.
@@ -131,6 +134,9 @@ class _Comparer:
             reported_tokens=ours,
             billed_usd=total_of([usage.billed_usd for usage in billed]),
             cost_usd=total_of([figures.cost_usd for figures in reported]),
+            input_cost_usd=total_of([figures.input_cost_usd for figures in reported]),
+            output_cost_usd=total_of([figures.output_cost_usd for figures in reported]),
+            estimated_cost_usd=total_of([figures.estimated_cost_usd for figures in reported]),
             unreported_share=unreported_share,
             provider_savings_usd=total_of([self._savings(day, usage) for usage in billed]),
             uncovered_writes=self._uncovered_writes(day, billed),

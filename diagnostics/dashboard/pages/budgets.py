@@ -9,11 +9,12 @@ from django.http import HttpResponse
 from diagnostics.alerts import budgets_api
 from diagnostics.alerts.budgets import delete_budget
 from diagnostics.budgets.models import Budget
-from diagnostics.budgets.services import BudgetInfo, add_budget, find_budget
+from diagnostics.budgets.services import WARNING_SHARE, BudgetInfo, add_budget, find_budget
 from tenants.api.fields import validated
 from tenants.web.actions import Action, without_blanks
 from tenants.web.base import TenantPage
 from tenants.web.choices import workspace_choices
+from tenants.web.formats import dollars
 from tenants.web.forms import Form, set_choices
 from tenants.web.tables import Cell, Table, money
 
@@ -21,7 +22,7 @@ from tenants.web.tables import Cell, Table, money
 def budgets_table(page: TenantPage) -> Table:
     headings = ["State", "For", "Budget", "Spent", "Forecast"]
     table = Table(
-        "Budgets for this month", headings, "None. A budget alerts, and never stops a call.", hidden_on_phone=(0, 4)
+        "Budgets for this month", headings, "None. A budget alerts, and never stops a call.", hidden_on_phone=(2, 3, 4)
     )
     for row in Budget.objects.select_related("workspace").order_by("id"):
         budget = BudgetInfo.of(row)
@@ -36,12 +37,17 @@ def budgets_table(page: TenantPage) -> Table:
 
 
 def _state(budget: BudgetInfo) -> Cell:
+    """The note stands in for the amounts, which a phone has no room for."""
     limit = Decimal(budget.monthly_usd)
-    if Decimal(budget.spent_usd) >= limit:
-        return Cell("Spent", tone="bad")
+    share_spent = Decimal(budget.spent_usd) / limit
+    note = f"{int(share_spent * 100):,}% of {dollars(limit)}"
+    if share_spent >= 1:
+        return Cell("Spent", tone="bad", note=note)
     if Decimal(budget.forecast_usd or 0) > limit:
-        return Cell("At risk", tone="warn")
-    return Cell("Within", tone="good")
+        return Cell("At risk", tone="warn", note=note)
+    if share_spent >= WARNING_SHARE:
+        return Cell("Nearly spent", tone="warn", note=note)
+    return Cell("Within", tone="good", note=note)
 
 
 class BudgetForm(Form):

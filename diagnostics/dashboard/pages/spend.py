@@ -20,6 +20,9 @@ _STACKED_BY = ("team", "model", "agent", "user", "release")
 # The stylesheet has a colour for this many values, and one for all the others.
 _COLOURS = 6
 _NONE = "(none)"
+_OTHERS = "Others"
+# No report combines these two.
+_EXCLUDED_BY_FILTER = {"user": "release", "release": "user"}
 
 
 class _SpendQuery(Input):
@@ -47,12 +50,14 @@ class Spend(FilteredPage):
         by = self.query(_SpendQuery)["by"]
         months = timeseries(self.selection, "month", [by])
         breakdown = Breakdown(self.selection, [*SERIES_LABELS, "team"])
-        legend = _largest_values(months, by)
+        values = _values_by_cost(months, by)
+        legend = values[:_COLOURS]
         return {
             "total": breakdown.summary(),
             "realised": self._realised(),
-            "by_tabs": [NavLink(label.capitalize(), self.here(by=label), label == by) for label in _STACKED_BY],
-            "legend": [*legend, "Others"] if len(legend) == _COLOURS else legend,
+            "is_part_of_a_seat": self._is_part_of_a_seat,
+            "by_tabs": self._by_tabs(by),
+            "legend": [*legend, _OTHERS] if len(values) > _COLOURS else legend,
             "bars": _bars(months, by, legend),
             "months": self._months(months, by),
             "teams": self._teams(breakdown),
@@ -60,11 +65,20 @@ class Spend(FilteredPage):
             "new_budget_url": self.action("new-budget"),
         }
 
+    def _by_tabs(self, by: str) -> list[NavLink]:
+        excluded = {_EXCLUDED_BY_FILTER.get(name) for name in self.selection.labels}
+        labels = [label for label in _STACKED_BY if label not in excluded]
+        return [NavLink(label.capitalize(), self.here(by=label), label == by) for label in labels]
+
+    @property
+    def _is_part_of_a_seat(self) -> bool:
+        return bool(self.selection.report_only_labels or self.selection.column_filters)
+
     def _realised(self) -> Decimal | None:
         """It is measured for a seat as a whole, so no team, user or release has a figure of its own."""
-        selection = self.selection
-        if selection.report_only_labels or selection.column_filters:
+        if self._is_part_of_a_seat:
             return None
+        selection = self.selection
         return realised_in_all(Advice.objects.filter(workspace__in=selection.workspaces, **selection.target_labels))
 
     def _months(self, months: list[Period], by: str) -> Table:
@@ -102,12 +116,12 @@ class Spend(FilteredPage):
         return Cell(value, url=self.here(**{label: value}))
 
 
-def _largest_values(months: list[Period], by: str) -> list[str]:
+def _values_by_cost(months: list[Period], by: str) -> list[str]:
     totals: dict[str, Decimal] = defaultdict(Decimal)
     for month in months:
         for group in month.groups or ():
             totals[getattr(group, by) or _NONE] += Decimal(group.cost_usd or 0)
-    return sorted(totals, key=lambda value: -totals[value])[:_COLOURS]
+    return sorted(totals, key=lambda value: -totals[value])
 
 
 def _bars(months: list[Period], by: str, legend: list[str]) -> list[tuple[Period, list[_Section]]]:
@@ -119,7 +133,7 @@ def _bars(months: list[Period], by: str, legend: list[str]) -> list[tuple[Period
         amounts.append(sum(costs.values(), Decimal(0)))
         sections = []
         left = Decimal(0)
-        for colour, (value, amount) in enumerate(zip([*legend, "Others"], amounts, strict=True)):
+        for colour, (value, amount) in enumerate(zip([*legend, _OTHERS], amounts, strict=True)):
             width = amount / longest * 100
             if amount:
                 sections.append(_Section(colour, f"{value}: {dollars(amount)}", f"{left:.2f}", f"{width:.2f}"))

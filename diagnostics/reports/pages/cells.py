@@ -1,10 +1,29 @@
 """The cell for a total cost."""
 
-from diagnostics.reports.figures import Figures
+from typing import Protocol
+
+from msgspec import Struct
+
 from tenants.web.tables import Cell, money
 
 
-def cost(figures: Figures) -> Cell:
+class Costs(Protocol):
+    cost_usd: str | None
+    input_cost_usd: str | None
+    output_cost_usd: str | None
+    estimated_cost_usd: str | None
+
+
+class CostParts(Struct):
+    """`Costs`, for what has no report of its own."""
+
+    cost_usd: str | None
+    input_cost_usd: str | None
+    output_cost_usd: str | None
+    estimated_cost_usd: str | None
+
+
+def cost(figures: Costs) -> Cell:
     """The page shows the total, and the CSV its parts too."""
     cell = money(figures.cost_usd)
     cell.parts = {

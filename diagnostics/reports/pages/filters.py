@@ -117,6 +117,8 @@ class FilteredPage(Page):
     def selection(self) -> Selection:
         filters = self.filters
         labels = {name: filters[name] for name in self.dimension_names if name in filters}
+        if "provider" in labels:
+            labels["provider"] = labels["provider"].lower()
         column_filters = {}
         if "reason" in filters:
             column_filters["reason"] = filters["reason"]

@@ -4,11 +4,15 @@ from collections.abc import Iterator
 from dataclasses import replace
 from typing import Any
 
+import msgspec
 from django.db.models import QuerySet
 
+from diagnostics.pipeline.lines import lines_of
+from diagnostics.pricing.book import stored_prices
 from diagnostics.reports.api import RunPath, RunQuery
+from diagnostics.reports.figures import Tally
 from diagnostics.reports.lists import Cursor
-from diagnostics.reports.pages.cells import cost
+from diagnostics.reports.pages.cells import CostParts, cost
 from diagnostics.reports.pages.filters import FilteredPage
 from diagnostics.reports.pages.timeline import Step, steps_of
 from diagnostics.reports.run_agents import agents_of
@@ -176,9 +180,11 @@ def _headline_figures(summary: RunSummary) -> dict[str, str]:
 
 def _calls_table(steps: list[Step]) -> Table:
     headings = ["Time", "Agent", "Seat", "Model", "Outcome", "Pause", "Read", "Written", "Uncached", "Reason", "Lost"]
-    table = Table("Calls", headings)
+    table = Table("Calls", [*headings, "Output", "Cost", "Saved"])
+    prices = stored_prices()
     for step in steps:
         call = step.call
+        figures = Tally(lines_of(call)).figures(prices)
         table.add(
             when(step.time),
             step.target.agent,
@@ -191,5 +197,8 @@ def _calls_table(steps: list[Step]) -> Table:
             count(call.uncached),
             call.reason or call.bypass_reason,
             count(call.lost),
+            count(call.output),
+            cost(msgspec.convert(figures, CostParts)),
+            money(figures["savings_usd"]),
         )
     return table
