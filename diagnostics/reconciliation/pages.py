@@ -58,13 +58,13 @@ def _unpriced_models(comparisons: list[Comparison]) -> list[str]:
 def _months(closed: list[Comparison]) -> Table:
     """A row for each invoice."""
     by_invoice: dict[tuple[date, str], list[Comparison]] = defaultdict(list)
-    for each in reversed(closed):
+    for each in closed:
         by_invoice[each.day.replace(day=1), each.provider].append(each)
     headings = ["Month (UTC)", "Closed days", "Billed", "Our figure", "Unreported", "Cached share", "Saved"]
     table = Table(
         "By month and provider", headings, "The provider has closed no day yet.", hidden_on_phone=(1, 4, 5, 6)
     )
-    for (month, provider), comparisons in by_invoice.items():
+    for (month, provider), comparisons in sorted(by_invoice.items(), reverse=True):
         table.add(
             Cell(f"{month:%Y-%m}", f"{month:%b %Y}", note=provider),
             count(len({each.day for each in comparisons})),
