@@ -8,6 +8,7 @@ from diagnostics.advice.items import Item
 from diagnostics.advice.models import Advice
 from diagnostics.replay.jobs import queue_job
 from diagnostics.storage.selection import Selection
+from holacache_client.rules.claude_code import takes_managed_settings
 from holacache_client.rules.consents import CacheUse, covers
 from tenants.capabilities.services import tenant_catalog
 from tenants.consent.services import live_terms
@@ -16,8 +17,8 @@ from tenants.errors import TooMany
 
 def retire_consent_advice(provider: str, time: datetime, **_: Any) -> None:
     """Receives `consent_changed`. A refresh then brings back whatever else the advice had to say."""
-    rows = Advice.objects.filter(kind="missing_consent", state="open", provider=provider).select_related("workspace")
-    retired = [row for row in rows if _is_covered(Item.of(row), time)]
+    rows = Advice.objects.filter(state="open", provider=provider).select_related("workspace")
+    retired = [row for row in rows if _has_got_its_consent(Item.of(row), time)]
     Advice.objects.filter(id__in=[row.id for row in retired]).delete()
     for workspace, row in {row.workspace: row for row in retired}.items():
         evidence = Item.of(row).evidence
@@ -27,8 +28,11 @@ def retire_consent_advice(provider: str, time: datetime, **_: Any) -> None:
             queue_job("advice", workspace.tenant_id, selection)
 
 
-def _is_covered(item: Item, now: datetime) -> bool:
+def _has_got_its_consent(item: Item, now: datetime) -> bool:
+    if not item.needs_consent:
+        return False
     catalog = tenant_catalog()
-    use = CacheUse(item.workspace, item.provider, item.model)
+    model = None if takes_managed_settings(item.target) else item.model
+    use = CacheUse(item.workspace, item.provider, model)
     retention = item.change.max_retention_seconds
     return any(covers(consent, catalog, use, retention, now) for consent in live_terms(None, now))

@@ -2,6 +2,7 @@
 
 from typing import Any
 
+from holacache_client.rules.claude_code import is_claude_code
 from holacache_client.rules.dimensions import PolicyTarget
 from holacache_client.rules.documents import Document
 from tenants.policy.edits import Place, with_settings
@@ -11,7 +12,9 @@ def place_of(target: PolicyTarget) -> Place:
     """Where a policy document holds the settings of this seat and model."""
     # A document lists seats only under an agent.
     seat = target.seat if target.agent else None
-    return Place(target.agent, seat, f"{target.provider}/{target.model}")
+    # Claude Code has one setting for all of a seat's models.
+    model = "*" if is_claude_code(target) else target.model
+    return Place(target.agent, seat, f"{target.provider}/{model}")
 
 
 def listed_seats(document: Document, agent: str | None) -> dict[str | None, Any]:

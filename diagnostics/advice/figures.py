@@ -45,7 +45,7 @@ def _replay_of(review: Review, proposals: list[Proposal]) -> SeatReplay:
     seat = review.seat.without_trials()
     for proposal in proposals:
         if settings := proposal.change.settings:
-            seat.add_trial(proposal.kind, scenario_for(seat, settings, proposal.kind == "missing_consent"))
+            seat.add_trial(proposal.kind, scenario_for(seat, settings, proposal.assumes_consent))
     return seat
 
 

@@ -100,6 +100,14 @@ class Item(Struct):
     revision: int | None
     realised: Realised | None
 
+    @property
+    def target(self) -> PolicyTarget:
+        return PolicyTarget(self.agent, self.seat, self.provider, self.model)
+
+    @property
+    def needs_consent(self) -> bool:
+        return self.kind == "missing_consent" or self.change.max_retention_seconds is not None
+
     @classmethod
     def of(cls, row: Advice, is_alternative: bool = False) -> "Item":
         stored = {name: getattr(row, name, None) for name in cls.__struct_fields__}

@@ -4,17 +4,13 @@ import msgspec
 
 from diagnostics.advice.entries import listed_seats, place_of
 from diagnostics.advice.items import Change
+from diagnostics.advice.own_settings import where_to_change
 from diagnostics.advice.review import Review
 from diagnostics.replay.engine import SeatReplay
 from diagnostics.replay.prediction import effective_settings
+from holacache_client.rules.durations import spell_duration
 from tenants.policy.edits import with_settings_alone
 
-# The request field with which a tool asks each provider for caching.
-_CACHE_FIELD_BY_PROVIDER = {
-    "anthropic": "cache_control",
-    "vertex": "cache_control",
-    "bedrock": "cache_control or cachePoint",
-}
 SETS_ITS_OWN_TTL = (
     "The agent sets this TTL itself, so the policy's has no effect. Change it in the agent's own cache markers or"
     " llm.yaml, or let the policy override its markers with caller_markers: replace."
@@ -24,10 +20,18 @@ SETS_ITS_OWN_TTL = (
 def obstacle_to(change: Change, review: Review, workspace_seats: list[SeatReplay]) -> str | None:
     """A sentence that says what stands in the way, or None if an edit of the policy can make the change."""
     seat = review.seat
+    own_setting = where_to_change(change, seat.target, seat.capability.marker if seat.capability else None)
+    if change.max_retention_seconds:
+        period = spell_duration(change.max_retention_seconds)
+        needed = f"First get a consent that lets {seat.target.provider} keep prompts for {period}."
+        if review.is_governed:
+            return f"{needed} The change can then be applied here."
+        return f"{needed} No policy decides for these calls, so {own_setting}"
     if not review.is_governed:
-        tool = seat.target.agent or "that tool"
-        field = _CACHE_FIELD_BY_PROVIDER.get(seat.target.provider, "cache options")
-        return f"No policy decides for these calls, so change it in {tool}: its {field}."
+        return f"No policy decides for these calls, so {own_setting}"
+    if seat.is_claude_code and change.ttl_seconds not in review.consented_ttls:
+        # To turn the policy on with no consent would stop it from caching at all.
+        return f"With no consent the policy cannot set a TTL, so {own_setting}"
 
     if change.ttl_seconds and review.callers_ttl not in (None, change.ttl_seconds):
         return SETS_ITS_OWN_TTL
@@ -39,7 +43,8 @@ def obstacle_to(change: Change, review: Review, workspace_seats: list[SeatReplay
     document = with_settings_alone(seat.bundle.workspace_policy, place, change.settings)
     decision = seat.decision(msgspec.structs.replace(seat.bundle, workspace_policy=document))
     effective = effective_settings(decision)
-    if any(effective[name] != value for name, value in change.settings.items()):
+    is_overruled = any(effective[name] != value for name, value in change.settings.items())
+    if is_overruled or (seat.is_claude_code and not decision.emit_markers):
         return f"The policy stands in the way: {decision.explanation}"
     return None
 

@@ -14,6 +14,7 @@ from diagnostics.reports.api import Range
 from diagnostics.reports.pages.filters import FilteredPage
 from diagnostics.storage.calls import to_micros
 from diagnostics.storage.selection import Selection
+from holacache_client.rules.claude_code import is_claude_code
 from holacache_client.rules.dimensions import PolicyTarget
 from holacache_client.rules.errors import FieldError
 from tenants.api.fields import validated
@@ -43,7 +44,8 @@ class _Button(NamedTuple):
 
 
 def seat_name(item: Item) -> str:
-    return " · ".join(label for label in (item.agent, item.seat, item.model) if label)
+    model = "every model" if is_claude_code(item.target) else item.model
+    return " · ".join(label for label in (item.agent, item.seat, model) if label)
 
 
 class AdvicePage(FilteredPage):
@@ -104,7 +106,7 @@ class AdvicePage(FilteredPage):
             return _Button("Apply again", self.action("apply-advice", item.id))
         if item.change.path:
             return _Button("Apply", self.action("apply-advice", item.id))
-        if item.kind == "missing_consent":
+        if item.needs_consent:
             retention = item.change.max_retention_seconds or "any"
             terms = {"provider": item.provider, "workspace": item.workspace, "max_retention_seconds": retention}
             return _Button("Give consent", self.action("new-consent", **terms))
@@ -128,7 +130,7 @@ def _replay_query(item: Item) -> dict[str, str]:
     query["from"] = item.evidence.start.isoformat()
     query["to"] = item.evidence.end.isoformat()
     query["one_seat"] = "true"
-    if item.kind == "missing_consent":
+    if item.needs_consent:
         query["assume_consent"] = "true"
     return query
 
@@ -189,8 +191,10 @@ class Apply(Action):
         self.title = f"{HEADINGS[item.kind]} for {seat_name(item)}"
         self.intro = (
             f"{item.change.summary} That would have saved {formats.dollars(item.saving_usd)}. It is one revision of the"
-            f" policy of {item.workspace}, for this seat and model alone, and you can undo it."
+            f" policy of {item.workspace}, for {seat_name(item)} alone, and you can undo it."
         )
+        if is_claude_code(item.target):
+            self.intro += " It reaches each machine when its managed settings are next written."
 
     def form(self, data: Any) -> forms.Form:
         form = Form(data)

@@ -22,6 +22,8 @@ class Proposal(NamedTuple):
     summary: str
     caption: str
     bars: list[Bar]
+    # Whether its saving is that with a consent which has yet to be given.
+    assumes_consent: bool = False
 
 
 def proposals_for(review: Review, costs: TrialCosts) -> list[Proposal]:
@@ -47,6 +49,9 @@ def _ttl_proposals(review: Review, costs: TrialCosts) -> Iterator[Proposal]:
         yield _use_ttl(review, costs, best_allowed)
     best = _best_ttl(review, costs, ttls)
     if best and best not in allowed_ttls:
+        if _caches_anyway(review):
+            # Its users can change its TTL by themselves, so they learn what that is worth, consent or not.
+            yield _use_ttl_after_consent(review, costs, best)
         yield _give_consent(review, costs, best)
 
 
@@ -64,8 +69,11 @@ def _is_allowed(review: Review, ttl: int) -> bool:
     if ttl in review.consented_ttls:
         return True
     # A tool that caches outside the policy needs no consent to keep prompts for no longer than it already does.
-    caches_outside_policy = not review.is_governed and not review.is_off
-    return caches_outside_policy and ttl <= review.ttl
+    return _caches_anyway(review) and ttl <= review.ttl
+
+
+def _caches_anyway(review: Review) -> bool:
+    return review.is_left_alone and not review.is_off
 
 
 def _changes_settings(review: Review, ttl: int) -> bool:
@@ -107,6 +115,9 @@ def _turn_on(review: Review, ttl: int, saving: Decimal) -> Proposal:
 
 def _change_ttl(review: Review, ttl: int, saving: Decimal) -> Proposal:
     change = Change(f"Use a TTL of {spell_duration(ttl)}, in place of {spell_duration(review.ttl)}.", ttl_seconds=ttl)
+    if review.is_governed and review.is_left_alone and ttl in review.consented_ttls:
+        # Claude Code's settings state a TTL only where the policy turns caching on.
+        change.mode = "automatic"
     shorter, longer = sorted((ttl, review.ttl))
     calls_in_between = (
         f"{review.habits.pauses_between(shorter, longer):,} of {review.seat.evidence.total():,} calls"
@@ -120,13 +131,19 @@ def _change_ttl(review: Review, ttl: int, saving: Decimal) -> Proposal:
     return Proposal("shorter_ttl", saving, change, summary, _PAUSES_CAPTION, bars)
 
 
-def _give_consent(review: Review, costs: TrialCosts, ttl: int) -> Proposal:
-    """The proposal to use a TTL, reworded to ask first for the consent that it needs."""
+def _use_ttl_after_consent(review: Review, costs: TrialCosts, ttl: int) -> Proposal:
+    """The proposal to use a TTL, with the retention that a consent would have to allow."""
     proposal = _use_ttl(review, costs, ttl)
+    if review.seat.capability:
+        proposal.change.max_retention_seconds = review.seat.capability.retention(ttl)
+    return proposal._replace(assumes_consent=True, summary=f"{proposal.summary} No live consent covers that.")
+
+
+def _give_consent(review: Review, costs: TrialCosts, ttl: int) -> Proposal:
+    """The same, reworded to ask first for that consent."""
+    proposal = _use_ttl_after_consent(review, costs, ttl)
     change = proposal.change
     seat = review.seat
-    if seat.capability:
-        change.max_retention_seconds = seat.capability.retention(ttl)
     period = "any time"
     if change.max_retention_seconds:
         period = spell_duration(change.max_retention_seconds)
@@ -136,7 +153,7 @@ def _give_consent(review: Review, costs: TrialCosts, ttl: int) -> Proposal:
     change.summary = instruction
     if review.callers_ttl not in (None, ttl):
         change.summary += f" {SETS_ITS_OWN_TTL}"
-    return proposal._replace(kind="missing_consent", summary=f"{proposal.summary} No live consent covers that.")
+    return proposal._replace(kind="missing_consent")
 
 
 def _turn_off_proposals(review: Review, costs: TrialCosts) -> Iterator[Proposal]:

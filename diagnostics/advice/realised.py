@@ -10,10 +10,11 @@ from django.utils import timezone
 from msgspec import Struct
 from msgspec.structs import replace
 
+from diagnostics.advice.entries import place_of
 from diagnostics.advice.items import Realised, with_real_states
 from diagnostics.advice.models import Advice
 from diagnostics.replay.comparison import Steps, compare
-from diagnostics.replay.engine import SeatReplay, run, seats_in
+from diagnostics.replay.engine import SeatReplay, run, seat_key, seats_in
 from diagnostics.replay.prediction import LOOK_BACK
 from diagnostics.replay.simulator import Scenario
 from diagnostics.storage.calls import END_OF_TIME, to_micros
@@ -87,7 +88,7 @@ def realised_in_all(rows: QuerySet[Advice]) -> Decimal | None:
     savings = []
     counted = set()
     for row in with_real_states(measured):
-        subject = (row.workspace_id, row.target, row.kind == "share_instructions")
+        subject = (row.workspace_id, place_of(row.target), row.kind == "share_instructions")
         if subject not in counted:
             savings.append(Decimal(msgspec.convert(row.realised, Realised).saving_usd))
         if row.state == "applied":
@@ -96,10 +97,7 @@ def realised_in_all(rows: QuerySet[Advice]) -> Decimal | None:
 
 
 def _is_about(advice: Advice, seat: SeatReplay) -> bool:
-    if seat.target.agent != advice.agent or seat.target.seat != advice.seat:
-        return False
-    # By catalog row, since a model has several names.
-    return seat.capability == seat.bundle.catalog.find(advice.provider, advice.model)
+    return seat_key(seat.target, seat.bundle.catalog) == seat_key(advice.target, seat.bundle.catalog)
 
 
 def _old_scenario(advice: Advice) -> Scenario:

@@ -136,9 +136,11 @@ def _latest_ttls(selection: Selection) -> dict[int, int]:
 
 def _last_ttl(seat: SeatReplay, ttl_by_series: dict[int, int]) -> int | None:
     """The TTL of the seat's latest series that cached anything."""
-    for series_id in seat.series_ids:
-        if series_id in ttl_by_series:
-            return ttl_by_series[series_id]
+    # Of Claude Code's models, the main one speaks for the seat.
+    main_first = sorted(seat.series, key=lambda series: series.model != seat.target.model)
+    for series in main_first:
+        if series.id in ttl_by_series:
+            return ttl_by_series[series.id]
     return None
 
 

@@ -110,8 +110,16 @@ class Review:
         self.is_governed = _is_governed(seat, decision)
         policy_settings: dict[str, Any] = {}
         self.locked_settings: list[str] = []
-        if self.is_governed:
+        # Whether it caches as it likes: no policy reaches it, or it is Claude Code and its settings say nothing.
+        self.is_left_alone = not self.is_governed
+        if seat.is_claude_code and not (decision.emit_markers or decision.suppress_caching):
+            self.is_left_alone = True
+        if not self.is_left_alone:
             policy_settings = explicit_settings(decision)
+            if seat.is_claude_code:
+                # Its settings state even a TTL that is only the model's default.
+                policy_settings["ttl_seconds"] = decision.ttl_seconds
+        if self.is_governed:
             self.locked_settings = seat.bundle.tenant_policy.get("locked", [])
 
         # The present settings are those that the policy sets. The seat's latest calls show the rest.
@@ -170,6 +178,9 @@ class Review:
             caching_on = caching_on._replace(mode="automatic")
         for ttl in {*self.behaviour.ttls, self._set_ttl}:
             seat.add_trial(ttl_trial(ttl), caching_on._replace(ttl_seconds=ttl, keeps_callers_ttl=False))
+        if seat.is_claude_code:
+            # Its users cannot change its code, and to stop one seat from caching would stop the other too.
+            return
         for kind, fix in STABILITY_FIXES.items():
             seat.add_trial(kind, caching_on._replace(kept_stable=fix.reason))
         if self.behaviour.takes_markers:

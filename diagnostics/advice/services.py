@@ -16,7 +16,7 @@ from diagnostics.replay.comparison import run_to_end
 from diagnostics.replay.jobs import queue_job
 from diagnostics.replay.models import ReplayJob
 from diagnostics.reports.summary import summarise
-from holacache_client.rules.decision import resolve
+from holacache_client.rules.claude_code import decision_for
 from holacache_client.rules.documents import Document
 from holacache_client.rules.errors import FieldError
 from tenants.bundle.services import build_bundle
@@ -91,7 +91,7 @@ def _check_can_apply(advice: Advice, change: Change, widen_sharing: bool) -> Non
     if advice.state != "open":
         raise Conflict(FieldError("id", f"names advice that was {advice.state} already"))
     if change.path is None:
-        raise Conflict(FieldError("id", "names advice that no edit of the policy can carry out"))
+        raise Conflict(FieldError("id", f"names advice that no edit of the policy can carry out. {change.summary}"))
     if change.share_instructions and not widen_sharing:
         raise Conflict(FieldError("widen_sharing", "must be true, since sessions will read each other's entries"))
     if _has_policy_changed(advice.workspace, *advice.based_on):
@@ -109,8 +109,7 @@ def _has_policy_changed(workspace: Workspace, *based_on: int) -> bool:
 def _has_consent(advice: Advice, document: Document) -> bool:
     """Whether a consent would cover the advice's seat, with this document as the workspace's policy."""
     bundle = msgspec.structs.replace(build_bundle(advice.workspace.id).bundle, workspace_policy=document)
-    decision = resolve(bundle, now=timezone.now(), **advice.target._asdict())
-    return bool(decision.consent_ids)
+    return bool(decision_for(bundle, advice.target, timezone.now()).consent_ids)
 
 
 def undo_advice(actor: Actor, uid: UUID) -> Item:

@@ -8,6 +8,7 @@ from typing import Any
 
 from diagnostics.advice.items import Item, best_among, ranked
 from diagnostics.advice.models import Advice
+from diagnostics.replay.engine import seat_key
 from diagnostics.reports.summary import Breakdown
 from diagnostics.storage.selection import Selection
 from holacache_client.rules.capabilities import Capabilities
@@ -46,4 +47,4 @@ def _is_about(item: Item, catalog: Capabilities, labels: Mapping[str, Any]) -> b
     """Whether a series has the item's seat, and its model under any name."""
     if any(labels[name] != getattr(item, name) for name in ("agent", "seat", "workspace", "provider")):
         return False
-    return catalog.identity(item.provider, labels["model"]) == catalog.identity(item.provider, item.model)
+    return seat_key(item.target._replace(model=labels["model"]), catalog) == seat_key(item.target, catalog)

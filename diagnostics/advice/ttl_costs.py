@@ -27,7 +27,8 @@ def ttl_costs(selection: Selection) -> list[TtlCosts]:
     selection = latest_calls(selection, MOST_CALLS_FOR_A_PAGE)
     seats_by_model: dict[tuple[str, str], list[SeatReplay]] = defaultdict(list)
     for workspace in selection.workspaces:
-        seats = [seat for seat in seats_in(workspace, selection.target_labels) if len(_ttls_of(seat)) > 1]
+        seats = seats_in(workspace, selection.target_labels, each_model_apart=True)
+        seats = [seat for seat in seats if len(_ttls_of(seat)) > 1]
         for seat in seats:
             seats_by_model[seat.target.provider, seat.target.model].append(seat)
             for ttl in _ttls_of(seat):

@@ -2,7 +2,8 @@
 
 from diagnostics.otlp.events import FIVE_MINUTES, ONE_HOUR, new_event, start_from_duration
 from diagnostics.otlp.records import Attributes, Record
-from diagnostics.otlp.values import as_id, as_micros, as_model, token_count
+from diagnostics.otlp.values import as_id, as_micros, as_model, as_revision, token_count
+from holacache_client.rules.claude_code import AGENT, MAIN_SEAT, SUBAGENT_SEAT
 from holacache_client.rules.events import Event
 from holacache_client.rules.providers import provider_of_model
 from holacache_client.rules.usage import from_exclusive
@@ -52,13 +53,18 @@ def _call(record: Record, has_failed: bool) -> Event:
     )
 
     event = new_event(record, call_id, request_id, provider, model, usage)
-    event.agent = event.agent or "claude-code"
+    event.agent = event.agent or AGENT
+    thread = _side_thread(attributes)
+    event.seat = event.seat or (SUBAGENT_SEAT if thread else MAIN_SEAT)
+    if event.agent == AGENT:
+        # Managed settings follow the policy of this agent alone.
+        event.policy_revision = as_revision(attributes.get("policy_revision", record.resource.get("policy_revision")))
     event.reported_cost_micros = as_micros(attributes.get("tool.cost_usd"))
     if has_failed:
         event.status = "failed"
     if attributes.get("tool.speed") == "fast":
         event.service_tier = "fast"
-    if event.session and (thread := _side_thread(attributes)):
+    if event.session and thread:
         event.session = as_id(f"{event.session}:{thread}")
     return event
 

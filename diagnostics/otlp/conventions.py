@@ -4,6 +4,7 @@ from collections.abc import Sequence
 from functools import lru_cache
 from typing import NamedTuple
 
+from holacache_client.rules.claude_code import REVISION_ATTRIBUTE
 from holacache_client.rules.dimensions import DIMENSIONS
 
 _ATTRIBUTES_BY_FIELD: dict[str, Sequence[str]] = {
@@ -22,6 +23,7 @@ _ATTRIBUTES_BY_FIELD: dict[str, Sequence[str]] = {
     "error": ["error.type"],
     "agent_name": ["gen_ai.agent.name"],
     "service": ["service.name"],
+    "policy_revision": [REVISION_ATTRIBUTE],
     "run": ["holacache.run"],
     "session": ["holacache.session", "gen_ai.conversation.id", "session.id"],
     "input": ["gen_ai.usage.input_tokens", "gen_ai.usage.prompt_tokens", "llm.token_count.prompt"],

@@ -21,7 +21,7 @@ _TRACE_ID_DIGITS = 32
 # A choice: as long as a trace's id.
 _HASHED_ID_DIGITS = 32
 # Stored calls have ids that were made without these.
-_NOT_IN_AN_ID = (*REPORT_ONLY_NAMES, "email")
+_NOT_IN_AN_ID = (*REPORT_ONLY_NAMES, "email", "policy_revision")
 # The TTLs, in seconds, by which Anthropic splits a write.
 FIVE_MINUTES = 300
 ONE_HOUR = 3600

@@ -92,6 +92,14 @@ def as_micros(dollars: Any) -> int | None:
     return None
 
 
+def as_revision(value: Any) -> int | None:
+    """None if the value is absent or makes no sense."""
+    number = _as_number(value)
+    if 0 <= number < COUNT_LIMIT and number.is_integer():
+        return int(number)
+    return None
+
+
 def _as_number(value: Any) -> float:
     # JSON has 64-bit numbers as text, and so do some of Claude Code's attributes.
     try:

@@ -14,17 +14,21 @@ _CHAT_COMPLETIONS_ID = "chatcmpl"
 class Caller:
     """It learns from a seat's calls, oldest first. What one call shows holds until a later one shows otherwise."""
 
-    def __init__(self, behaviour: CacheBehaviour, policy_ttl: Callable[[int], int | None]) -> None:
+    def __init__(
+        self, behaviour: CacheBehaviour, policy_ttl: Callable[[int], int | None], is_claude_code: bool = False
+    ) -> None:
         """`policy_ttl` gives the TTL that a revision of the policy asks for, or None if it does not turn caching on."""
         self._behaviour = behaviour
         self._policy_ttl = policy_ttl
+        # It caches by itself unless a policy says otherwise, and then gives way to the policy's TTL. It has no tags.
+        self.is_claude_code = is_claude_code
         # The TTL of the markers that the agent sets itself. None if it is not seen to set any.
         self.own_ttl: int | None = None
         # Which of OpenAI's APIs it calls. None until a call shows that.
         self.api: Literal["chat", "responses"] | None = None
 
     def note(self, call: Call) -> None:
-        if call.policy_revision is not None and self._behaviour.takes_markers:
+        if call.policy_revision is not None and self._behaviour.takes_markers and not self.is_claude_code:
             self._note_markers(call, call.policy_revision)
         if self._behaviour.ttls_of_responses_api:
             self._note_api(call)

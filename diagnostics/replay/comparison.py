@@ -11,13 +11,14 @@ from msgspec import Struct
 from diagnostics.pipeline.job import BATCH_SIZE, process_batch
 from diagnostics.pricing.book import StoredPrice, stored_prices
 from diagnostics.replay.bills import KEEPS_THE_CALL, Bill
-from diagnostics.replay.engine import SeatReplay, run, seats_in
+from diagnostics.replay.engine import SeatReplay, run, seat_key, seats_in
 from diagnostics.replay.simulator import Scenario
 from diagnostics.reports.figures import Tokens
 from diagnostics.storage.models.events import EventRow
 from diagnostics.storage.selection import Selection
 from diagnostics.storage.store import EventStore
 from holacache.catalog.prices import EXACT, plain_decimal
+from holacache_client.rules.dimensions import PolicyTarget
 
 Result = TypeVar("Result")
 # Work that pauses after each page of events, so that a worker can see to other jobs.
@@ -82,10 +83,8 @@ def scenario_for(seat: SeatReplay, settings: dict[str, Any], assume_consent: boo
 
 def _is_named_by(labels: dict[str, str], seat: SeatReplay) -> bool:
     target = seat.target
-    if target.agent != labels.get("agent") or target.seat != labels.get("seat"):
-        return False
-    identity = seat.bundle.catalog.identity
-    return identity(target.provider, target.model) == identity(target.provider, labels.get("model", target.model))
+    named = PolicyTarget(labels.get("agent"), labels.get("seat"), target.provider, labels.get("model", target.model))
+    return seat_key(named, seat.bundle.catalog) == seat_key(target, seat.bundle.catalog)
 
 
 def process_pending_events(selection: Selection) -> Steps[None]:

@@ -1,11 +1,12 @@
 """Feeds a workspace's calls to the observer and the simulator, a page at a time."""
 
-from collections import Counter
+from collections import Counter, defaultdict
 from collections.abc import Callable, Generator
 from dataclasses import replace
-from functools import cache, partial
+from functools import cache, cached_property, partial
 from typing import NamedTuple
 
+from django.db.models import Sum
 from django.utils import timezone
 
 from diagnostics.database import WorkspaceSql, in_index_order
@@ -18,14 +19,20 @@ from diagnostics.replay.policies import PolicyHistory
 from diagnostics.replay.simulator import Scenario, Verdict, simulate
 from diagnostics.replay.tags import TaggedCache, TaggedPrefix, Tagging
 from diagnostics.storage.calls import SECOND, Call
-from diagnostics.storage.models.events import NEW, Series
+from diagnostics.storage.models.events import NEW, EventRow, Series
+from diagnostics.storage.models.rollups import DAY, WEEK, Rollup
 from diagnostics.storage.packing import Unpacker
 from diagnostics.storage.selection import Selection
+from holacache_client.rules import claude_code
 from holacache_client.rules.bundle import Bundle
-from holacache_client.rules.decision import Decision, consents_for, resolve
+from holacache_client.rules.capabilities import Capabilities
+from holacache_client.rules.decision import Decision, consents_for
 from holacache_client.rules.dimensions import PolicyTarget
 from tenants.bundle.services import build_bundle
 from tenants.workspaces.models import Workspace
+
+# A choice: Claude Code follows the policy if any call this close to its latest reported a revision.
+_MANAGED_WITHIN_SECONDS = 7 * DAY
 
 
 class Trial(NamedTuple):
@@ -36,23 +43,31 @@ class Trial(NamedTuple):
 
 
 class SeatReplay:
-    """The replay of one agent's seat on one model, under any of that model's names."""
+    """The replay of one agent's seat on one model, under any of that model's names.
 
-    def __init__(self, policies: PolicyHistory, latest_series: Series) -> None:
+    A seat of Claude Code has one TTL for all of its models, so they are replayed together.
+    """
+
+    def __init__(self, policies: PolicyHistory, series: list[Series]) -> None:
+        """`series` come with the latest first."""
         bundle = policies.bundle
-        self.bundle = bundle
         self._policies = policies
-        # The series of the seat's latest call. It gives the seat its labels.
-        self.latest_series = latest_series
-        self.series_ids: list[int] = []
-        self.target = PolicyTarget(latest_series.agent, latest_series.seat, latest_series.provider, latest_series.model)
+        self.series = series
+        self.latest_series = series[0]
+        self.target = _target_of(_main_series(series, bundle.catalog))
+        self.is_claude_code = claude_code.is_claude_code(self.target)
+        if claude_code.takes_managed_settings(self.target):
+            self._consenting_bundle = claude_code.with_provider_wide_consents(bundle)
+        else:
+            self._consenting_bundle = bundle
+        self.bundle = bundle
         self.capability = bundle.catalog.find(self.target.provider, self.target.model)
         # Both are None for a model that is unknown or cannot cache.
         self.behaviour: CacheBehaviour | None = None
         self.caller: Caller | None = None
         if self.capability and self.capability.can_cache:
             self.behaviour = CacheBehaviour(self.capability)
-            self.caller = Caller(self.behaviour, cache(partial(policies.ttl_at, self.target)))
+            self.caller = Caller(self.behaviour, cache(partial(policies.ttl_at, self.target)), self.is_claude_code)
 
         self.trials: dict[str, Trial] = {}
         # Calls that were made under an earlier revision of the policy do not count.
@@ -67,20 +82,27 @@ class SeatReplay:
         # The observed calls, by their kind of evidence.
         self.evidence: Counter[str | None] = Counter()
 
-    @property
+    @cached_property
     def follows_policy(self) -> bool:
         """Whether the seat's latest call was made under a policy, unlike an imported one."""
-        return self.latest_series.last_policy_revision is not None
+        latest = self.latest_series
+        if not self.is_claude_code:
+            return latest.last_policy_revision is not None
+        # Its calls come from many machines, and not all of them may have the settings yet.
+        since = (latest.last_time or 0) - _MANAGED_WITHIN_SECONDS * SECOND
+        recent = EventRow.objects.filter(workspace=latest.workspace_id, series__in=self.series, time__gte=since)
+        return claude_code.takes_managed_settings(self.target) and recent.exclude(policy_revision=None).exists()
 
     def without_trials(self) -> "SeatReplay":
         """The same seat, for another replay."""
-        seat = SeatReplay(self._policies, self.latest_series)
-        seat.series_ids = self.series_ids
-        return seat
+        return SeatReplay(self._policies, self.series)
 
     def add_trial(self, name: str, scenario: Scenario, decision: Decision | None = None) -> None:
         """A new tag follows the scenario's settings, and for the rest `decision` or else the present policy."""
         decision = decision or self.decision()
+        if self.is_claude_code:
+            # It has no setting for these.
+            scenario = scenario._replace(min_prefix_tokens=None, sharing=None, share_instructions=None)
         share_instructions = scenario.share_instructions
         if share_instructions is None:
             share_instructions = decision.share_instructions
@@ -93,11 +115,11 @@ class SeatReplay:
 
     def decision(self, bundle: Bundle | None = None) -> Decision:
         """What the policy decides for this seat now, or what another bundle would."""
-        return resolve(bundle or self.bundle, now=timezone.now(), **self.target._asdict())
+        return claude_code.decision_for(bundle or self.bundle, self.target, timezone.now())
 
     def consent_limits(self) -> tuple[int | None, ...]:
         """The retention limit of each consent that is live now."""
-        consents = consents_for(self.bundle, self.target.provider, self.target.model, timezone.now())
+        consents = consents_for(self._consenting_bundle, self.target.provider, self.target.model, timezone.now())
         return tuple(consent.max_retention_seconds for consent in consents)
 
     def consented_ttls(self) -> frozenset[int]:
@@ -109,12 +131,18 @@ class SeatReplay:
         ttls = [*behaviour.ttls, behaviour.default_ttl]
         return frozenset(ttl for ttl in ttls if "retention" not in behaviour.closed_gates("automatic", ttl, limits))
 
-    def add_call(self, call: Call, observation: CacheObservation | None, tagged: dict[Tagging, TaggedPrefix]) -> None:
-        """Bill the call as it really was, and under each trial's scenario."""
+    def add_call(
+        self,
+        call: Call,
+        behaviour: CacheBehaviour | None,
+        observation: CacheObservation | None,
+        tagged: dict[Tagging, TaggedPrefix],
+    ) -> None:
+        """Bill the call as it really was, and under each trial's scenario. `behaviour` is that of its own model."""
         self.calls += 1
         self.output_tokens += call.output or 0
         self.actual.add(call, "unchanged")
-        if observation is None or self.behaviour is None or self.caller is None:
+        if observation is None or behaviour is None or self.caller is None:
             verdict: Verdict = "unjudged"
             if call.outcome in ("failed", "cancelled"):
                 # No setting changes a call that failed.
@@ -127,23 +155,41 @@ class SeatReplay:
             self.watch(call, observation)
         for scenario, bill in self.trials.values():
             prefix = tagged.get(scenario.tagging) if tagged else None
-            bill.add(call, simulate(call, observation, scenario, self.behaviour, self.caller, prefix))
+            bill.add(call, simulate(call, observation, scenario, behaviour, self.caller, prefix))
 
 
-def seats_in(workspace: Workspace, labels: dict[str, str]) -> list[SeatReplay]:
+def _target_of(series: Series) -> PolicyTarget:
+    return PolicyTarget(series.agent, series.seat, series.provider, series.model)
+
+
+def _main_series(series: list[Series], catalog: Capabilities) -> Series:
+    """The one that gives a seat its labels: the latest or, of several models, the known one that wrote the most."""
+    if len({catalog.identity(one.provider, one.model) for one in series}) == 1:
+        return series[0]
+    weeks = Rollup.objects.filter(workspace=series[0].workspace_id, span=WEEK, series__in=series)
+    written = dict(weeks.values_list("series").annotate(Sum("cache_write")))
+    return max(series, key=lambda one: (catalog.find(one.provider, one.model) is not None, written.get(one.id, 0)))
+
+
+def seats_in(workspace: Workspace, labels: dict[str, str], each_model_apart: bool = False) -> list[SeatReplay]:
     """A replay, with no trials yet, for each seat and model that has calls with these labels."""
     bundle = build_bundle(workspace.id).bundle
     policies = PolicyHistory(workspace, bundle)
     matching = Series.objects.filter(workspace=workspace, **labels)
-    latest_first = sorted(matching, key=lambda series: series.last_time or 0, reverse=True)
-    seats: dict[tuple[str | None, ...], SeatReplay] = {}
-    for series in latest_first:
-        model = bundle.catalog.identity(series.provider, series.model)
-        key = (series.agent, series.seat, series.provider, model)
-        if key not in seats:
-            seats[key] = SeatReplay(policies, series)
-        seats[key].series_ids.append(series.id)
-    return list(seats.values())
+    series_by_seat: dict[PolicyTarget, list[Series]] = defaultdict(list)
+    for series in sorted(matching, key=lambda series: series.last_time or 0, reverse=True):
+        key = seat_key(_target_of(series), bundle.catalog)
+        if each_model_apart:
+            key = key._replace(model=bundle.catalog.identity(series.provider, series.model))
+        series_by_seat[key].append(series)
+    return [SeatReplay(policies, series) for series in series_by_seat.values()]
+
+
+def seat_key(target: PolicyTarget, catalog: Capabilities) -> PolicyTarget:
+    """Equal for the calls that one `SeatReplay`, and so one piece of advice, is about."""
+    if claude_code.is_claude_code(target):
+        return target._replace(model="*")
+    return target._replace(model=catalog.identity(target.provider, target.model))
 
 
 class _Caches:
@@ -157,11 +203,12 @@ class _Caches:
 
 
 class _SeatFeed:
-    """Takes one seat's calls through the steps of a replay. The seat's model can cache."""
+    """Takes a seat's calls to one model through the steps of a replay. The model can cache."""
 
-    def __init__(self, seat: SeatReplay, behaviour: CacheBehaviour, caller: Caller, caches: _Caches) -> None:
-        provider = seat.target.provider
-        model = f"{provider} {seat.bundle.catalog.identity(provider, seat.target.model)}"
+    def __init__(
+        self, seat: SeatReplay, model: str, behaviour: CacheBehaviour, caller: Caller, caches: _Caches
+    ) -> None:
+        self.behaviour = behaviour
         history = caches.histories.setdefault(behaviour.longest_ttl, CacheHistory(behaviour.longest_ttl))
         self.observer = Observer(behaviour, model, history)
         self.caller = caller
@@ -183,6 +230,22 @@ class _SeatFeed:
         return prefixes
 
 
+def _feeds_of(seat: SeatReplay, caches: _Caches) -> dict[int, _SeatFeed | None]:
+    """By series id. The series of one model share a feed, and one whose model cannot cache has none."""
+    catalog = seat.bundle.catalog
+    by_model: dict[str, _SeatFeed | None] = {}
+    feeds = {}
+    for series in seat.series:
+        model = f"{series.provider} {catalog.identity(series.provider, series.model)}"
+        if model not in by_model:
+            capability = catalog.find(series.provider, series.model)
+            by_model[model] = None
+            if seat.caller and capability and capability.can_cache:
+                by_model[model] = _SeatFeed(seat, model, CacheBehaviour(capability), seat.caller, caches)
+        feeds[series.id] = by_model[model]
+    return feeds
+
+
 def run(selection: Selection, seats: list[SeatReplay], apart: bool = False) -> Generator[None, None, None]:
     """Replay one workspace's calls for these seats. It yields after each page, and holds no transaction open.
 
@@ -194,12 +257,10 @@ def run(selection: Selection, seats: list[SeatReplay], apart: bool = False) -> G
     by_series: dict[int, tuple[SeatReplay, _SeatFeed | None]] = {}
     warm_up_seconds = 0
     for seat in seats:
-        feed = None
-        if seat.behaviour and seat.caller:
-            feed = _SeatFeed(seat, seat.behaviour, seat.caller, _Caches() if apart else shared_caches)
-            warm_up_seconds = max(warm_up_seconds, feed.warm_up_seconds)
-        for series_id in seat.series_ids:
+        for series_id, feed in _feeds_of(seat, _Caches() if apart else shared_caches).items():
             by_series[series_id] = (seat, feed)
+            if feed:
+                warm_up_seconds = max(warm_up_seconds, feed.warm_up_seconds)
 
     no_prefixes: dict[Tagging, TaggedPrefix] = {}
     unpacker = Unpacker(WorkspaceSql(selection.workspaces[0]))
@@ -218,7 +279,7 @@ def run(selection: Selection, seats: list[SeatReplay], apart: bool = False) -> G
                 if observation.segments and (call.bypass_reason or feed.changes_tags):
                     tagged = feed.tagged_prefixes(call, observation)
             if call.time >= selection.start and (call.policy_revision or 0) >= (seat.from_revision or 0):
-                seat.add_call(call, observation, tagged)
+                seat.add_call(call, feed.behaviour if feed else None, observation, tagged)
         yield
 
 

@@ -88,7 +88,11 @@ def simulate(
     # 2. Would the call have asked for caching?
     if not was_cached and not is_turned_on:
         return "unchanged"
-    gate = _first_closed_gate(call, observation, scenario, behaviour, ttl, stays_untagged)
+    is_governed = call.policy_revision is not None and not stays_untagged
+    if caller.is_claude_code and scenario.mode != "automatic":
+        # Its settings then say nothing about caching.
+        is_governed = False
+    gate = _first_closed_gate(call, observation, scenario, behaviour, ttl, is_governed)
     if not gate and asked_ttl in behaviour.ttls_of_responses_api and caller.api == "chat":
         # The client would leave the request alone, and how much the provider would cache by itself is not known.
         return "unjudged"
@@ -198,11 +202,10 @@ def _first_closed_gate(
     scenario: Scenario,
     behaviour: CacheBehaviour,
     ttl: int,
-    stays_untagged: bool,
+    is_governed: bool,
 ) -> BypassReason | None:
     """The gate that would have stopped the call from asking for caching, if any."""
     consent_limits = scenario.consent_limits
-    is_governed = call.policy_revision is not None and not stays_untagged
     if not is_governed and observation.was_cached and ttl <= observation.ttl:
         # A call that no policy governs caches with or without a consent. It needs one only for a longer TTL.
         consent_limits = None
@@ -249,7 +252,7 @@ def _verdict_at(
     if call.bypass_reason:
         # Its request is left alone, as it really was.
         return "unchanged"
-    if behaviour.caches_implicitly or caller.own_ttl:
+    if behaviour.caches_implicitly or caller.own_ttl or caller.is_claude_code:
         # It would still cache, and how much is not known.
         return "unjudged"
     return gate

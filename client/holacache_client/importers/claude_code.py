@@ -8,12 +8,12 @@ from typing import Any, NamedTuple
 from holacache_client.importers.json_lines import LOG_SUFFIXES, UNKNOWN_FORM, JsonLines, has_token_counts
 from holacache_client.importers.sources import Format, Parsed, Report
 from holacache_client.rules.attempts import Refusals
+from holacache_client.rules.claude_code import AGENT, MAIN_SEAT, SUBAGENT_SEAT
 from holacache_client.rules.diagnoses import diagnosed_reason
 from holacache_client.rules.dimensions import report_only_labels
 from holacache_client.rules.labels import SHORTEST_UNIQUE_ID, made_up_id
 from holacache_client.rules.providers import provider_of_model
 
-_AGENT = "claude-code"
 # The model of a message that Claude Code made up itself, with no call behind it.
 _SYNTHETIC = "<synthetic>"
 _PROVIDER_BY_ID_PREFIX = {"msg_bdrk_": "bedrock", "msg_vrtx_": "vertex"}
@@ -118,7 +118,8 @@ class _Log:
             "time": line.get("timestamp"),
             "provider": _provider(message),
             "model": message.get("model"),
-            "agent": _AGENT,
+            "agent": AGENT,
+            "seat": SUBAGENT_SEAT if _is_sub_agent(line) else MAIN_SEAT,
             **report_only_labels({"release": line.get("version")}),
             "run": _run(line),
             "session": _session(line),
@@ -156,7 +157,11 @@ def _is_prompt(message: dict[str, Any]) -> bool:
 
 def _is_original(line: dict[str, Any]) -> bool:
     """A branch copies its parent's lines and says so. A side question copies them as a sub-agent, and does not."""
-    return not (line.get("forkedFrom") or line.get("isSidechain") or line.get("agentId"))
+    return not (line.get("forkedFrom") or _is_sub_agent(line))
+
+
+def _is_sub_agent(line: dict[str, Any]) -> bool:
+    return bool(line.get("isSidechain") or line.get("agentId"))
 
 
 def _provider(message: dict[str, Any]) -> str:

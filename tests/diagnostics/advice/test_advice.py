@@ -149,7 +149,7 @@ def test_imported_history_needs_a_range_and_says_what_to_change_there(acme):
         item = advice(acme, **{"from": events[0]["time"]})[0]
         assert advice(acme)[0] == item
     assert (item["kind"], item["actionable"]) == ("longer_ttl", False)
-    assert "change it in claude-code" in item["change"]["summary"]
+    assert "set CLAUDE_CODE_PROMPT_CACHE_TTL=1h" in item["change"]["summary"]
 
 
 def test_a_large_fleet_and_the_daily_refresh_go_to_the_job(acme, monkeypatch):
