@@ -12,6 +12,7 @@ from diagnostics.database import let_other_writers_in
 from diagnostics.pipeline.analyser import CallAnalyser, Outdated
 from diagnostics.pipeline.finding_changes import FindingChanges
 from diagnostics.pipeline.long_runs import assign_runs
+from diagnostics.pipeline.people import note_people
 from diagnostics.pipeline.reprocessing import advance_reprocessing
 from diagnostics.pipeline.rollup_changes import RollupChanges
 from diagnostics.pipeline.set_aside import set_aside
@@ -108,6 +109,7 @@ class _Sums:
         store.save_results(self._calls)
         self._findings.save(store, self._calls)
         store.note_latest(self._calls)
+        note_people(store, self._calls)
 
 
 def _mark_stale(store: EventStore, outdated: list[Outdated]) -> None:

@@ -114,7 +114,7 @@ EXPORTED_TABLES = (
         """workspace_id series_id time span price_id tier outcome bypass_reason reason write_ttl calls unpriced uncached
         cache_read cache_write output lost_uncached lost_written""",
     ),
-    ExportedTable(Label, "label", "id workspace_id dimension name"),
+    ExportedTable(Label, "label", "id workspace_id dimension name last_time last_policy_revision last_team_id"),
     ExportedTable(
         LabelRollup,
         "labelrollup",

@@ -1,4 +1,4 @@
-"""The fleet page: when each agent last reported, and under which revision of the policy."""
+"""The fleet page: when each agent and each person last reported, and under which revision of the policy."""
 
 from collections import defaultdict
 from datetime import timedelta
@@ -6,8 +6,10 @@ from typing import Any, NamedTuple
 
 from django.utils import timezone
 
+from diagnostics.reports.people import LISTED_FOR, people_in
 from diagnostics.storage.calls import from_micros, to_micros
 from diagnostics.storage.models.events import Series
+from holacache_client.rules.claude_code import AGENT
 from holacache_client.rules.dimensions import PolicyTarget
 from tenants.bundle.staleness import Staleness
 from tenants.capabilities.services import tenant_catalog
@@ -26,6 +28,14 @@ _TROUBLED_TONES = ("bad", "warn")
 class _State(NamedTuple):
     label: str
     tone: str
+
+
+# In the order of the table.
+_STATES_OF_PEOPLE = {
+    "behind": _State("Behind", "warn"),
+    "unmanaged": _State("Not managed", "plain"),
+    "current": _State("Current", "good"),
+}
 
 
 class Fleet(Page):
@@ -52,7 +62,36 @@ class Fleet(Page):
             self._add_agent(table, state, workspaces[workspace_id], agent_series)
         table.rows.sort(key=lambda row: _TONE_ORDER.index(_tone_of(row)))
         troubled = sum(_tone_of(row) in _TROUBLED_TONES for row in table.rows)
-        return {"agents": table, "troubled": troubled}
+        people = self._people(shown_workspaces, staleness)
+        behind = sum(_tone_of(row) in _TROUBLED_TONES for row in people.rows)
+        has_claude_code = any(agent == AGENT for _, agent in series_by_agent)
+        return {
+            "agents": table,
+            "troubled": troubled,
+            "people": people,
+            "behind": behind,
+            "has_claude_code": has_claude_code,
+        }
+
+    def _people(self, workspaces: list[Workspace], staleness: dict[int, Staleness]) -> Table:
+        headings = ["Settings", "User", "Team", "Workspace", "Last event", "Revision", "Current revision"]
+        empty = f"No call of the last {LISTED_FOR.days} days names its user. Write the managed settings with --user."
+        table = Table("People who run Claude Code", headings, empty, hidden_on_phone=(3, 5, 6))
+        for workspace in workspaces:
+            for person in people_in(workspace, staleness[workspace.id]):
+                state = _STATES_OF_PEOPLE[person.state]
+                table.add(
+                    Cell(state.label, tone=state.tone),
+                    Cell(person.user, url=self.url("overview", workspace=workspace.slug, user=person.user)),
+                    person.team,
+                    workspace.slug,
+                    when(person.time, formats.ago),
+                    count(person.policy_revision),
+                    count(workspace.revision),
+                )
+        labels = [state.label for state in _STATES_OF_PEOPLE.values()]
+        table.rows.sort(key=lambda row: labels.index(row.cells[0].value))
+        return table
 
     def _add_agent(self, table: Table, state: Cell, workspace: Workspace, agent_series: list[Series]) -> None:
         """Add the row of one agent, whose series come with the latest first."""

@@ -13,6 +13,10 @@ class Label(WorkspaceOwned):
     dimension = models.TextField()
     # None once a user is erased.
     name = models.TextField(null=True)
+    # Of a user's latest call through Claude Code. The job keeps these.
+    last_time = models.BigIntegerField(null=True)
+    last_policy_revision = models.IntegerField(null=True)
+    last_team_id = models.IntegerField(null=True)
 
     class Meta:
         constraints = [models.UniqueConstraint(fields=["workspace", "dimension", "name"], name="label_name")]
