@@ -1,5 +1,6 @@
 """What programs are written against: routes, commands and the client's names. `make snapshot` records it."""
 
+import argparse
 import inspect
 import itertools
 import json
@@ -12,6 +13,7 @@ import typer
 import holacache_client
 from holacache.cli.commands import app
 from holacache.cli.project import load_django
+from holacache_client.cli.commands import build_parser
 
 SNAPSHOT = Path(__file__).with_name("surface.json")
 _PROSE = {"description", "summary", "title", "examples", "tags"}
@@ -29,6 +31,7 @@ def surface():
         for method, each in methods.items()
     }
     callables = dict(_commands(typer.main.get_command(app), "holacache")) | dict(_client_names())
+    callables |= dict(_agent_commands(build_parser()))
     return {"operations": operations, "schemas": schema["components"]["schemas"], "callables": callables}
 
 
@@ -50,6 +53,19 @@ def _commands(command, name):
     yield name, parameters
     for word, inner in getattr(command, "commands", {}).items():
         yield from _commands(inner, f"{name} {word}")
+
+
+def _agent_commands(parser):
+    parameters, places = {}, itertools.count(1)
+    for each in parser._actions:
+        if isinstance(each, argparse._SubParsersAction):
+            for inner in each.choices.values():
+                yield from _agent_commands(inner)
+        elif not isinstance(each, argparse._HelpAction):
+            takes = repr([getattr(each.type, "__name__", None), each.nargs])
+            for spelling in each.option_strings or [f"argument {next(places)}"]:
+                parameters[spelling] = {"required": each.required, "default": repr(each.default), "takes": takes}
+    yield parser.prog, parameters
 
 
 def _client_names():
