@@ -231,10 +231,10 @@ class Batch:
 
         columns = new_columns(events, map(self._borrowed.get, seqs), list(packed))
         columns |= {"seq": seqs, "received": arrivals, "series_id": event_series, "base_distance": base_distances}
-        for dimension in REPORT_ONLY_NAMES:
-            names = list(map(attrgetter(dimension), events))
-            if ids := label_ids(self._store, dimension, set(names)):
-                columns[f"{dimension}_id"] = list(map(ids.get, names))
+        names = {dimension: list(map(attrgetter(dimension), events)) for dimension in REPORT_ONLY_NAMES}
+        for dimension, ids in label_ids(self._store, {key: set(values) for key, values in names.items()}).items():
+            if ids:
+                columns[f"{dimension}_id"] = list(map(ids.get, names[dimension]))
         if self._chains_past_cap:
             chains = zip(seqs, columns["chain"], strict=True)
             columns["chain"] = [chain and self._chains_past_cap.get(seq, chain) for seq, chain in chains]

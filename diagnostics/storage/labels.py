@@ -1,6 +1,6 @@
 """From the names of teams, users and releases to their ids, and back."""
 
-from collections.abc import Collection, Iterable, Sequence
+from collections.abc import Collection, Iterable, Mapping, Sequence
 
 from django.conf import settings
 
@@ -16,10 +16,26 @@ _SELECT_AN_ERASED_USER = f"SELECT 1 FROM {ErasedUser._meta.db_table} WHERE tenan
 _SELECT_NAMES = "SELECT id, name FROM diagnostics_label WHERE workspace_id = %s AND id IN ({})"
 
 
-def label_ids(sql: WorkspaceSql, dimension: str, names: Collection[str | None]) -> dict[str | None, int]:
-    """The id of each name, which is stored if it is new. An erased user has none. The caller holds the lock."""
-    wanted = {name for name in names if name}
-    ids = _existing(sql, dimension, wanted)
+def label_ids(sql: WorkspaceSql, names: Mapping[str, Collection[str | None]]) -> dict[str, dict[str | None, int]]:
+    """By dimension, the id of each of its names. A new name is stored, and an erased user has none.
+
+    The caller holds the lock.
+    """
+    wanted = {dimension: {name for name in values if name} for dimension, values in names.items()}
+    known: dict[str, dict[str | None, int]] = {dimension: {} for dimension in wanted}
+    # One query for all dimensions, since most batches bring no new name.
+    dimensions = ", ".join(f"'{dimension}'" for dimension in wanted)
+    select = (
+        f"SELECT dimension, name, id FROM diagnostics_label WHERE workspace_id = %s AND dimension IN ({dimensions})"
+    )
+    for dimension, name, label_id in sql.fetch_among(select + " AND name IN ({})", set().union(*wanted.values())):
+        known[dimension][name] = label_id
+    return {dimension: _with_new_names(sql, dimension, wanted[dimension], known[dimension]) for dimension in wanted}
+
+
+def _with_new_names(
+    sql: WorkspaceSql, dimension: str, wanted: set[str], ids: dict[str | None, int]
+) -> dict[str | None, int]:
     missing = wanted - ids.keys()
     if dimension == "user" and missing:
         missing = _without_erased(sql, missing)

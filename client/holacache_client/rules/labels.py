@@ -3,6 +3,7 @@
 import hashlib
 import json
 import re
+import string
 import unicodedata
 from functools import lru_cache
 from itertools import groupby
@@ -19,6 +20,7 @@ _MADE_UP_ID_DIGITS = 32
 
 PUNCTUATION = "_.:-"
 _MODEL_PUNCTUATION = PUNCTUATION + "/@[]"
+_PLAIN_CHARACTERS = frozenset(string.ascii_letters + string.digits + PUNCTUATION)
 # A quick test that spares most labels the check of each character.
 _is_plain = re.compile(r"[A-Za-z0-9_.:-]+").fullmatch
 
@@ -60,7 +62,7 @@ def check_label(field: str, text: str, limit: int = NAME_LENGTH, punctuation: st
     length = len(text)
     if not 0 < length <= limit:
         raise FieldError(field, f"must be 1 to {limit} characters long")
-    if not _is_plain(text) and not all(_is_label_character(character, punctuation) for character in text):
+    if not _is_plain(text) and not _has_only_label_characters(text, punctuation):
         raise FieldError(field, f"may hold only letters, digits and {' '.join(punctuation)}")
     if length >= _SHORTEST_CREDENTIAL and _find_credential(text):
         raise FieldError(field, "looks like a credential")
@@ -113,6 +115,12 @@ def _words_in(name: str) -> list[str]:
     """The runs of characters that a label may hold."""
     runs = groupby(name, key=_is_label_character)
     return ["".join(characters) for is_allowed, characters in runs if is_allowed]
+
+
+def _has_only_label_characters(text: str, punctuation: str) -> bool:
+    # Of an email address, this leaves only the @ to check.
+    others = set(text) - _PLAIN_CHARACTERS
+    return all(_is_label_character(character, punctuation) for character in others)
 
 
 def _is_label_character(character: str, punctuation: str = PUNCTUATION) -> bool:
