@@ -8,12 +8,12 @@ import pytest
 from tests.paths import REPOSITORY
 
 
-def cases(rule):
-    return json.loads((REPOSITORY / f"client/cases/{rule}.json").read_text())["cases"]
+def cases(rule, section="cases"):
+    return json.loads((REPOSITORY / f"client/cases/{rule}.json").read_text())[section]
 
 
-def every_case(rule, where=lambda case: True):
-    selected = [case for case in cases(rule) if where(case)]
+def every_case(rule, where=lambda case: True, section="cases"):
+    selected = [case for case in cases(rule, section) if where(case)]
     assert selected
     return pytest.mark.parametrize("case", selected, ids=lambda case: case["name"])
 

@@ -25,7 +25,9 @@ class Habits:
         self._calls_by_bucket: Counter[int] = Counter()
         # Calls that start a session, and calls that continue one.
         self._first_calls = 0
-        self.follow_up_calls = 0
+        self._follow_up_calls = 0
+        # Whether the prefix changed from one session to the next.
+        self._changes_between_sessions = False
         # Calls whose prefix had changed. Where no hash names the segment, the reason stands for it.
         self.changes_by_reason: Counter[str] = Counter()
         self._changes_by_segment: Counter[str] = Counter()
@@ -38,8 +40,9 @@ class Habits:
     def note(self, call: Call, observation: CacheObservation) -> None:
         if observation.pause is None:
             self._first_calls += 1
+            self._changes_between_sessions |= observation.changed is not None
         else:
-            self.follow_up_calls += 1
+            self._follow_up_calls += 1
             self._calls_by_bucket[bisect_left(self._pause_limits, observation.pause)] += 1
 
         if observation.changed:
@@ -54,6 +57,18 @@ class Habits:
         if not observation.was_cached and observation.prefix_tokens < self._behaviour.min_prefix_tokens:
             self.short_calls += 1
             self.short_prefix_tokens += observation.prefix_tokens
+
+    @property
+    def compared_calls(self) -> int:
+        """How many calls the changes are counted among."""
+        if self._changes_between_sessions:
+            return self._first_calls + self._follow_up_calls
+        return self._follow_up_calls
+
+    @property
+    def compared_calls_in_words(self) -> str:
+        noun = "calls" if self._changes_between_sessions else "follow-up calls"
+        return f"{self.compared_calls:,} {noun}"
 
     def pauses_between(self, shorter: int, longer: int) -> int:
         """How many calls came after a pause of more than `shorter` seconds, and at most `longer`."""
@@ -70,10 +85,10 @@ class Habits:
         return bars
 
     def segment_bars(self, cause_prefixes: tuple[str, ...]) -> list[Bar]:
-        """Follow-up calls by the segment that changed first. Names with these prefixes are marked as the cause."""
+        """Calls by the segment that changed first. Names with these prefixes are marked as the cause."""
         bars = []
         for name, calls in self._changes_by_segment.most_common(_MOST_SEGMENT_BARS):
             bars.append(Bar(name, calls, is_the_cause=name.startswith(cause_prefixes)))
-        unchanged_calls = self.follow_up_calls - self._changes_by_segment.total()
+        unchanged_calls = self.compared_calls - self._changes_by_segment.total()
         bars.append(Bar("Nothing", unchanged_calls, is_the_cause=False))
         return bars

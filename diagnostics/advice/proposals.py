@@ -207,7 +207,7 @@ def _stability_proposals(review: Review, costs: TrialCosts) -> Iterator[Proposal
             kind=kind,
             saving=saving,
             change=_code_change(review, fix.instruction),
-            summary=f"Its {fix.reason} changed before {changes:,} of {habits.follow_up_calls:,} follow-up calls.",
+            summary=f"Its {fix.reason} changed before {changes:,} of {habits.compared_calls_in_words}.",
             caption="What changed first",
             bars=habits.segment_bars(fix.bar_prefixes),
         )

@@ -64,7 +64,7 @@ STABILITY_FIXES: dict[Kind, StabilityFix] = {
     "unstable_tools": StabilityFix(
         reason="tools",
         bar_prefixes=("tools",),
-        instruction="In the agent's code, keep the tools and their order the same in a session.",
+        instruction="In the agent's code, keep the tools and their order the same from call to call.",
     ),
 }
 

@@ -7,6 +7,7 @@ from typing import NamedTuple
 
 from diagnostics.pipeline.classifier import ConsentClassifier
 from diagnostics.pipeline.lines import has_a_cost, has_an_estimated_cost
+from diagnostics.pipeline.shared_losses import SharedLosses
 from diagnostics.pricing.book import PriceBook
 from diagnostics.storage.calls import SECOND, Call, from_micros
 from diagnostics.storage.models.events import NEW
@@ -21,7 +22,7 @@ from holacache.catalog.adjustments import (
 from holacache.catalog.prices import Price
 from holacache.catalog.reported_costs import agree, cost_micros
 from holacache_client.rules.dimensions import PolicyTarget
-from holacache_client.rules.losses import CalledModel, SessionCall, entry_ttl, find_loss, lost_tokens
+from holacache_client.rules.losses import CalledModel, SessionCall, entry_ttl, find_loss, has_cached_more, lost_tokens
 
 
 class Outdated(NamedTuple):
@@ -41,10 +42,17 @@ class CallAnalyser:
         self._workspace = store.workspace
         self._calls = calls
         self._book = book
+        self._is_locked = is_locked
         self._neighbours = store.neighbours(calls, is_locked)
         self._targets = store.targets(calls + self._neighbours)
+        self._models = {
+            series_id: CalledModel.of(book.catalog, target.provider, target.model)
+            for series_id, target in self._targets.items()
+        }
         # By `seq`. It includes a price that lacks the rate for the call's writes, and so left it unpriced.
         self._prices_in_force: dict[int, Price] = {}
+        # The hits and misses that have segments, and follow no call in their sessions.
+        self._first_calls: list[Call] = []
 
     def price(self) -> None:
         """Set each call's price and tier."""
@@ -76,10 +84,7 @@ class CallAnalyser:
 
     def explain(self) -> list[Outdated]:
         """Set what each call lost, and why. Returns the calls outside the batch whose results this outdates."""
-        models = {
-            series_id: CalledModel.of(self._book.catalog, target.provider, target.model)
-            for series_id, target in self._targets.items()
-        }
+        models = self._models
         # It has an entry for each call of the batch, and none for their neighbours.
         earlier_ttls = {call.seq: call.last_write_ttl for call in self._calls}
         outdated = []
@@ -93,6 +98,8 @@ class CallAnalyser:
                 call.lost = None
                 if previous and lost_tokens(_as_session_call(previous, models), _as_session_call(call, models)) > 0:
                     losing.append((previous, call))
+                elif previous is None and call.outcome in ("hit", "miss") and (call.packed or call.segments):
+                    self._first_calls.append(call)
             elif previous is not None and previous.seq in earlier_ttls:
                 # This is a neighbour that follows a call of the batch.
                 if previous.todo == NEW:
@@ -106,6 +113,16 @@ class CallAnalyser:
                 call.lost = loss.tokens
                 call.reason = call.stated_reason or loss.reason
         return outdated
+
+    def explain_across_sessions(self) -> set[int]:
+        """The same for calls that follow none in their sessions. Returns the seqs of the calls that this outdates."""
+        # A call that cached nothing new has read all of its tools and instructions.
+        candidates = [call for call in self._first_calls if has_cached_more(_as_session_call(call, self._models))]
+        self._store.unpack(candidates)
+        shared = SharedLosses(self._store, self._book.catalog, self._targets)
+        for call in candidates:
+            shared.note_first_call(call, _as_session_call(call, self._models))
+        return shared.explain(self._calls, self._is_locked)
 
     def classify(self) -> None:
         """Set each call's verdict, by the consents that were in force at its time."""

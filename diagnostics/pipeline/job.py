@@ -43,6 +43,9 @@ def _run_steps(store: EventStore, calls: list[Call]) -> bool:
     # 2. Explain: find what each call lost of its session's cache, and why.
     outdated = analyser.explain()
     _mark_stale(store, outdated)
+    # A session's first call may have lost what other sessions had cached.
+    outdated_seqs = analyser.explain_across_sessions()
+    store.mark_stale(outdated_seqs)
     # 3. Classify: check each call against the consents of its time.
     analyser.classify()
     # 4. Sum: add the results to the rollups and the compliance findings.
@@ -50,7 +53,7 @@ def _run_steps(store: EventStore, calls: list[Call]) -> bool:
     sums.save(store)
 
     pack_stored(store, calls)
-    return bool(outdated)
+    return bool(outdated or outdated_seqs)
 
 
 def process_pending(workspace: Workspace, seconds: float = float("inf")) -> None:

@@ -153,6 +153,8 @@ class Observer:
                 observation.starts_another_run = call.run != previous.run
         if segments:
             self._look_up_hashes(observation, call, segments, time)
+            if was_cached and not (previous and call.session):
+                self._note_shared_loss(observation, call, time)
         elif call.session:
             self._infer_shared_prefix(observation, call, previous, time)
 
@@ -244,6 +246,13 @@ class Observer:
         hashes = [segment.hash for segment in marked]
         self._prefixes.use(own_scope, hashes, time)
         self._prefixes.use(shared_scope, hashes, time)
+
+    def _note_shared_loss(self, observation: CacheObservation, call: Call, time: float) -> None:
+        """For a call that follows none in its session. The job has told a prompt that keeps changing from variants."""
+        observation.candidate_if_stable = None
+        if call.cold_start and call.lost:
+            observation.changed = call.reason
+            observation.candidate_if_stable = ((call.cache_read or 0) + call.lost, time - self._last_time)
 
     def _learn_whether_sessions_share(self, observation: CacheObservation, call: Call) -> None:
         """Where other sessions had cached clearly more than the call's own, its real read shows which it could see."""

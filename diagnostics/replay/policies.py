@@ -1,6 +1,5 @@
 """A workspace's policy as it stood at earlier revisions, which events name in `policy_revision`."""
 
-import json
 from functools import cache
 
 import msgspec
@@ -9,9 +8,8 @@ from django.utils import timezone
 from holacache_client.rules.bundle import Bundle
 from holacache_client.rules.decision import resolve
 from holacache_client.rules.dimensions import PolicyTarget
-from holacache_client.rules.documents import Document
 from holacache_client.rules.settings import SWITCHED_OFF
-from tenants.policy.models import PolicyRevision
+from tenants.policy.history import document_at
 from tenants.workspaces.models import Workspace
 
 
@@ -34,14 +32,6 @@ class PolicyHistory:
     def _read_bundle_at(self, revision: int) -> Bundle:
         return msgspec.structs.replace(
             self.bundle,
-            tenant_policy=_document_at(None, revision),
-            workspace_policy=_document_at(self._workspace, revision),
+            tenant_policy=document_at(None, revision),
+            workspace_policy=document_at(self._workspace, revision),
         )
-
-
-def _document_at(workspace: Workspace | None, revision: int) -> Document:
-    row = PolicyRevision.objects.filter(workspace=workspace, revision__lte=revision).order_by("revision").last()
-    if row is None:
-        return {}
-    document: Document = json.loads(row.document)
-    return document

@@ -154,5 +154,6 @@ def _do_the_jobs_work(tallies: dict[RunKey, Tally], selection: Selection, runs: 
     analyser = CallAnalyser(EventStore(workspace), [*calls, *other_calls], book, is_locked=False)
     analyser.price()
     analyser.explain()
+    analyser.explain_across_sessions()
     for call in calls:
         tallies[_key_of(call)].add(lines_of(call))

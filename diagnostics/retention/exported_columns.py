@@ -147,7 +147,7 @@ OTHER_TABLES = (
         principal reuse_key segments inference_geo billed first_read_tokens held_tokens reported_cost_micros original
         uncached cache_read cache_write output write_split borrowed todo price_id tier
         reason lost last_write_ttl verdict retention cost_gap_micros packed base_distance long_run_id is_crowded
-        is_loss_final team_id user_id release_id""",
+        is_loss_final cold_start team_id user_id release_id""",
     ),
     OtherTable(LedgerEntry, "ledger.jsonl has the ledger in its signed form.", "id tenant_id seq canonical"),
     OtherTable(Receipt, "It holds only hashes of the events' ids.", "workspace_id digest seq"),

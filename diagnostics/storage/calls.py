@@ -106,7 +106,7 @@ class Call(msgspec.Struct, gc=False):
     tier: int | None = None
     # The invalidation reason: the stated one, or else the one that the job found.
     reason: Any = None
-    # Tokens that the session had cached, and that this call did not read.
+    # Tokens that had been cached for it, and that this call did not read.
     lost: int | None = None
     # The TTL of the session's cache entry after this call.
     last_write_ttl: int | None = None
@@ -121,6 +121,8 @@ class Call(msgspec.Struct, gc=False):
     is_crowded: bool | None = None
     # True if the call before it has been deleted, so that its loss cannot be worked out again.
     is_loss_final: bool | None = None
+    # Set if it is a `ColdStart`, to what later calls are compared with. See `storage/cold_starts.py`.
+    cold_start: str | None = None
 
     # This is no column.
     unpacked_segments: list[Segment] | None = None

@@ -10,6 +10,7 @@ from msgspec.structs import astuple
 
 from diagnostics.database import WorkspaceSql, in_index_order
 from diagnostics.storage.calls import COLUMNS, RESULT_COLUMNS, Call
+from diagnostics.storage.cold_starts import ColdStarts
 from diagnostics.storage.labels import label_names
 from diagnostics.storage.models.events import NEW, RULES_VERSION, STALE
 from diagnostics.storage.packing import Unpacker, release_bases
@@ -88,11 +89,12 @@ class EventStore(WorkspaceSql):
         self.insert("diagnostics_receipt", {"digest": list(seqs), "seq": list(seqs.values())})
 
     def remove(self, calls: Collection[Call], keeps_packed: Collection[int] = ()) -> None:
-        """Delete events, and have the job look again at whatever came next in their sessions.
+        """Delete events, and have the job look again at the calls that were compared with them.
 
         `keeps_packed` has the seq of each that is about to be stored again with the same short form.
         """
         self.mark_stale(Sessions(self).neighbour_seqs({call.seq for call in calls}))
+        self.mark_stale(ColdStarts(self).seqs_after([call for call in calls if call.cold_start]))
         release_bases(self, [call for call in calls if call.seq not in keeps_packed])
         self.erase(calls)
 

@@ -32,11 +32,14 @@ class Work(NamedTuple):
     # The TTL of the agent's own marker on its instructions, if it sets one.
     own_ttl: str | None = "5m"
     names_sessions: bool = True
+    # Whether the instructions start with the time.
+    has_clock: bool = False
 
     def instructions(self):
+        words = f"It is {timezone.now()}. {HANDBOOK}" if self.has_clock else HANDBOOK
         if self.own_ttl and self.route == "anthropic":
-            return [text(HANDBOOK, **marker(self.own_ttl))]
-        return HANDBOOK
+            return [text(words, **marker(self.own_ttl))]
+        return words
 
 
 class Agent:

@@ -1,7 +1,7 @@
-"""What a call lost of the tokens that its session had cached, and why. `client/cases/losses.json` has the cases.
+"""What a call lost of the tokens that had been cached for it, and why. `client/cases/losses.json` has the cases.
 
-Only hits and misses of one agent, seat and session are compared. Calls with no session are never compared, because
-they may belong to different conversations.
+`find_loss` compares a hit or a miss with the one before it in its session. A session's first call has none, and nor
+has a call with no session. `find_shared_loss` compares the tools and instructions of those with their seat's.
 """
 
 from collections.abc import Callable, Collection, Mapping, Sequence
@@ -15,6 +15,12 @@ from holacache_client.rules.segments import Segment, first_changed_segment
 
 # For a model that is not in the catalog. It is OpenAI's minimum, and that of most Claude models.
 _USUAL_MIN_PREFIX = 1024
+
+# Choices: how many of a seat's cold starts are looked back on, and how many prompts it may have and still be stable.
+COLD_STARTS_COMPARED = 32
+_MOST_STABLE_VARIANTS = 5
+# A choice: the size of the instructions is an estimate, so a call that read this share of it has read them.
+_READ_IN_FULL = 0.98
 
 _REASON_BY_SEGMENT_KIND: dict[str, InvalidationReason] = {"tools": "tools", "system": "instructions", "turn": "history"}
 
@@ -93,6 +99,97 @@ def find_loss(
     return Loss(tokens, "unexplained")
 
 
+class ColdStart(Struct, gc=False):
+    """A call that follows none in its session, and that had to cache its tools and instructions itself."""
+
+    # Seconds since 1970.
+    time: float
+    # Equal for calls whose tags let them read each other's tools and instructions.
+    audience: str
+    # The hash of the tools, and that of the tools and instructions together.
+    tools: str
+    prefix: str
+    # The tokens of both, and how many of those it read.
+    tokens: int
+    read: int
+
+
+def has_cached_more(call: SessionCall) -> bool:
+    """Whether the provider holds more than the call read. If not, it is no cold start. This needs no segments."""
+    return held_tokens(call) > _first_read(call)
+
+
+def cold_start_of(call: SessionCall, shares_instructions: bool) -> ColdStart | None:
+    """For a call that follows none in its session. None if it read its tools and instructions, or shows none."""
+    cached = _cached_segments(call)
+    leading = [segment for segment in cached if not segment.id.startswith("turn")]
+    if not leading:
+        return None
+    tokens = _real_tokens(call, leading[-1], cached[-1])
+    read = _first_read(call)
+    if read >= tokens * _READ_IN_FULL:
+        return None
+    if _hides_writes(call.model, call.cache_write) and tokens - read < _smallest_loss(call.model):
+        return None
+    audience = call.reuse_key or ""
+    if shares_instructions:
+        audience = ""
+    tools = leading[0].hash if leading[0].id == "tools" else ""
+    return ColdStart(call.time, audience.lower(), tools.lower(), leading[-1].hash.lower(), tokens, read)
+
+
+def find_shared_loss(earlier: Sequence[ColdStart], start: ColdStart, ttl: int | None) -> Loss | None:
+    """What a call would have read from other sessions, but for a prompt that keeps changing.
+
+    `earlier` are the cold starts of its agent, seat and model, the oldest first. `ttl` is from `entry_ttl`.
+    """
+    recent = earlier[-COLD_STARTS_COMPARED:]
+    variants = {other.prefix for other in recent}
+    if start.prefix in variants or len(variants) < _MOST_STABLE_VARIANTS:
+        return None
+    previous = next((other for other in reversed(recent) if other.audience == start.audience), None)
+    if previous is None or (ttl and start.time - previous.time > ttl):
+        # It would have found nothing in the cache anyway.
+        return None
+    tokens = min(previous.tokens, start.tokens) - start.read
+    if tokens <= 0:
+        return None
+    tool_lists = {other.tools for other in recent}
+    # A few lists of tools that take turns are no cause, but many are, even if they sometimes come round again.
+    has_unstable_tools = start.tools not in tool_lists or len(tool_lists) > _MOST_STABLE_VARIANTS
+    if has_unstable_tools and start.tools != previous.tools:
+        return Loss(tokens, "tools")
+    return Loss(tokens, "instructions")
+
+
+def _cached_segments(call: SessionCall) -> Sequence[Segment]:
+    """Those up to the last marker. What follows it may change freely."""
+    segments = call.segments()
+    marked = [index for index, segment in enumerate(segments) if segment.marked]
+    if not marked:
+        return segments
+    return segments[: marked[-1] + 1]
+
+
+def _real_tokens(call: SessionCall, segment: Segment, last_cached: Segment) -> int:
+    """The tokens up to a segment's end, or 0 if nothing shows them. The provider's count corrects the estimate."""
+    held = held_tokens(call)
+    if _hides_writes(call.model, call.cache_write):
+        # It holds the whole input, which goes on past the last segment.
+        return min(segment.tokens or 0, held)
+    if segment is last_cached:
+        return held
+    if not (segment.tokens and last_cached.tokens):
+        return 0
+    return min(held * segment.tokens // last_cached.tokens, held)
+
+
+def _first_read(call: SessionCall) -> int:
+    if call.first_read_tokens is not None:
+        return call.first_read_tokens
+    return call.cache_read or 0
+
+
 def entry_ttl(
     model: CalledModel,
     cache_write: int | None,
@@ -129,18 +226,19 @@ def reason_for_segment(segment_id: str) -> InvalidationReason:
 
 def lost_tokens(previous: SessionCall, call: SessionCall) -> int:
     """Zero or less if nothing was lost. It needs neither call's segments nor its reuse key."""
-    read = call.first_read_tokens
-    if read is None:
-        read = call.cache_read or 0
-    shortfall = held_tokens(previous) - read
+    shortfall = held_tokens(previous) - _first_read(call)
     if shortfall <= 0 or not _hides_writes(previous.model, previous.cache_write):
         return shortfall
-    # Such a provider caches in blocks, so the end of a prompt may never have been stored.
-    capability = previous.model.capability
-    smallest_loss = capability.min_prefix_tokens if capability else _USUAL_MIN_PREFIX
-    if shortfall < smallest_loss:
+    if shortfall < _smallest_loss(previous.model):
         return 0
     return shortfall
+
+
+def _smallest_loss(model: CalledModel) -> int:
+    """A provider that hides its writes caches in blocks, so the end of a prompt may never have been stored."""
+    if model.capability is None:
+        return _USUAL_MIN_PREFIX
+    return model.capability.min_prefix_tokens
 
 
 def _hides_writes(model: CalledModel, cache_write: int | None) -> bool:

@@ -10,7 +10,7 @@ class Meaning(NamedTuple):
 
 LOSSES: dict[str, Meaning] = {
     "instructions": Meaning("Instructions changed", "Move clocks and per-call values out of the system prompt."),
-    "tools": Meaning("Tools changed", "Keep the tool list the same throughout a session."),
+    "tools": Meaning("Tools changed", "Keep the tool list the same from call to call."),
     "history": Meaning("History was edited", "Append to the history, and compact it less often."),
     "expired": Meaning("The cache expired", "Pauses outlast the TTL. Try a longer one."),
     "model": Meaning("The model changed", "Keep a session on one model."),

@@ -16,7 +16,7 @@ NEW = 1
 STALE = 2
 
 # Raise it with any change to the list prices, or to the rules of the job, that should reach the stored events.
-RULES_VERSION = 3
+RULES_VERSION = 4
 # An event's `long_run_id` if its run has too few calls to have sums of its own.
 SHORT_RUN = 0
 
@@ -155,6 +155,7 @@ class EventRow(SeriesOwned):
     long_run_id = models.BigIntegerField(null=True)
     is_crowded = models.BooleanField(null=True)
     is_loss_final = models.BooleanField(null=True)
+    cold_start = models.TextField(null=True)
 
     class Meta:
         db_table = "diagnostics_event"
@@ -174,6 +175,14 @@ class EventRow(SeriesOwned):
                 Bytewise("call_id"),
                 name="event_crowded",
                 condition=Q(is_crowded__isnull=False),
+            ),
+            models.Index(
+                "workspace",
+                "series",
+                "time",
+                Bytewise("call_id"),
+                name="event_cold_start",
+                condition=Q(cold_start__isnull=False),
             ),
         ]
 
