@@ -60,7 +60,7 @@ bench: .venv/installed-dev
 	@status=0; run() { $(BIN)/python -m benchmarks.$$1 || status=1; }; \
 	for name in $(if $(HOLACACHE_DATABASE_URL),$(BENCHMARKS)); do run $$name; done; \
 	unset HOLACACHE_DATABASE_URL HOLACACHE_REDIS_URL; \
-	for name in $(BENCHMARKS) client shared_state $(if $(HOLACACHE_TEST_DATA),advice); do run $$name; done; \
+	for name in $(BENCHMARKS) client shared_state imports $(if $(HOLACACHE_TEST_DATA),advice); do run $$name; done; \
 	exit $$status
 
 lock: .venv/installed-dev

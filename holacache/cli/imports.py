@@ -1,43 +1,26 @@
 """`holacache import`: read calls from agents' logs or files of events, and send them to the server."""
 
-import gzip
-import signal
-import time
-import zlib
-from collections import Counter
-from collections.abc import Iterable
-from contextlib import suppress
-from dataclasses import dataclass, field
-from datetime import UTC, date, datetime, timedelta
-from functools import cached_property, partial
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
+from datetime import date
 from pathlib import Path
 from typing import Annotated
 
-import msgspec
 import typer
 from rich.progress import Progress
 
-from holacache.catalog.capabilities import SHIPPED_CATALOG
 from holacache.cli.options import AsJson
 from holacache.cli.server import Server
-from holacache.cli.tables import console, counted, dollars, percent, print_json, print_table
+from holacache.cli.tables import console, counted, dollars, percent, print_table
 from holacache.cli.totals import Totals, totals_by_model
-from holacache.errors import ServerAway, SetupError
-from holacache_client.importers import claude_code, codex, event_files
-from holacache_client.importers.imported_calls import ImportedCalls, Skipped
-from holacache_client.rules.dimensions import DIMENSIONS_BY_NAME
-from holacache_client.rules.errors import FieldError
-from holacache_client.rules.event_versions import EVENT_VERSION, FIRST_EVENT_VERSION, as_version
+from holacache.errors import SetupError
+from holacache_client.cli.errors import CommandError
+from holacache_client.cli.importing import CLAUDE_CODE, CODEX, EVENTS, Importer, Kind, Track
+from holacache_client.cli.labels import labels_from
 from holacache_client.rules.events import Event
 
-# A choice: half of the most events that the server takes in one request.
-_BATCH_SIZE = 500
-# A choice: how often --watch looks for new calls.
-_WATCH_SECONDS = 1
-_USUAL_PERIOD = timedelta(days=29)
-
 Logs = Annotated[Path | None, typer.Argument(help="A folder or file of logs. Default: the tool's own folder.")]
-Watch = Annotated[bool, typer.Option("--watch", help="Go on sending new calls until Ctrl-C.")]
+Watch = Annotated[bool, typer.Option("--watch", help="Go on sending new calls, from where it last stopped.")]
 DryRun = Annotated[bool, typer.Option("--dry-run", help="Print the events, one a line, and send nothing.")]
 Agent = Annotated[str | None, typer.Option(help="The agent's name. Default: the tool's.")]
 Team = Annotated[str | None, typer.Option(envvar="HOLACACHE_TEAM", help="Who pays.")]
@@ -64,9 +47,8 @@ def import_claude_code(
     release: Release = None,
 ) -> None:
     """Import Claude Code's logs."""
-    roots = [path] if path else claude_code.default_folders()
-    labels = _labels(agent=agent, team=team, user=user, release=release)
-    _Importer(ImportedCalls(claude_code.Logs(), labels), roots, dry_run, as_json).run(watch)
+    labels = labels_from(agent, team=team, user=user, release=release)
+    _import(CLAUDE_CODE, path, labels, watch, dry_run, as_json)
 
 
 @app.command("codex")
@@ -81,9 +63,8 @@ def import_codex(
     release: Release = None,
 ) -> None:
     """Import Codex's logs."""
-    roots = [path] if path else codex.default_folders()
-    labels = _labels(agent=agent, team=team, user=user, release=release)
-    _Importer(ImportedCalls(codex.Logs(SHIPPED_CATALOG), labels), roots, dry_run, as_json).run(watch)
+    labels = labels_from(agent, team=team, user=user, release=release)
+    _import(CODEX, path, labels, watch, dry_run, as_json)
 
 
 @app.command("events")
@@ -98,196 +79,41 @@ def import_events(
     release: Release = None,
 ) -> None:
     """Import holacache's own events. The options' labels go to the events that lack them."""
-    labels = _labels(agent=agent, team=team, user=user, release=release)
-    imported = ImportedCalls(event_files.EventFiles(), labels, overrides=False)
-    _Importer(imported, [file], dry_run, as_json).run(watch)
-    # Unlike an agent's log, such a file has no reason to hold a bad line.
-    if imported.skipped.messages:
+    labels = labels_from(agent, team=team, user=user, release=release)
+    _import(EVENTS, file, labels, watch, dry_run, as_json)
+
+
+def _import(kind: Kind, path: Path | None, labels: dict[str, str], watch: bool, dry_run: bool, as_json: bool) -> None:
+    server = None if dry_run else Server("HOLACACHE_KEY")
+    importer = _PricingImporter(kind, path, labels, server, as_json)
+    try:
+        status = importer.run(watch)
+    except CommandError as error:
+        raise SetupError(str(error)) from None
+    # Unlike an agent's log, a file of events has no reason to hold a bad line.
+    if status or (kind is EVENTS and importer.skipped.messages):
         raise typer.Exit(1)
 
 
-def _labels(**options: str | None) -> dict[str, str]:
-    labels = {name: value.strip() for name, value in options.items() if value and value.strip()}
-    for name, value in labels.items():
-        try:
-            DIMENSIONS_BY_NAME[name].check(name, value)
-        except FieldError as field_error:
-            raise SetupError(f"--{name} {field_error.detail}.") from None
-    return labels
+class _PricingImporter(Importer):
+    """Adds what the light distribution lacks: a progress bar, and a table of prices."""
 
+    @contextmanager
+    def progress(self) -> Iterator[Track]:
+        """It shows only in a terminal, and leaves stdout free for the events of a dry run."""
+        stderr = console(stderr=True)
+        with Progress(console=stderr, transient=True, disable=not stderr.is_terminal, redirect_stdout=False) as bar:
+            yield bar.track
 
-@dataclass
-class _Delivery:
-    """What the server did with the events that were sent."""
+    def print_totals(self, events: Iterable[Event]) -> None:
+        _print_totals(events)
 
-    accepted: int = 0
-    duplicates: int = 0
-    # How many were rejected, by cause.
-    rejected: Counter[str] = field(default_factory=Counter)
-
-
-class _Importer:
-    """Reads the files under some roots, and sends their calls. In a dry run it has no server, and prints them."""
-
-    def __init__(self, imported: ImportedCalls, roots: list[Path], dry_run: bool, as_json: bool) -> None:
-        self._imported = imported
-        self._as_json = as_json
-        self._roots = [root.expanduser() for root in roots]
-        self._server = None if dry_run else Server("HOLACACHE_KEY")
-
-    def run(self, watch: bool) -> None:
-        if watch:
-            self._watch_until_stopped()
-        else:
-            self._import_once()
-
-    def _import_once(self) -> None:
-        imported = self._imported
-        with _progress_bar() as progress:
-            files = imported.read(self._roots, track=partial(progress.track, description="Reading"))
-            if not files and not imported.skipped.messages:
-                places = " or ".join(str(root) for root in self._roots)
-                raise SetupError(f"There are no .jsonl logs in {places}. Give the file, or the folder that has them.")
-            events = imported.events()
-            delivery = self._deliver(progress.track(_batches(events), description="Sending"))
-        self._print_summary(events, files, delivery)
-        _print_rejections(delivery)
-        nothing_was_readable = imported.skipped.messages and not events
-        if delivery.rejected or nothing_was_readable:
-            raise typer.Exit(1)
-
-    def _print_summary(self, events: list[Event], files: list[Path], delivery: _Delivery) -> None:
-        skipped = self._imported.skipped
-        found = f"{counted(len(events), 'call')} in {counted(len(files), 'file')}"
-        if self._server is None:
-            typer.echo("\n".join([f"{found}. Nothing was sent.", *_describe(skipped)]), err=True)
-            return
-        if self._as_json:
-            summary = {
-                "calls": len(events),
-                "files": len(files),
-                "accepted": delivery.accepted,
-                "duplicates": delivery.duplicates,
-                "rejected": delivery.rejected,
-                "skipped": skipped.messages,
-                "skipped_files": skipped.files,
-                "skipped_records": skipped.records,
-                "remarks": skipped.remarks,
-            }
-            print_json(summary)
-            return
-        if events:
-            _print_totals(events)
-        typer.echo(f"{found}: {delivery.accepted:,} new, {delivery.duplicates:,} already on the server.")
-        _point_to_old_calls(events)
-        for line in _describe(skipped):
-            typer.echo(line)
-
-    def _watch_until_stopped(self) -> None:
-        if not any(root.exists() for root in self._roots):
-            raise SetupError(f"There is no {self._roots[0]}. Give the folder that has the logs.")
-        # SIGTERM then raises KeyboardInterrupt, as Ctrl-C does.
-        signal.signal(signal.SIGTERM, signal.default_int_handler)
-        with suppress(KeyboardInterrupt):
-            places = " and ".join(str(root) for root in self._roots)
-            typer.echo(f"Watching {places}. Ctrl-C stops.", err=True)
-            previous_problems: set[str] = set()
-            while True:
-                problems = self._import_new_calls()
-                # A problem that lasts is printed only once.
-                for problem in sorted(problems - previous_problems):
-                    typer.echo(problem, err=True)
-                previous_problems = problems
-                time.sleep(_WATCH_SECONDS)
-
-    def _import_new_calls(self) -> set[str]:
-        """One round of watching. Returns the problems that it met."""
-        imported = self._imported
-        imported.read(self._roots, is_growing=True)
-        problems = {*imported.skipped.messages, *imported.skipped.remarks}
-        try:
-            delivery = self._deliver(_batches(imported.events()))
-        except ServerAway as error:
-            problems.add(f"{error} The calls are kept for when it is back.")
-            return problems
-        imported.forget_events()
-        if delivery.accepted or delivery.duplicates:
-            self._print_new_calls(delivery)
-        _print_rejections(delivery)
-        return problems
-
-    def _print_new_calls(self, delivery: _Delivery) -> None:
-        if self._as_json:
-            typer.echo(msgspec.json.encode({"accepted": delivery.accepted, "duplicates": delivery.duplicates}))
-        else:
-            typer.echo(f"{time.strftime('%X')} {counted(delivery.accepted, 'new call')}")
-
-    def _deliver(self, batches: Iterable[list[Event]]) -> _Delivery:
-        delivery = _Delivery()
-        if self._server is None:
-            for events in batches:
-                typer.echo(msgspec.json.Encoder().encode_lines(events), nl=False)
-            return delivery
-        for events in batches:
-            _send(self._server, events, self._event_version, delivery)
-        corrections = self._imported.further_corrections()
-        if corrections and self._event_version > FIRST_EVENT_VERSION:
-            for events in _batches(corrections):
-                # These calls have been counted once already.
-                _send(self._server, events, self._event_version, _Delivery())
-        return delivery
-
-    @cached_property
-    def _event_version(self) -> int:
-        assert self._server is not None
-        return int(self._server.ask("GET", "key").get("event_version", FIRST_EVENT_VERSION))
-
-
-def _progress_bar() -> Progress:
-    """It shows only in a terminal, and leaves stdout free for the events of a dry run."""
-    stderr = console(stderr=True)
-    return Progress(console=stderr, transient=True, disable=not stderr.is_terminal, redirect_stdout=False)
-
-
-def _describe(skipped: Skipped) -> list[str]:
-    if not skipped.messages:
-        return skipped.remarks
-    heading = f"Skipped {counted(skipped.records, 'record')} and {counted(skipped.files, 'file')}:"
-    return [*skipped.remarks, heading, *(f"  {message}" for message in skipped.messages)]
-
-
-def _batches(events: list[Event]) -> list[list[Event]]:
-    return [events[start : start + _BATCH_SIZE] for start in range(0, len(events), _BATCH_SIZE)]
-
-
-def _point_to_old_calls(events: list[Event]) -> None:
-    """Pages and advice start at the last 30 days, which may hold none of an old log."""
-    first_day = min((event.time.astimezone(UTC).date() for event in events), default=date.max)
-    if first_day < (datetime.now(UTC) - _USUAL_PERIOD).date():
+    def point_to_old_calls(self, first_day: date) -> None:
         typer.echo(f"These calls go back to {first_day}. To see them all, choose “All time” on the dashboard, or run:")
         typer.echo(f"  holacache report --from {first_day}\n  holacache advise --from {first_day}")
 
 
-def _print_rejections(delivery: _Delivery) -> None:
-    for cause, count in delivery.rejected.items():
-        typer.echo(f"The server rejected {count:,}: {cause}", err=True)
-
-
-def _send(server: Server, events: list[Event], event_version: int, delivery: _Delivery) -> None:
-    """Send one batch, and add the server's answer to `delivery`."""
-    sent = msgspec.to_builtins(events)
-    if event_version < EVENT_VERSION:
-        sent = [as_version(fields, event_version) for fields in sent]
-    body = gzip.compress(msgspec.json.encode({"events": sent}), compresslevel=zlib.Z_BEST_SPEED)
-    headers = {"Content-Type": "application/json", "Content-Encoding": "gzip"}
-    answer = server.ask("POST", "events", content=body, headers=headers)
-    delivery.accepted += answer["accepted"]
-    delivery.duplicates += answer["duplicates"]
-    for rejection in answer["rejected"]:
-        delivery.rejected[f"{rejection['field']} {rejection['detail']}"] += 1
-
-
-def _print_totals(events: list[Event]) -> None:
+def _print_totals(events: Iterable[Event]) -> None:
     def row(name: str, totals: Totals) -> list[str]:
         amounts = [dollars(amount) for amount in (totals.spend, totals.cost, totals.savings)]
         return [name, f"{totals.calls:,}", percent(totals.hit_rate), *amounts]

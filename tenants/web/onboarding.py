@@ -114,4 +114,6 @@ def _import_snippet(server_url: str, key: str | None) -> str:
     variables = f"HOLACACHE_URL={shlex.quote(server_url)}"
     if key:
         variables += f" HOLACACHE_KEY={key}"
-    return f"{variables} holacache import claude-code ~/.claude/projects"
+    return f"""\
+# First, in a clone of holacache: pip install ./client
+{variables} holacache-agent import claude-code"""

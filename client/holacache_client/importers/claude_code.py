@@ -7,6 +7,7 @@ from typing import Any, NamedTuple
 
 from holacache_client.importers.json_lines import LOG_SUFFIXES, UNKNOWN_FORM, JsonLines, has_token_counts
 from holacache_client.importers.sources import Format, Parsed, Report
+from holacache_client.importers.store import Store, StoredDict, StoredSet
 from holacache_client.rules.attempts import Refusals
 from holacache_client.rules.claude_code import AGENT, MAIN_SEAT, SUBAGENT_SEAT
 from holacache_client.rules.diagnoses import diagnosed_reason
@@ -40,10 +41,11 @@ class Logs(Format):
 
     suffixes = LOG_SUFFIXES
 
-    def __init__(self) -> None:
+    def __init__(self, store: Store | None = None) -> None:
+        super().__init__(store)
         # By message id: the input counts and the request id of its first line.
-        self._first_lines: dict[str, tuple[str, object]] = {}
-        self._reused_ids: set[str] = set()
+        self._first_lines = StoredDict(self.store, "first_lines")
+        self._reused_ids = StoredSet(self.store, "reused_ids")
 
     def open(self, path: Path) -> JsonLines:
         return JsonLines(path, _Log(self).read_line)
@@ -74,11 +76,12 @@ class _Log:
         self._logs = logs
         self._sessions_with_calls: set[str] = set()
         self._compacted_sessions: set[str] = set()
-        self._call_ids: set[object] = set()
+        notes = Store()
+        self._call_ids = StoredSet(notes, "call_ids")
         # The reply that is being written, and the time of its first line.
         self._open_replies: dict[str, tuple[_Reply, object]] = {}
         # For a line that is written twice: the time of its reply's first line.
-        self._starts: dict[tuple[_Reply, str], object] = {}
+        self._starts = StoredDict(notes, "starts")
 
     def read_line(self, line: dict[str, Any]) -> Iterator[Parsed]:
         line_type = line.get("type")

@@ -2,13 +2,15 @@
 
 import json
 import os
+from collections import Counter
 from collections.abc import Iterator
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, cast
 
 from holacache_client.importers.codex_forks import LoggedCall, Thread, Threads, seconds_of
 from holacache_client.importers.json_lines import LOG_SUFFIXES, UNKNOWN_FORM, JsonLines, has_token_counts
 from holacache_client.importers.sources import Format, Parsed, Report
+from holacache_client.importers.store import Store, StoredDict
 from holacache_client.rules import codex
 from holacache_client.rules.capabilities import Capabilities
 from holacache_client.rules.dimensions import report_only_labels
@@ -27,9 +29,10 @@ def default_folders() -> list[Path]:
 class Logs(Format):
     suffixes = LOG_SUFFIXES
 
-    def __init__(self, catalog: Capabilities) -> None:
+    def __init__(self, catalog: Capabilities, store: Store | None = None) -> None:
+        super().__init__(store)
         self.catalog = catalog
-        self.threads = Threads()
+        self.threads = Threads(self.store)
 
     def open(self, path: Path) -> JsonLines:
         return JsonLines(path, _Log(self).read_line)
@@ -40,6 +43,13 @@ class _Recorded(NamedTuple):
 
     counts: list[Any]
     fields: dict[str, Any]
+
+
+class _StoredSharedIds(codex.SharedIds):
+    """Counts in a store, since one log may be of any length."""
+
+    def __init__(self, store: Store) -> None:
+        self._occurrences = cast(Counter[str], StoredDict(store, "occurrences", default=0))
 
 
 class _Log:
@@ -55,8 +65,9 @@ class _Log:
         self._service_tier: str | None = None
         self._running_total: Any = None
         self._recorded: _Recorded | None = None
-        self._counts_by_response: dict[str, list[Any]] = {}
-        self._shared_ids = codex.SharedIds()
+        notes = Store()
+        self._counts_by_response = StoredDict(notes, "counts_by_response")
+        self._shared_ids = _StoredSharedIds(notes)
         self._has_calls = False
         self._was_compacted = False
         self._labels: dict[str, str] = {}
@@ -102,6 +113,7 @@ class _Log:
         if self._has_meta:
             # A fork goes on to repeat its ancestors'.
             self._thread.add_ancestor(meta.get("id"))
+            self._logs.threads.add(self._thread)
             return
         self._has_meta = True
         self._labels = report_only_labels({"release": meta.get("cli_version")})
@@ -145,7 +157,7 @@ class _Log:
             report = Report(recorded.fields | {"former_id": own_id})
         else:
             report = self._unrecorded_call(own_id, total, usage, counts, time)
-        self._thread.calls[counts] = LoggedCall(seconds_of(time), report.fields)
+        self._logs.threads.add_call(self._thread, counts, LoggedCall(seconds_of(time), report.fields))
         yield report
 
     def _unrecorded_call(self, own_id: str, total: Any, usage: dict[str, Any], counts: str, time: object) -> Report:

@@ -7,6 +7,8 @@ from dataclasses import dataclass, field
 from datetime import datetime
 from typing import Any, NamedTuple
 
+from holacache_client.importers.store import Store, StoredDict, StoredSet
+
 # A UUID of version 7 starts with 48 bits of milliseconds, and 80 others follow.
 _BITS_AFTER_TIME = 80
 # A choice: a fork writes its copies as it starts, and no reply of its own comes this soon.
@@ -27,8 +29,6 @@ class Thread:
     created: float | None = None
     # The parent first, and then any others whose `session_meta` the log repeats.
     ancestor_ids: list[str] = field(default_factory=list)
-    # By their running total and their own counts, which a copy has too.
-    calls: dict[str, LoggedCall] = field(default_factory=dict)
 
     @classmethod
     def of(cls, meta: dict[str, Any], line_time: object) -> "Thread":
@@ -67,18 +67,22 @@ class Thread:
 class Threads:
     """The threads whose logs have been read."""
 
-    def __init__(self) -> None:
-        self._by_id: dict[str, Thread] = {}
+    def __init__(self, store: Store) -> None:
+        self._by_id = StoredDict(store, "threads")
+        # By their thread, and by their running total and their own counts, which a copy has too.
+        self._calls = StoredDict(store, "thread_calls")
         # Those that a fork asked for before their logs were read.
-        self._missed_ids: set[str] = set()
+        self._missed_ids = StoredSet(store, "missed_threads")
 
     def add(self, thread: Thread) -> bool:
-        """Returns whether a fork has already been read without it."""
+        """Add or update a thread. Returns whether a fork has already been read without it."""
         thread_id = str(thread.id)
-        if earlier := self._by_id.get(thread_id):
-            thread.calls = earlier.calls
-        self._by_id[thread_id] = thread
-        return earlier is None and thread_id in self._missed_ids
+        was_missed = thread_id not in self._by_id and thread_id in self._missed_ids
+        self._by_id[thread_id] = vars(thread)
+        return was_missed
+
+    def add_call(self, thread: Thread, counts: str, call: LoggedCall) -> None:
+        self._calls[str(thread.id), counts] = call
 
     def has_parent_of(self, thread: Thread) -> bool:
         return thread.ancestor_ids[0] in self._by_id
@@ -87,9 +91,10 @@ class Threads:
         """The call with these counts that the oldest ancestor logged before its line forked off."""
         original = None
         for ancestor, child in self._ancestry(thread):
-            call = ancestor.calls.get(counts)
-            if call is None:
+            stored = self._calls[str(ancestor.id), counts]
+            if stored is None:
                 continue
+            call = LoggedCall(*stored)
             # A parent may go on, and a later call of its own may have the same counts by chance.
             came_later = call.time and child.created and call.time > child.created + _COPYING_SECONDS
             if not came_later:
@@ -106,10 +111,10 @@ class Threads:
             if thread_id in seen:
                 continue
             seen.add(thread_id)
-            ancestor = self._by_id.get(thread_id)
-            if ancestor is None:
+            if thread_id not in self._by_id:
                 self._missed_ids.add(thread_id)
                 continue
+            ancestor = Thread(**self._by_id[thread_id])
             yield ancestor, child
             pending = ancestor.ancestor_ids + pending
             child = ancestor

@@ -64,6 +64,7 @@ class _Document:
     """A JSON file that holds a list of events. It is read whole each time."""
 
     unit = "item"
+    offset = 0
 
     def __init__(self, path: Path) -> None:
         self._path = path
@@ -92,6 +93,7 @@ class _Table:
     """A CSV or TSV file with a header that names the fields. It is read whole each time."""
 
     unit = "line"
+    offset = 0
 
     def __init__(self, path: Path) -> None:
         self._path = path

@@ -1,43 +1,23 @@
 """Gathers the calls in a set of files, and notes what could not be read."""
 
 import json
-import os
 from collections import defaultdict
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from dataclasses import dataclass, field
 from datetime import UTC, datetime
 from pathlib import Path
-from typing import NamedTuple
 
-from msgspec.structs import replace
-
-from holacache_client.importers.json_lines import COMPRESSED
+from holacache_client.importers.bookmarks import Bookmark, Bookmarks, FileVersion, digest_of
+from holacache_client.importers.folders import describe_unreadable, find_files
 from holacache_client.importers.sources import Format, Problem, Remark, Report, Source
+from holacache_client.importers.unsent_calls import UnsentCalls
 from holacache_client.rules.attempts import calls_of_reply
 from holacache_client.rules.errors import FieldError
 from holacache_client.rules.events import Event, EventReader
-from holacache_client.rules.merging import Merged, merge, state_only_ttl
+from holacache_client.rules.merging import state_only_ttl
 
-
-class _FileVersion(NamedTuple):
-    """What tells whether a file has changed, and how."""
-
-    inode: int
-    size: int
-    modified_ns: int
-
-    @classmethod
-    def of(cls, path: Path) -> "_FileVersion":
-        status = path.stat()
-        return cls(status.st_ino, status.st_size, status.st_mtime_ns)
-
-    def has_grown_from(self, earlier: "_FileVersion") -> bool:
-        return self.inode == earlier.inode and self.size > earlier.size
-
-
-class _KnownFile(NamedTuple):
-    source: Source
-    version_read: _FileVersion
+# A choice: how many growing files keep their readers. Any other that grows is first read up to its bookmark.
+_OPEN_SOURCES = 16
 
 
 @dataclass
@@ -53,7 +33,7 @@ class Skipped:
 
 
 class ImportedCalls:
-    """The calls read so far. Reports of the same call are merged into one event."""
+    """The calls read so far, and how far each file was read. Both are in the format's store, and are saved together."""
 
     def __init__(self, file_format: Format, labels: Mapping[str, str] | None = None, overrides: bool = True) -> None:
         """Each call gets the `labels`. Without `overrides`, only those that it lacks."""
@@ -61,86 +41,64 @@ class ImportedCalls:
         self._overrides = overrides
         self.skipped = Skipped()
         self._format = file_format
-        self._known_files: dict[Path, _KnownFile] = {}
-        self._calls: dict[str, Merged] = {}
-        # The ids that an older importer gave the calls, each with the ids of the calls that it stood for.
-        self._ids_by_former_id: dict[str, set[str]] = defaultdict(set)
-        self._id_by_request: dict[str, str] = {}
+        self.unsent = UnsentCalls(file_format.store)
+        self._bookmarks = Bookmarks(file_format.store)
+        # The one that was read longest ago comes first.
+        self._open_sources: dict[Path, Source] = {}
+
+    def count_files(self, roots: list[Path]) -> int:
+        return sum(1 for _ in find_files(roots, self._format.suffixes, on_skip=lambda message: None))
 
     def read(
-        self, roots: list[Path], is_growing: bool = False, track: Callable[[list[Path]], Iterable[Path]] = iter
-    ) -> list[Path]:
-        """Read what is new in the files under the roots, and return those. `track` may show the progress."""
+        self, roots: list[Path], is_growing: bool = False, track: Callable[[Iterator[Path]], Iterable[Path]] = iter
+    ) -> None:
+        """Read what is new in the files under the roots. `track` may show the progress."""
         while True:
             self.skipped = Skipped()
             self._format.must_read_again = False
-            files = sorted(self._find_files(roots))
-            for path in track(files):
+            left_out: list[str] = []
+            for path in track(find_files(roots, self._format.suffixes, left_out.append)):
                 self._read_file(path, is_growing)
             if not self._format.must_read_again:
-                return files
-            self._known_files.clear()
-            self.forget_events()
+                break
+            self._bookmarks.clear()
+            self._open_sources.clear()
+            self.unsent.clear()
+        self.skipped.files += len(left_out)
+        self.skipped.messages = left_out + self.skipped.messages
+        self._format.store.commit()
 
     def events(self) -> list[Event]:
-        """One event for each call, oldest first."""
-        events = [merged.event for call_id, merged in self._calls.items() if call_id not in self._ids_by_former_id]
-        return sorted(events, key=lambda event: (event.time, event.id))
+        """All the unsent calls at once. For a long history, iterate over `unsent`."""
+        return list(self.unsent)
 
     def further_corrections(self) -> list[Event]:
-        """An event holds one former id. These repeat the calls that had others, one for each copy in a fork."""
-        repeats = []
-        for former_id, call_ids in self._ids_by_former_id.items():
-            for call_id in call_ids:
-                event = self._calls[call_id].event
-                if event.former_id != former_id:
-                    repeats.append(replace(event, former_id=former_id))
-        return repeats
+        return list(self.unsent.further_corrections())
 
     def forget_events(self) -> None:
         """Drop the events once they are sent. The server merges whatever a later line adds."""
-        self._calls.clear()
-        self._ids_by_former_id.clear()
-        self._id_by_request.clear()
-
-    def _find_files(self, roots: list[Path]) -> Iterator[Path]:
-        """The roots that are files, and the files with a known suffix under those that are folders."""
-        for root in roots:
-            if os.path.isdir(root):  # noqa: PTH112 (Path's own raises where a parent cannot be read)
-                for folder, _, names in os.walk(root, onerror=self._note_unreadable):
-                    yield from self._wanted_files(Path(folder), set(names))
-            elif os.path.lexists(root):
-                yield root
-
-    def _wanted_files(self, folder: Path, names: set[str]) -> Iterator[Path]:
-        suffixes = self._format.suffixes
-        for name in sorted(names):
-            # macOS leaves a ._ file beside each one that it copies.
-            if name.startswith("._"):
-                continue
-            # While Codex compresses a log, both files exist, and only the plain one is whole.
-            if name.endswith(COMPRESSED) and name.removesuffix(COMPRESSED) in names:
-                continue
-            plain_name, _, _ = name.rpartition(".")
-            if name.lower().endswith(suffixes):
-                yield folder / name
-            elif plain_name.lower().endswith(suffixes) and plain_name not in names:
-                self._skip_file(f"{folder / name}: not read, since its name does not end in {' or '.join(suffixes)}")
+        self.unsent.clear()
+        self._format.store.commit()
 
     def _read_file(self, path: Path, is_growing: bool) -> None:
         """Read the calls that are new in a file. One that has not changed since the last time is not opened."""
         numbers_by_problem: dict[Problem, list[int]] = defaultdict(list)
         source = None
         try:
-            version = _FileVersion.of(path)
-            source = self._source_for(path, version)
-            if source is None:
+            version = FileVersion.of(path)
+            bookmark = self._bookmarks.get(path)
+            if bookmark and bookmark.version == version:
                 return
-            for number, problem in self._take_new_records(path, source, is_growing):
+            digest = digest_of(path, version.size)
+            source, start = self._resume(path, version, bookmark)
+            for number, problem in self._take_new_records(path, source, start, is_growing):
                 numbers_by_problem[problem].append(number)
-            self._known_files[path] = _KnownFile(source, version)
+            self._bookmarks.put(path, Bookmark(version, digest, source.offset))
+            if is_growing:
+                self._keep_open(path, source)
         except OSError as error:
-            self._note_unreadable(error, path)
+            self.skipped.files += 1
+            self.skipped.messages.append(describe_unreadable(path, error))
         for problem, (first, *others) in numbers_by_problem.items():
             assert source is not None
             place = f"{source.unit} {first}"
@@ -152,19 +110,27 @@ class ImportedCalls:
             else:
                 self.skipped.records += 1 + len(others)
 
-    def _source_for(self, path: Path, version: _FileVersion) -> Source | None:
-        """None for a file that has not changed. One that has only grown is read on, and any other from its start."""
-        known = self._known_files.get(path)
-        if known and version == known.version_read:
-            return None
-        if known and version.has_grown_from(known.version_read):
-            return known.source
-        return self._format.open(path)
+    def _resume(self, path: Path, version: FileVersion, bookmark: Bookmark | None) -> tuple[Source, int]:
+        """The file's source, and the offset at which its news starts: 0, unless the file has only grown."""
+        source = self._open_sources.pop(path, None)
+        if bookmark and bookmark.holds_for(path, version):
+            return source or self._format.open(path), bookmark.offset
+        return self._format.open(path), 0
 
-    def _take_new_records(self, path: Path, source: Source, is_growing: bool) -> Iterator[tuple[int, Problem]]:
+    def _keep_open(self, path: Path, source: Source) -> None:
+        self._open_sources[path] = source
+        if len(self._open_sources) > _OPEN_SOURCES:
+            del self._open_sources[next(iter(self._open_sources))]
+
+    def _take_new_records(
+        self, path: Path, source: Source, start: int, is_growing: bool
+    ) -> Iterator[tuple[int, Problem]]:
         """Add the calls in the file's new records. Yields the number and the problem of each bad one."""
         reader = EventReader(datetime.now(UTC))
         for number, parsed in source.read(is_growing):
+            if start and source.offset <= start:
+                # A new source goes over the old lines too, since they say what the later ones mean.
+                continue
             if isinstance(parsed, Remark):
                 self.skipped.remarks.append(f"{path}: {parsed.text}")
             elif isinstance(parsed, Problem):
@@ -180,23 +146,7 @@ class ImportedCalls:
         for name, value in self._labels.items():
             if self._overrides or getattr(event, name) is None:
                 setattr(event, name, value)
-        if event.former_id and event.provider_request_id:
-            # Its id is made from its time, which a copy may have lost.
-            event.id = self._id_by_request.setdefault(event.provider_request_id, event.id)
-        for former_id in (event.former_id, id_of_copy):
-            if former_id and former_id != event.id:
-                self._ids_by_former_id[former_id].add(event.id)
-        report = Merged(event, {})
-        if earlier := self._calls.get(event.id):
-            report = merge(earlier, report)
-        self._calls[event.id] = report
-
-    def _note_unreadable(self, error: OSError, path: Path | None = None) -> None:
-        self._skip_file(f"{path or error.filename}: cannot be read ({error.strerror})")
-
-    def _skip_file(self, message: str) -> None:
-        self.skipped.files += 1
-        self.skipped.messages.append(message)
+        self.unsent.add(event, id_of_copy)
 
 
 def _events_in(report: Report, reader: EventReader) -> list[Event]:

@@ -27,20 +27,20 @@ class JsonLines:
     def __init__(self, path: Path, read_line: LineReader) -> None:
         self._path = path
         self._read_line = read_line
-        self._offset = 0
+        self.offset = 0
         self._line_number = 1
 
     def read(self, is_growing: bool) -> Iterator[tuple[int, Parsed]]:
         with _opened(self._path) as file:
-            if self._offset:
-                file.seek(self._offset)
+            if self.offset:
+                file.seek(self.offset)
             for line in _lines_of(file):
                 is_whole = line.endswith((b"\n", b"\r"))
                 entry = _decoded(line, is_whole)
                 if isinstance(entry, Problem) and is_growing and not is_whole:
                     # The line is still being written. The next reading starts with it.
                     return
-                self._offset += len(line)
+                self.offset += len(line)
                 if isinstance(entry, Problem):
                     yield self._line_number, entry
                 elif entry:

@@ -5,6 +5,7 @@ from collections.abc import Iterator
 from pathlib import Path
 from typing import Any, NamedTuple, Protocol
 
+from holacache_client.importers.store import Store
 from holacache_client.rules.attempts import Refusals
 
 
@@ -39,6 +40,8 @@ class Source(Protocol):
 
     # What its records are called in messages.
     unit: str
+    # Where the latest record ends. It stays 0 in a file that is read whole each time.
+    offset: int
 
     def read(self, is_growing: bool) -> Iterator[tuple[int, Parsed]]:
         """The records that are new since the last time, each with its number. A growing file may end in mid-line."""
@@ -50,6 +53,10 @@ class Format(ABC):
     suffixes: tuple[str, ...]
     # Set when a file has shown that the calls read before it must be identified anew.
     must_read_again = False
+
+    def __init__(self, store: Store | None = None) -> None:
+        """The store holds what the import remembers from one file to the next."""
+        self.store = store or Store()
 
     @abstractmethod
     def open(self, path: Path) -> Source: ...

@@ -186,6 +186,7 @@ def test_a_growing_log_is_read_on_from_where_it_stopped(tmp_path):
 def test_watch_follows_a_folder_through_an_outage(initialised):
     (logs := initialised.folder / "logs").mkdir()
     (logs / "a.jsonl").write_text(line() + "\n")
+    initialised.env["HOLACACHE_STATE_DIR"] = str(initialised.folder / "state")
     watcher = initialised.start("import", "claude-code", logs, "--watch")
     eventually(lambda: "The calls are kept" in initialised.log.read_text())
     initialised.serve()
@@ -204,4 +205,4 @@ def test_labels_come_from_the_options_and_the_release_from_the_log(live_tenant):
     event = json.loads(live_tenant.output(*arguments, "--user", "ann@example.com", HOLACACHE_TEAM="platform"))
     labels = [event[name] for name in ("agent", "team", "user", "release")]
     assert labels == ["coder", "platform", "ann@example.com", "2.1.358"]
-    assert "--team may hold only" in live_tenant.run(*arguments, "--team", "two words").stderr
+    assert json.loads(live_tenant.output(*arguments, "--team", "Data Platform"))["team"] == "Data-Platform"
