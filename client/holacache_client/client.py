@@ -13,7 +13,7 @@ from holacache_client.calls.plan import Plan, Subject
 from holacache_client.calls.scopes import Scopes, scope_of, sensitive_tool_names
 from holacache_client.config import load_cache_config
 from holacache_client.integrations import frameworks
-from holacache_client.planning.dialects import DIALECTS, Api, usual_api
+from holacache_client.planning.dialects import Api, check_api, model_in, usual_api
 from holacache_client.planning.dialects.base import as_object
 from holacache_client.planning.prompt import Json
 from holacache_client.rules.bundle import Bundle
@@ -142,11 +142,10 @@ class Holacache:
         profile: object = None,
     ) -> Plan:
         """For any other HTTP client. `model` is needed where the body has none, and `api` where it is unusual."""
-        model = model or request.get("model") or request.get("modelId")
+        model = model or model_in(request)
         if not isinstance(model, str):
             raise ValueError("The request names no model. Pass it as model=.")
-        if api is not None and api not in DIALECTS:
-            raise ValueError(f"api must be one of {', '.join(DIALECTS)}.")
+        check_api(api)
         names = self._scopes.current() | _named(principal=principal, session=session, run=run, profile=profile)
         return self._plan(api or usual_api(provider.lower(), model, request), provider, model, request, seat, names)
 
@@ -211,7 +210,8 @@ class Holacache:
     ) -> Plan:
         target = PolicyTarget(self._config.agent, _name(seat), provider.lower(), model)
         subject = Subject(api, target, scope_of(names), self._labels | names)
-        return Plan(subject, request, partial(self._decide, target), self._runtime.call_log, self._runtime.notices)
+        runtime = self._runtime
+        return Plan(subject, request, partial(self._decide, target), runtime.call_log, runtime.notices, runtime.watch)
 
     def _decide(self, target: PolicyTarget) -> tuple[Decision, Bundle | None]:
         bundle, is_leased = self._runtime.current()

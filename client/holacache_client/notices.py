@@ -1,4 +1,4 @@
-"""What the client tells its user, through the logger `holacache`. Nothing here may quote a request."""
+"""What the client tells its user, through the logger `holacache`. Of a request it may quote only a tool's name."""
 
 import logging
 import traceback

@@ -16,6 +16,7 @@ from holacache_client.link.poller import Poller
 from holacache_client.link.sender import Sender
 from holacache_client.link.server import Server, Unreachable
 from holacache_client.notices import Notices
+from holacache_client.prefixes.watch import PrefixWatch
 from holacache_client.rules.bundle import Bundle
 from holacache_client.state.call_log import CallLog
 from holacache_client.state.database import Database, Unavailable, state_folder
@@ -37,6 +38,7 @@ class Runtime:
     ) -> None:
         deadline = time.monotonic() + WAIT_SECONDS
         self.notices = Notices()
+        self.watch = PrefixWatch(self.notices)
         self.open_plans: WeakSet[Plan] = WeakSet()
         self._server = self._server_at(url, key)
         self._database = Database(state_folder(state_dir), self.notices)
@@ -135,6 +137,7 @@ class Runtime:
 
     def _resume_in_child(self) -> None:
         self.call_log.forget_unwritten()
+        self.watch.reset()
         for plan in list(self.open_plans):
             plan.disown()
         if self._server:

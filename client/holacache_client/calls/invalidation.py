@@ -40,6 +40,9 @@ def snapshot_of(planned: PlannedRequest, bundle: Bundle, decision: Decision, sco
         "policy": short_hash([settings, parts["run"]]),
         "parameters": short_hash(planned.parameters),
     }
+    tools_as_sent = ""
+    if planned.prefix and planned.prefix.prompt.pieces[0].blocks:
+        tools_as_sent = short_hash(planned.prefix.tools_hash)
     last_turn = None
     if turns := _turn_hashes(planned):
         last_turn = (len(turns) - 1, turns[-1][:HASH_BYTES].hex())
@@ -51,6 +54,7 @@ def snapshot_of(planned: PlannedRequest, bundle: Bundle, decision: Decision, sco
         written=planned.hints.written,
         sensitive=planned.hints.sensitive,
         segments=[Segment(segment.id, segment.hash) for segment in planned.segments],
+        tools_as_sent=tools_as_sent,
     )
 
 
@@ -78,6 +82,8 @@ def reason_for(
     )
     if loss is None:
         return None
+    if loss.reason == "unexplained" and predates_sorted_keys(previous, planned):
+        return "schema"
     return loss.reason
 
 
@@ -90,7 +96,23 @@ def _causes_that_no_event_shows(
     causes = [cause for cause in possible if previous.causes.get(cause) != call.causes[cause]]
     if _last_turn_changed(previous, planned):
         causes.append("history")
+    if _tools_changed_as_sent(previous, call):
+        causes.append("tools")
     return causes
+
+
+def predates_sorted_keys(previous: CallSnapshot, planned: PlannedRequest) -> bool:
+    """Whether an upgrade since the previous call may have changed the order of the keys in the tools."""
+    has_tools = bool(planned.prefix and planned.prefix.prompt.pieces[0].blocks)
+    return previous.tools_as_sent is None and planned.reuse_key is not None and has_tools
+
+
+def _tools_changed_as_sent(previous: CallSnapshot, call: CallSnapshot) -> bool:
+    """The segment's hash does not show the order of keys."""
+    if bool(previous.reuse_key) != bool(call.reuse_key):
+        # A bypass sorts nothing, so the caller is not to blame.
+        return False
+    return bool(previous.tools_as_sent and call.tools_as_sent) and previous.tools_as_sent != call.tools_as_sent
 
 
 def _last_turn_changed(previous: CallSnapshot, planned: PlannedRequest) -> bool:

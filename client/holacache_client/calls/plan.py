@@ -10,7 +10,7 @@ from typing import Any, NamedTuple
 from msgspec.structs import replace
 
 from holacache_client.calls import fallback
-from holacache_client.calls.invalidation import note_usage, reason_for, snapshot_of
+from holacache_client.calls.invalidation import note_usage, predates_sorted_keys, reason_for, snapshot_of
 from holacache_client.calls.replies import Reply
 from holacache_client.notices import Notices
 from holacache_client.planning.dialects import Api, usage_format_of
@@ -18,6 +18,7 @@ from holacache_client.planning.keys import HASH_BYTES, Hasher, Scope
 from holacache_client.planning.planner import Hints, PlannedRequest, plan_request
 from holacache_client.planning.prompt import Json, Position
 from holacache_client.planning.safeguards import uncached, unplanned
+from holacache_client.prefixes.watch import PrefixWatch
 from holacache_client.rules.bundle import Bundle
 from holacache_client.rules.decision import Decision
 from holacache_client.rules.dimensions import PolicyTarget, labels_to_send
@@ -52,6 +53,7 @@ class Plan:
         decide: Callable[[], tuple[Decision, Bundle | None]],
         call_log: CallLog,
         notices: Notices,
+        watch: PrefixWatch,
     ) -> None:
         self._subject = subject
         self._call_log = call_log
@@ -65,6 +67,7 @@ class Plan:
         self._previous: CallSnapshot | None = None
         self._recipe: fallback.Recipe | None = None
         self._was_resent = False
+        self._tools_were_reordered = False
         self._session_hash = _session_hash(subject)
         self.reply = Reply(subject.api)
 
@@ -78,6 +81,10 @@ class Plan:
             except Exception:
                 self._send_unplanned(request, self._decision)
                 raise
+        if prefix := self._planned.prefix:
+            with notices.contained("watch the prefix"):
+                session = subject.scope.session
+                self._tools_were_reordered = watch.see(subject.target, session, prefix, self._planned.hashes)
 
     def _plan(self, request: Json, decision: Decision) -> None:
         subject = self._subject
@@ -140,11 +147,14 @@ class Plan:
             self.finish("cancelled")
 
     def owns_prefix_change(self) -> bool:
-        """Whether a tag of ours may have changed the conversation's start. If so, the session remembers it."""
-        previous = self._previous
+        """Whether holacache may have changed the conversation's start. If so, the session remembers it."""
         # With no previous call here, another machine may have made it.
-        self._was_resent = previous is None or previous.retagged or previous.reuse_key != self.reuse_key
+        self._was_resent = self._previous is None or self._has_changed_start(self._previous)
         return self._was_resent
+
+    def _has_changed_start(self, previous: CallSnapshot) -> bool:
+        tag_has_changed = previous.retagged or previous.reuse_key != self._planned.reuse_key
+        return predates_sorted_keys(previous, self._planned) or tag_has_changed
 
     def take(self, data: Json) -> None:
         """Read the provider's reply, or one event of its stream."""
@@ -178,6 +188,9 @@ class Plan:
             snapshot = reason = None
             with self._notices.contained("compare a call with the one before"):
                 snapshot, reason = self._compare(event)
+            if reason is None and self._tools_were_reordered and event.outcome == "miss":
+                # The first call of a session. Its hashes equal those of the call that it failed to read.
+                reason = "tools"
             if reason in (None, "unexplained", "expired"):
                 reason = self.reply.diagnosed_reason or reason
             # The server may have seen calls of this session that this machine has not, and so find a reason.
@@ -207,11 +220,12 @@ class Plan:
             latency_ms=min(latency_ms, COUNT_LIMIT - 1),
             bypass_reason=planned.bypass_reason,
             reuse_key=planned.reuse_key,
-            segments=planned.segments or None,
             usage=self._usage(),
         )
         if self._bundle:
             event.policy_revision = self._bundle.revision
+            # Without a bundle, the hashes are not under the workspace's key.
+            event.segments = planned.segments or None
         if self._bundle and subject.scope.principal:
             event.principal = Hasher(self._bundle.hashing_key).digest({"principal": subject.scope.principal})
         return event
@@ -244,8 +258,7 @@ class Plan:
         if event.status != "ok" and not self._planned.hints.sensitive:
             return None, None
         call = snapshot_of(self._planned, bundle, self._decision, self._subject.scope, self._time)
-        tag_has_changed = previous is not None and (previous.retagged or previous.reuse_key != call.reuse_key)
-        call.retagged = self._was_resent or tag_has_changed
+        call.retagged = self._was_resent or (previous is not None and self._has_changed_start(previous))
         if event.usage is None or event.outcome not in ("hit", "miss"):
             # It cached nothing, so the next call is compared with the last one that did.
             if previous and previous.held_tokens:

@@ -5,7 +5,7 @@ Each module's `add_command` adds a parser whose `run` default takes the parsed o
 
 from argparse import ArgumentParser
 
-from holacache_client.cli import imports, settings
+from holacache_client.cli import diff, imports, settings
 
 
 def build_parser() -> ArgumentParser:
@@ -13,4 +13,5 @@ def build_parser() -> ArgumentParser:
     commands = parser.add_subparsers(title="commands", metavar="COMMAND", required=True)
     imports.add_command(commands)
     settings.add_command(commands)
+    diff.add_command(commands)
     return parser

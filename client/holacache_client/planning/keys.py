@@ -17,6 +17,8 @@ KEY_SCHEMA = 1
 _TAG_DIGITS = 16
 # Half of a digest is plenty, and an event has up to 32 of them.
 HASH_BYTES = 16
+# For segments that are hashed before any bundle has come. Anyone can compute those hashes, so they are never sent.
+OFFLINE_KEY = ""
 
 canonical_json = msgspec.json.Encoder(order="sorted").encode
 

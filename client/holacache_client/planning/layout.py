@@ -3,6 +3,8 @@
 from collections.abc import Collection, Iterator, Mapping
 from typing import Any, NamedTuple
 
+import msgspec
+
 from holacache_client.planning.dialects.base import Dialect
 from holacache_client.planning.keys import canonical_json
 from holacache_client.planning.prompt import TAG_BLOCK, Json, Position, Prompt
@@ -220,6 +222,14 @@ class Layout:
         if marked and self.sensitive is None:
             self.sensitive = Position(number, _first_marked(self.pieces[number].blocks))
         return canonical_json(plain)
+
+
+def json_as_given(value: Any) -> bytes:
+    """JSON with the keys in their own order, which canonical JSON hides."""
+    try:
+        return msgspec.json.encode(value)
+    except (TypeError, UnicodeError):
+        return msgspec.json.encode(_plain(value, []))
 
 
 def _first_marked(blocks: list[Json]) -> int:

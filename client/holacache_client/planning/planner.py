@@ -1,5 +1,6 @@
 """The planner: from a request and a decision to the request to send, and what may be said of it."""
 
+import hashlib
 from typing import Any, NamedTuple, get_args
 
 from msgspec import Struct
@@ -7,9 +8,20 @@ from msgspec import Struct
 from holacache_client.planning import boundaries, cautions
 from holacache_client.planning.boundaries import Bypass, Markers
 from holacache_client.planning.dialects import DIALECTS, Api
-from holacache_client.planning.keys import HASH_BYTES, Hasher, Scope, key_parts, missing_from, shared_parts, tag_for
-from holacache_client.planning.layout import Layout
-from holacache_client.planning.prompt import TAG_BLOCK, WHOLE_REQUEST, Edits, Json, Position
+from holacache_client.planning.dialects.base import Dialect
+from holacache_client.planning.key_order import with_sorted_keys
+from holacache_client.planning.keys import (
+    HASH_BYTES,
+    OFFLINE_KEY,
+    Hasher,
+    Scope,
+    key_parts,
+    missing_from,
+    shared_parts,
+    tag_for,
+)
+from holacache_client.planning.layout import Layout, json_as_given
+from holacache_client.planning.prompt import TAG_BLOCK, WHOLE_REQUEST, Edits, Json, Position, Prompt
 from holacache_client.planning.safeguards import capability_of, exceeds_consent, without_caching
 from holacache_client.rules.bundle import Bundle
 from holacache_client.rules.decision import Decision
@@ -31,8 +43,27 @@ class Hints(NamedTuple):
     sensitive: bool = False
 
 
+class SentPrefix(NamedTuple):
+    """The prompt of a call that the provider may cache, for finding out what changes between calls."""
+
+    dialect: Dialect
+    # Without markers or tags, and with its tools in the order in which they are sent.
+    prompt: Prompt
+    # Unlike the segment's hash, it changes with the order of keys. It is unkeyed, and stays in memory.
+    tools_hash: bytes
+    # The same for all calls that may share their tools and instructions. None where only one session's calls may.
+    shared_key: str | None
+
+    @classmethod
+    def of(cls, dialect: Dialect, prompt: Prompt, shared_key: str | None) -> "SentPrefix":
+        return cls(dialect, prompt, hashlib.sha256(json_as_given(prompt.pieces[0].blocks)).digest(), shared_key)
+
+    def named_tools(self) -> list[tuple[str, Json]]:
+        return self.dialect.named_tools(self.prompt.pieces[0].blocks)
+
+
 class PlannedRequest(Struct, kw_only=True):
-    """`request` is the one to send. Every other field is metadata."""
+    """`request` is the one to send. Every other field but `prefix` is metadata."""
 
     request: Json
     bypass_reason: BypassReason | None
@@ -47,6 +78,7 @@ class PlannedRequest(Struct, kw_only=True):
     first_turn: int = 1
     parameters: dict[str, Any] = {}
     hints: Hints = Hints()
+    prefix: SentPrefix | None = None
     # What to tell the caller once, by kind.
     warnings: dict[str, str] = {}
 
@@ -199,7 +231,12 @@ class _Planner:
             sent_markers = []
         elif self.is_sensitive and reason != "off":
             request, sent_markers = self._ended_at_sensitive_data()
-        return self._describe(request, sent_markers, reason, self.gates[reason], None)
+        planned = self._describe(request, sent_markers, reason, self.gates[reason], None)
+        may_be_cached = planned.requested or (self.dialect.caches_implicitly and not self.decision.suppress_caching)
+        if may_be_cached and not self.is_short:
+            # With no tag, every call may read what any other one cached.
+            planned.prefix = SentPrefix.of(self.dialect, self.given, shared_key="")
+        return planned
 
     def _ended_at_sensitive_data(self) -> tuple[Json, Markers]:
         """The request as given, without the markers at or after the marked data. Also the markers that are left."""
@@ -235,12 +272,15 @@ class _Planner:
             keeps_markers=bool(self.kept_markers),
             only_at_markers=not (self.continues_stored_prompt or self.provider_marks_tail),
         )
-        request = self.dialect.write(self.layout.prompt, edits)
+        prompt = with_sorted_keys(self.layout.prompt)
+        request = self.dialect.write(prompt, edits)
         our_markers = [(position, self.ttl_seconds or 0) for position in added]
         planned = self._describe(request, self.kept_markers + our_markers, None, decision.explanation, reuse_key)
         planned.requested = True
         planned.ttl_seconds = planned.ttl_seconds or marker_ttl
         planned.warnings = self._warnings(marker_ttl)
+        is_shared = decision.share_instructions or decision.sharing != "session"
+        planned.prefix = SentPrefix.of(self.dialect, prompt, first_key if is_shared else None)
         return planned
 
     def _warnings(self, marker_ttl: int | None) -> dict[str, str]:
@@ -314,13 +354,12 @@ class _Planner:
 
     def _stable_hashes(self) -> list[bytes]:
         """The chained hash of each piece of the stable prefix."""
-        if self.bundle is None:
-            return []
+        hashing_key = self.bundle.hashing_key if self.bundle else OFFLINE_KEY
         pieces = self.layout.end.piece
         if self.continues_stored_prompt:
             # The turns in the request are not the ones that come first.
             pieces = min(pieces, self.layout.prompt.first_turn)
-        return list(Hasher(self.bundle.hashing_key).chain(self.layout.encoded[:pieces]))
+        return list(Hasher(hashing_key).chain(self.layout.encoded[:pieces]))
 
     def _segments(self, hashes: list[bytes], marked_pieces: set[int]) -> list[Segment]:
         """The tools and instructions, then as many of the latest turns as an event can hold."""

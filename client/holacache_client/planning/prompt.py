@@ -16,6 +16,8 @@ USER_DATA_FIELDS = frozenset(
     | {"parametersJsonSchema", "parameters_json_schema", "responseSchema", "responseJsonSchema", "response_schema"}
     | {"metadata", "requestMetadata", "promptVariables", "annotations", "attributes", "configs", "headers"}
 )
+# The fields that hold a block's text, or the blocks within a tool's result.
+TEXT_FIELDS = ("text", "content", "output", "thinking", "toolResult")
 
 
 class Position(NamedTuple):

@@ -29,3 +29,6 @@ class CallSnapshot(Struct, kw_only=True):
     # The event's `first_read_tokens` and `held_tokens`, for a call of several iterations.
     first_read_tokens: int | None = None
     last_held_tokens: int | None = None
+    # A hash of the tools with their keys in the order sent, or "" if there were none to cache. It is None in the
+    # snapshots of 0.1.0, which did not sort the keys.
+    tools_as_sent: str | None = None

@@ -1,6 +1,6 @@
 """How each API spells a prompt and its markers."""
 
-from typing import Literal
+from typing import Any, Literal
 
 from holacache_client.planning.dialects.anthropic import Messages
 from holacache_client.planning.dialects.base import Dialect
@@ -25,6 +25,15 @@ def usage_format_of(api: Api) -> UsageFormat:
     if api == "openai-compact":
         return "openai-responses"
     return api
+
+
+def check_api(api: Api | None) -> None:
+    if api is not None and api not in DIALECTS:
+        raise ValueError(f"api must be one of {', '.join(DIALECTS)}.")
+
+
+def model_in(request: Json) -> Any:
+    return request.get("model") or request.get("modelId")
 
 
 def usual_api(provider: str, model: str, request: Json) -> Api:

@@ -220,6 +220,10 @@ class Dialect(ABC):
         if marker := self.request_marker(prompt.request):
             yield WHOLE_REQUEST, self.marker_ttl(prompt.request, marker)
 
+    def named_tools(self, tools: list[Json]) -> list[tuple[str, Json]]:
+        """Each tool's name and definition."""
+        return [(self.tool_name(tool), tool) for tool in tools]
+
     def sorted_tools(self, tools: list[Json]) -> list[Json]:
         return sorted(tools, key=self.tool_name)
 

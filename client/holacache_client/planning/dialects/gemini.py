@@ -41,6 +41,15 @@ class GenerateContent(Dialect):
     def sorted_tools(self, tools: list[Json]) -> list[Json]:
         return super().sorted_tools([_with_sorted_declarations(tool) for tool in tools])
 
+    def named_tools(self, tools: list[Json]) -> list[tuple[str, Json]]:
+        named = []
+        for tool in tools:
+            if declarations := tool.get(_declarations_field(tool)):
+                named += [(_declared_name(declaration), declaration) for declaration in declarations]
+            else:
+                named.append((self.tool_name(tool), tool))
+        return named
+
     def tool_name(self, tool: Json) -> str:
         if declarations := tool.get(_declarations_field(tool)):
             return _declared_name(declarations[0])
