@@ -8,19 +8,17 @@ import signal
 import socket
 import sqlite3
 import subprocess
-import sys
 import uuid
 from contextlib import ExitStack, closing, suppress
-from pathlib import Path
 from urllib.parse import urlsplit
 
 import httpx2
 import psycopg
 import redis
 
+from tests.launcher import COMMAND, run_command
 from tests.waiting import eventually
 
-COMMAND = str(Path(sys.executable).with_name("holacache"))
 DATABASE_URL = os.environ.get("HOLACACHE_DATABASE_URL")
 REDIS_URL = os.environ.get("HOLACACHE_REDIS_URL")
 
@@ -61,8 +59,7 @@ class Terminal(ExitStack):
         self.folder, self.env, self.url = folder, dict(env), env["HOLACACHE_URL"]
 
     def run(self, *arguments, **env):
-        command = [COMMAND, *map(str, arguments)]
-        return subprocess.run(command, env=self.env | env, cwd=self.folder, capture_output=True, text=True, timeout=120)
+        return run_command(map(str, arguments), self.env | env, self.folder)
 
     def output(self, *arguments, **env):
         result = self.run(*arguments, **env)
