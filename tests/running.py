@@ -47,6 +47,26 @@ def pytest_collection():
         gc.enable()
 
 
+def pytest_ignore_collect(collection_path, config):
+    """`-m database` need not import the other test modules, and the SDKs with them."""
+    wants_only_database = config.option.markexpr in ("database", "database and not slow")
+    if wants_only_database and collection_path.match("test_*.py") and not may_have_database_tests(collection_path):
+        return True
+    # False would overrule pytest's own reasons to ignore a path.
+    return None
+
+
+def may_have_database_tests(path):
+    return any(map(path.is_relative_to, DATABASE_PATHS)) or "mark.database" in path.read_text()
+
+
+@pytest.fixture(scope="module", autouse=True)
+def _freeze_survivors():
+    """The SDKs load much of themselves on first use, and each later collection would walk through all of it."""
+    gc.collect()
+    gc.freeze()
+
+
 @pytest.hookimpl(wrapper=True)
 def pytest_collection_modifyitems(items):
     # Before pytest selects by marker.

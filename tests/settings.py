@@ -13,6 +13,8 @@ from holacache.settings import DATABASES  # noqa: E402
 
 # The real hasher is slow on purpose. Tests of the real server still use it.
 PASSWORD_HASHERS = ["django.contrib.auth.hashers.MD5PasswordHasher"]
+# Or each new test client would list every static file.
+WHITENOISE_AUTOREFRESH = True
 
 if "sqlite" in DATABASES["default"]["ENGINE"]:
     # A file, since locking and WAL differ in memory.

@@ -10,6 +10,8 @@ expect.set_options(timeout=30_000)
 BROWSERS = ("chromium-headless-shell", "chromium", "chromium-browser")
 # Playwright's routes could block other hosts too, but they turn off the browser's cache.
 ONLY_THIS_MACHINE = "--host-resolver-rules=MAP * ~NOTFOUND, EXCLUDE 127.0.0.1"
+# No page stays open for long enough to repay V8's optimising compilers, or the growing of a small heap.
+SHORT_LIVED_PAGES = "--js-flags=--no-maglev --no-turbofan --min-semi-space-size=32"
 
 
 # Not for the session: while Playwright runs, so does an event loop, which Django's database calls refuse.
@@ -19,7 +21,7 @@ def browser():
     if not path:
         pytest.skip("there is no Chromium on the PATH: apt-get install chromium-headless-shell")
     with sync_playwright() as playwright:
-        yield playwright.chromium.launch(executable_path=path, args=[ONLY_THIS_MACHINE])
+        yield playwright.chromium.launch(executable_path=path, args=[ONLY_THIS_MACHINE, SHORT_LIVED_PAGES])
 
 
 @pytest.fixture

@@ -122,7 +122,8 @@ class Provider(LocalServer):
             return
         contents = [message.get("content") for message in body["messages"]]
         blocks = [block for content in contents if isinstance(content, list) for block in content]
-        if any(block.get("signature") not in (None, "unbound", signature(body)) for block in blocks):
+        signatures = {block.get("signature") for block in blocks} - {None, "unbound"}
+        if any(each != signature(body) for each in signatures):
             raise BadRequest("Invalid `signature` in `thinking` block. The block is bound to a different conversation.")
 
     def _check_credit(self, body):
