@@ -2,6 +2,7 @@ PYTHON ?= python3
 BIN := .venv/bin
 INSTALL := $(BIN)/python -m pip install --quiet --disable-pip-version-check --constraint requirements.lock
 LOCK := $(BIN)/uv pip compile --quiet --universal --python-version 3.11 --no-annotate --custom-compile-command 'make lock'
+COMPILE := --compile-bytecode
 LITELLM := tests/client/integrations/litellm
 FRAMEWORKS := tests/client/integrations/frameworks
 OLDEST_SDKS := tests/client/sdks/oldest
@@ -80,7 +81,7 @@ $(BIN)/pip:
 # uv fetches and unpacks side by side, which saves minutes over pip.
 .venv/installed-dev: pyproject.toml requirements.lock | $(BIN)/pip
 	$(INSTALL) uv
-	$(BIN)/uv pip install --quiet --compile-bytecode --python .venv --constraint requirements.lock --editable '.[dev]'
+	$(BIN)/uv pip install --quiet $(COMPILE) --python .venv --constraint requirements.lock --editable '.[dev]'
 	@touch .venv/installed $@
 
 # These three need other versions of the SDKs, so each gets an environment of its own, with the client and no server.

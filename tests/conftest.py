@@ -5,7 +5,7 @@ from unittest.mock import Mock, patch
 
 import certifi
 import pytest
-from django.db import connection
+from django.db import connection, transaction
 from hypothesis import HealthCheck, settings
 
 from diagnostics.storage.partitions import partition_tables
@@ -43,6 +43,14 @@ def django_db_setup(django_db_setup, django_db_blocker, pooler):
         yield
     # Its connections would keep the database from being dropped.
     pooler.stop()
+
+
+@pytest.fixture(scope="class")
+def class_db(django_db_setup, django_db_blocker):
+    """For rows that a class's tests share. Mark the class `django_db`, so that each test's changes are rolled back."""
+    with django_db_blocker.unblock(), transaction.atomic():
+        yield
+        transaction.set_rollback(True)
 
 
 @pytest.fixture
@@ -108,10 +116,11 @@ def live_tenant(tmp_path, shared_server):
         yield terminal
 
 
-@pytest.fixture(autouse=True)
-def _no_name_resolves(monkeypatch):
+@pytest.fixture(scope="session", autouse=True)
+def _no_name_resolves():
     """So that no test's webhook asks a real resolver."""
-    monkeypatch.setattr("diagnostics.alerts.webhooks.resolve", Mock(side_effect=OSError))
+    with patch("diagnostics.alerts.webhooks.resolve", Mock(side_effect=OSError)):
+        yield
 
 
 @pytest.fixture(scope="session", autouse=True)

@@ -8,7 +8,7 @@ from django.urls import URLResolver, get_resolver
 
 from tests.diagnostics.dashboard.pages import page_routes
 from tests.furniture import furnish_loop
-from tests.organisation import M1_PRICE, Api, event
+from tests.organisation import M1_PRICE, Api, Organisation, event
 
 ROLES = ("viewer", "auditor", "admin", "owner", "agent", "reporter")
 READ, AUDIT, WRITE = "viewer auditor admin owner", "auditor admin owner", "admin owner"
@@ -111,12 +111,12 @@ def served_routes(resolver=None, prefix="/"):
             yield from ((m.upper(), route) for m in METHODS if hasattr(view, m) and m in view.http_method_names)
 
 
-def furnish(organisation, with_advice=True):
+def furnish(organisation):
     """One object of each kind, and a way to fill a route in with them."""
     organisation.report(event(run=f"run-of-{organisation.slug}", read=5))
     organisation.run_job()
     organisation.owner.post("models", M1 | {"caching": "none"})
-    ids = (furnish_loop(organisation) if with_advice else {}) | {
+    ids = furnish_loop(organisation) | {
         "keys": organisation.owner.post("keys", {"name": "spare", "role": "viewer"})["id"],
         "consents": organisation.consent()["id"],
         "prices": organisation.owner.post("prices", M1_PRICE)["id"],
@@ -143,24 +143,39 @@ def test_the_table_has_every_route():
     assert sorted(served_routes()) == sorted([*((method, route) for method, route, *_ in TABLE), *page_routes()])
 
 
-@pytest.mark.parametrize(("method", "route", "allowed", "success", "data"), TABLE, ids=[" ".join(r[:2]) for r in TABLE])
+@pytest.fixture(scope="class")
+def furnished(class_db):
+    acme, stranger = Organisation("acme"), Organisation("stranger")
+    return furnish(acme), {role: acme.key(role).key for role in ROLES}, stranger
+
+
+@pytest.mark.django_db
 @pytest.mark.any_database
-def test_who_may_use_a_route(acme, stranger, method, route, allowed, success, data):
-    fill = furnish(acme, with_advice="{id}" in route)
-    keys = {role: acme.key(role).key for role in ROLES} | {"no key": None, "unknown key": "hck_unknown"}
-    expected = {role: success if role in allowed else 403 for role in ROLES} | {"no key": 401, "unknown key": 401}
-    keys |= {"stranger's owner": stranger.owner.key, "stranger's agent": stranger.agent.key}
-    if "{tenant}" in route:
-        expected |= {"stranger's owner": 404, "stranger's agent": 404}
-    else:
-        expected |= {"stranger's owner": expected["owner"], "stranger's agent": 404 if "{run}" in route else success}
-    if allowed == "anyone":
-        expected = dict.fromkeys(keys, success)
+class TestEveryRoute:
+    @pytest.mark.parametrize(
+        ("method", "route", "allowed", "success", "data"), TABLE, ids=[" ".join(r[:2]) for r in TABLE]
+    )
+    def test_who_may_use_a_route(self, furnished, method, route, allowed, success, data):
+        fill, role_keys, stranger = furnished
+        keys = role_keys | {"no key": None, "unknown key": "hck_unknown"}
+        expected = {role: success if role in allowed else 403 for role in ROLES} | {"no key": 401, "unknown key": 401}
+        keys |= {"stranger's owner": stranger.owner.key, "stranger's agent": stranger.agent.key}
+        if "{tenant}" in route:
+            expected |= {"stranger's owner": 404, "stranger's agent": 404}
+        else:
+            expected |= {
+                "stranger's owner": expected["owner"],
+                "stranger's agent": 404 if "{run}" in route else success,
+            }
+        if allowed == "anyone":
+            expected = dict.fromkeys(keys, success)
 
-    assert {who: attempt(key, method, fill(route), data).status_code for who, key in keys.items()} == expected
+        assert {who: attempt(key, method, fill(route), data).status_code for who, key in keys.items()} == expected
 
-    if "{tenant}" in route:
-        foreign, missing = (attempt(stranger.owner.key, method, fill(route, slug), data) for slug in ("acme", "nobody"))
-        assert foreign.content == missing.content
-    if "{id}" in route:
-        assert attempt(stranger.owner.key, method, fill(route, "stranger"), data).status_code == 404
+        if "{tenant}" in route:
+            foreign, missing = (
+                attempt(stranger.owner.key, method, fill(route, slug), data) for slug in ("acme", "nobody")
+            )
+            assert foreign.content == missing.content
+        if "{id}" in route:
+            assert attempt(stranger.owner.key, method, fill(route, "stranger"), data).status_code == 404

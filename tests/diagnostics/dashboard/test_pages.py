@@ -12,7 +12,7 @@ from django.test.utils import CaptureQueriesContext
 from tenants.models import Invitation, LedgerEntry, Member
 from tests.diagnostics.dashboard.pages import DOORWAYS, M1, PAGES, READ, SHOWN
 from tests.furniture import furnish_loop
-from tests.organisation import M1_PRICE, Visitor, event
+from tests.organisation import M1_PRICE, Organisation, Visitor, event
 
 every_page = pytest.mark.parametrize("page", PAGES, ids=[page.route or "overview" for page in PAGES])
 MARKUP = "\"'></title></textarea><img src=x onerror=alert(1)>"
@@ -59,29 +59,39 @@ def submit(organisation, visitor, url, form):
     return status, has_changed
 
 
-@every_page
+@pytest.fixture(scope="class")
+def furnished(class_db):
+    acme, stranger = Organisation("acme"), Organisation("stranger")
+    return acme, stranger, furnish(acme, with_advice=False)
+
+
+@pytest.mark.django_db
 @pytest.mark.any_database
-def test_who_may_open_a_page(acme, stranger, page):
-    ids = furnish(acme, with_advice=any(part in page.route for part in ("advice", "alerts", "budgets")))
-    url, outsider = page.url("acme", ids), stranger.member("owner")
-    visitors = {role: acme.member(role) for role in READ.split()} | {"outsider": outsider, "nobody": Client()}
-    visitors["key"] = Client(headers={"Authorization": f"Bearer {acme.owner.key}"})
-    refusals = {role: 403 for role in READ.split() if role not in page.allowed}
-    refusals |= {"outsider": 404, "nobody": 302, "key": 302}
+class TestEveryPage:
+    @every_page
+    def test_who_may_open_a_page(self, furnished, page):
+        acme, stranger, ids = furnished
+        if any(part in page.route for part in ("advice", "alerts", "budgets")):
+            ids = ids | furnish_loop(acme)
+        url, outsider = page.url("acme", ids), stranger.member("owner")
+        visitors = {role: acme.member(role) for role in READ.split()} | {"outsider": outsider, "nobody": Client()}
+        visitors["key"] = Client(headers={"Authorization": f"Bearer {acme.owner.key}"})
+        refusals = {role: 403 for role in READ.split() if role not in page.allowed}
+        refusals |= {"outsider": 404, "nobody": 302, "key": 302}
 
-    for who, visitor in visitors.items():
-        response = visitor.get(url)
-        assert response.status_code == refusals.get(who, 200), who
-        assert "default-src 'none'" in response["Content-Security-Policy"]
-        if page.form is not None:
-            status, has_changed = submit(acme, visitor, url, page.form)
-            assert status == refusals[who] if who in refusals else status in (200, 302), who
-            assert has_changed == (who not in refusals and page.is_recorded), who
+        for who, visitor in visitors.items():
+            response = visitor.get(url)
+            assert response.status_code == refusals.get(who, 200), who
+            assert "default-src 'none'" in response["Content-Security-Policy"]
+            if page.form is not None:
+                status, has_changed = submit(acme, visitor, url, page.form)
+                assert status == refusals[who] if who in refusals else status in (200, 302), who
+                assert has_changed == (who not in refusals and page.is_recorded), who
 
-    assert outsider.get(page.url("nobody", ids)).status_code == 404
-    if "{id}" in page.route:
-        assert outsider.get(page.url("stranger", ids)).status_code == 404
-        assert submit(acme, outsider, page.url("stranger", ids), page.form) == (404, False)
+        assert outsider.get(page.url("nobody", ids)).status_code == 404
+        if "{id}" in page.route:
+            assert outsider.get(page.url("stranger", ids)).status_code == 404
+            assert submit(acme, outsider, page.url("stranger", ids), page.form) == (404, False)
 
 
 def test_every_form_needs_its_csrf_token(acme):
