@@ -6,6 +6,7 @@ which the model writes the arguments, and a default or an example is the user's 
 """
 
 from collections.abc import Callable, Mapping
+from functools import lru_cache
 from typing import Any
 
 from msgspec.structs import replace
@@ -43,7 +44,7 @@ def _sorted(node: Any, sorters: Mapping[str, _Sorter]) -> Any:
     """A copy of an object, or of each in a list, with sorted keys. Only the fields in `sorters` are entered."""
     if isinstance(node, dict):
         copy = {}
-        for name in sorted(node, key=str):
+        for name in sorted(node, key=_rank):
             if name in sorters:
                 copy[name] = sorters[name](node[name])
             else:
@@ -54,6 +55,19 @@ def _sorted(node: Any, sorters: Mapping[str, _Sorter]) -> Any:
     return node
 
 
+# Cached, because the same few keys come in every schema. The size is a choice.
+@lru_cache(maxsize=1024)
+def _rank(name: object) -> tuple[int, str]:
+    if name in _USUAL_ORDER:
+        return _USUAL_ORDER.index(name), ""
+    return len(_USUAL_ORDER), str(name)
+
+
+# These come first, as people usually write them. Such a tool is then sent as it is given, and keeps its cache entries.
+_USUAL_ORDER = (
+    *("type", "name", "enum", "items", "description"),
+    *("input_schema", "parameters", "properties", "required", "additionalProperties"),
+)
 # The fields in which one API or another wraps a tool's own fields.
 _WRAPPERS = (
     *("function", "custom", "tools", "toolSpec", "inputSchema"),

@@ -154,26 +154,34 @@ def test_keywords_reach_the_wire_in_one_order(cache, provider, monkeypatch, name
             route.send(client, Conversation(LONG * 2))
     first, second = map(json.dumps, provider.requests)
     assert first == second
-    assert '{"z": {"description": "A word.", "type": "string"}, "a":' in first
+    assert '{"z": {"type": "string", "description": "A word."}, "a":' in first
 
 
 def test_only_a_tools_fields_and_a_schemas_keywords_are_sorted():
     data = {"type": 1, "items": {"z": 1, "a": 2}}
     inner = {"type": "object", "default": data, "const": data}
     schema = {"properties": {"type": {"anyOf": [inner]}, "default": inner}, "$defs": {"z": inner, "a": True}}
-    tool = {"name": "fig", "input_schema": schema, "input_examples": [data]}
+    tool = {"input_examples": [data], "input_schema": schema, "name": "fig"}
     given = json.dumps(tool)
     (sent,) = planned(request() | {"tools": [tool]}).request["tools"]
-    inner = {"const": data, "default": data, "type": "object"}
-    schema = {"$defs": {"z": inner, "a": True}, "properties": {"type": {"anyOf": [inner]}, "default": inner}}
-    assert json.dumps(sent) == json.dumps({"input_examples": [data], "input_schema": schema, "name": "fig"})
+    inner = {"type": "object", "const": data, "default": data}
+    schema = {"properties": {"type": {"anyOf": [inner]}, "default": inner}, "$defs": {"z": inner, "a": True}}
+    assert json.dumps(sent) == json.dumps({"name": "fig", "input_schema": schema, "input_examples": [data]})
     assert json.dumps(tool) == given
+
+
+def test_a_tool_in_the_usual_order_is_sent_as_the_first_release_sent_it():
+    unit = {"type": "string", "enum": ["c", "f"], "description": "The unit."}
+    schema = {"type": "object", "properties": {"unit": unit}, "required": ["unit"], "additionalProperties": False}
+    tool = {"name": "weather", "description": "Gives the weather.", "input_schema": schema}
+    assert json.dumps(planned(request() | {"tools": [tool]}).request["tools"]) == json.dumps([tool])
 
 
 def test_the_docs_state_the_whole_rule():
     section = (REPOSITORY / "docs/requests.md").read_text().partition("## Key order")[2].partition("\n## ")[0]
     table = "".join(re.findall(r"^\|.*", section, re.MULTILINE))
     assert set(re.findall(r"`(.*?)`", table)) == {*key_order._IN_A_TOOL, *key_order._IN_A_SCHEMA}
+    assert ", ".join(f"`{name}`" for name in key_order._USUAL_ORDER) in " ".join(section.split())
 
 
 def test_a_session_that_spans_the_upgrade(connect, control, tmp_path):
