@@ -8,6 +8,7 @@ from typer.testing import CliRunner
 
 from holacache.cli.imports import app
 from holacache_client.cli import importing
+from holacache_client.importers.store import Store
 from tests.client.importers.logs import Rollout, calls_by_run, reply, save
 
 pytestmark = pytest.mark.any_database
@@ -90,12 +91,15 @@ def test_calls_wait_for_the_server_through_a_restart_and_the_loss_of_their_log(l
     assert [watch(), watch()] == [(2, 0), (0, 0)]
 
 
-def test_a_damaged_or_unwritable_checkpoint_costs_no_call(watch, logs, tmp_path, monkeypatch):
+def test_a_damaged_busy_or_unwritable_checkpoint_costs_no_call(watch, logs, tmp_path, monkeypatch):
     save(logs / "a.jsonl", *replies(1))
     watch()
     (checkpoint,) = (tmp_path / "state").glob("*.sqlite3")
     checkpoint.write_bytes(checkpoint.read_bytes()[:5000])
     assert [watch(warning="was damaged"), watch()] == [(0, 1), (0, 0)]
+    of_another_watch = Store(checkpoint)
+    assert watch(warning="another one is watching") == (0, 1)
+    of_another_watch.close()
     monkeypatch.setenv("HOLACACHE_STATE_DIR", str(checkpoint))
     assert watch(warning="will not remember where it stops") == (0, 1)
 

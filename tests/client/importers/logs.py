@@ -10,7 +10,11 @@ from holacache.catalog.capabilities import SHIPPED_CATALOG
 from holacache_client.importers import claude_code, codex
 from holacache_client.importers.imported_calls import ImportedCalls
 from tests.clock import START
-from tests.organisation import at
+
+
+def at(seconds):
+    """Not that of tests.organisation, which needs Django: the benchmarks write these logs too."""
+    return (START + timedelta(seconds=seconds)).isoformat()
 
 
 def gather(tool, *roots):
