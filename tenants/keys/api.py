@@ -9,6 +9,7 @@ from tenants.api.views import ApiView, TenantView, endpoint
 from tenants.keys.models import KEY_NAME_LENGTH, Key
 from tenants.keys.roles import AUDITORS, ROLES, WRITERS
 from tenants.keys.services import KeyInfo, MintedKey, mint_key, revoke_key, rotate_key
+from tenants.workspaces.models import Workspace
 
 # Choices: after a rotation the old key works for a day, and for 90 days at most.
 _DEFAULT_OVERLAP_SECONDS = 86400
@@ -37,13 +38,19 @@ class Bearer(Struct):
     role: str
     # For a sender whose key may not read the bundle.
     event_version: int
+    # Null for a key that opens the whole tenant.
+    workspace: str | None
+    # The agent that it is bound to, if any.
+    agent: str | None
 
 
 class OwnKey(ApiView):
     @endpoint(ROLES)
     def get(self) -> Bearer:
         """Ask whose key this is, and which version of the event the server takes."""
-        return Bearer(self.caller.tenant_slug, self.caller.role, EVENT_VERSION)
+        caller = self.caller
+        workspace = Workspace.objects.filter(id=caller.workspace_id).values_list("slug", flat=True).first()
+        return Bearer(caller.tenant_slug, caller.role, EVENT_VERSION, workspace, caller.agent)
 
 
 class Keys(TenantView):

@@ -41,8 +41,8 @@ def add_command(commands: "_SubParsersAction[ArgumentParser]") -> None:
 
 def _claude_code_settings(options: Namespace) -> int:
     server = Server("HOLACACHE_KEY")
-    tenant = check_key(server, claude_code.AGENT, roles=("agent",))
-    sender = telemetry_sender(claude_code.AGENT, tenant)
+    governed = check_key(server, claude_code.AGENT, roles=("agent",))
+    sender = telemetry_sender(claude_code.AGENT, governed)
     bundle = _fetch_bundle(server)
     decisions = claude_code.seat_decisions(bundle, _provider(bundle, options.provider), datetime.now(UTC))
     attributes = {claude_code.REVISION_ATTRIBUTE: str(bundle.revision)} | _label_attributes(options)

@@ -137,3 +137,10 @@ def test_codex_gets_telemetry_alone_and_its_text_stays_text(acme, laptop, monkey
         "headers": {"Authorization": f"Bearer {acme.agent.key}"},
     }
     assert "OTEL_RESOURCE_ATTRIBUTES=holacache.team=Data-Platform,holacache.user=ann@example.com" in result.err
+
+
+def test_the_reporter_key_must_report_as_the_tool_in_the_same_workspace(acme, laptop, monkeypatch):
+    acme.new_workspace("dev")
+    for fields, cause in [({"workspace": "dev"}, "the workspace dev"), ({"agent": "mira"}, "the agent mira")]:
+        monkeypatch.setenv("HOLACACHE_REPORTER_KEY", acme.key("reporter", **fields).key)
+        assert cause in laptop.run("settings", "claude-code").err
