@@ -15,11 +15,13 @@ from diagnostics.alerts.activity import HOURS_IN_A_DAY, AgentSeat, RecentActivit
 from diagnostics.alerts.budgets import budget_conditions
 from diagnostics.alerts.causes import main_cause
 from diagnostics.alerts.conditions import Condition, FiringAlerts, subject_of
-from diagnostics.alerts.grouping import grouped
+from diagnostics.alerts.grouping import GROUP_LABELS, grouped
 from diagnostics.alerts.lapses import lapsing_consents
 from diagnostics.alerts.models import Alert
-from diagnostics.alerts.share_drops import share_drops
+from diagnostics.alerts.releases import release_to_blame
+from diagnostics.alerts.share_drops import firing_threshold, share_drops
 from diagnostics.compliance.report import findings_in
+from diagnostics.reports.figures import Figures
 from diagnostics.storage.calls import SECOND, from_micros, to_micros
 from diagnostics.storage.models.events import Series
 from diagnostics.storage.models.rollups import DAY, Rollup
@@ -61,9 +63,27 @@ def current_conditions(firing: FiringAlerts) -> Iterator[Condition]:
             _silent_agents(workspace),
             _unpriced_models(activity),
         ):
-            yield from grouped(conditions, firing)
+            for condition in grouped(conditions, firing):
+                is_new = (condition.kind, condition.subject) not in firing
+                yield _with_release(activity, condition) if is_new else condition
     yield from lapsing_consents(firing)
     yield from budget_conditions(firing)
+
+
+def _with_release(activity: RecentActivity, condition: Condition) -> Condition:
+    """For an alert about a seat's caching, add the release in which it began."""
+    if condition.kind not in ("share_drop", "negative_savings") or condition.labels == GROUP_LABELS:
+        return condition
+
+    def is_bad(figures: Figures) -> bool:
+        if condition.kind == "negative_savings":
+            return Decimal(figures.savings_usd or 0) < 0
+        return (figures.cached_token_share or 0) < firing_threshold(condition.baseline or 0)
+
+    release = release_to_blame(activity, AgentSeat(**condition.labels), is_bad)
+    if release is None:
+        return condition
+    return condition._replace(summary=f"{condition.summary} It began with release {release}.")
 
 
 def can_change_with_time() -> bool:

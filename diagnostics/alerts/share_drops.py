@@ -20,6 +20,10 @@ _FEWEST_CALLS = 50
 # The gap between the two keeps an alert from coming and going.
 _FIRES_BELOW = 0.25
 _RESOLVES_WITHIN = 0.10
+# Near 100%, a few points multiply the cost. So it also fires when the uncached share has tripled, and has grown by at
+# least this much. It then resolves once that share has no more than doubled.
+_UNCACHED_GROWTH = 3
+_SMALLEST_DROP = 0.05
 # The usual share is measured from this long ago: the last day, and the week before it.
 _USUAL_HOURS = 8 * HOURS_IN_A_DAY
 
@@ -60,7 +64,18 @@ def _is_still_low(activity: RecentActivity, seat: AgentSeat, alert: Alert) -> bo
         # With too few calls to tell, it goes on firing for as long as the seat is in use.
         return seat in activity.figures_by_seat(_USUAL_HOURS)
     share = recent.figures.cached_token_share or 0
-    return share < (alert.baseline or 0) - _RESOLVES_WITHIN
+    return share < _resolving_threshold(alert.baseline or 0)
+
+
+def firing_threshold(usual_share: float) -> float:
+    """A share below this is a drop."""
+    drop_that_triples = (1 - usual_share) * (_UNCACHED_GROWTH - 1)
+    return usual_share - min(_FIRES_BELOW, max(drop_that_triples, _SMALLEST_DROP))
+
+
+def _resolving_threshold(usual_share: float) -> float:
+    drop_that_doubles = 1 - usual_share
+    return usual_share - min(_RESOLVES_WITHIN, max(drop_that_doubles, _SMALLEST_DROP / 2))
 
 
 def _new_drop(activity: RecentActivity, seat: AgentSeat) -> Condition | None:
@@ -73,7 +88,7 @@ def _new_drop(activity: RecentActivity, seat: AgentSeat) -> Condition | None:
         return None
     usual_share = usual.cached_token_share
 
-    threshold = usual_share - _FIRES_BELOW
+    threshold = firing_threshold(usual_share)
     if share >= threshold:
         return None
     # A day's share can be low from a drop that is over. The last hour shows that, however few calls it has.
@@ -81,11 +96,15 @@ def _new_drop(activity: RecentActivity, seat: AgentSeat) -> Condition | None:
     if last_hour and (last_hour.cached_token_share or 0) >= threshold:
         return None
 
+    summary = f"The cached share of {seat.name} fell from {usual_share:.0%} to {share:.0%}."
+    usual_cost, recent_cost = _relative_cost(usual), _relative_cost(recent.figures)
+    if usual_cost and recent_cost and recent_cost > usual_cost:
+        summary += f" Its input costs {recent_cost / usual_cost:.1f} times as much."
     return Condition(
         "share_drop",
         activity.workspace,
         seat.labels,
-        summary=f"The cached share of {seat.name} fell from {usual_share:.0%} to {share:.0%}.",
+        summary=summary,
         cause=main_cause(recent.figures),
         cost_usd=_lost_savings(usual, recent.figures),
         baseline=usual_share,
@@ -99,6 +118,15 @@ def _recent_period(activity: RecentActivity, seat: AgentSeat, most_hours: int) -
         if figures and figures.calls >= _FEWEST_CALLS:
             return _Period(hours_ago, figures)
     return None
+
+
+def _relative_cost(figures: Figures) -> Decimal | None:
+    """What the input cost, as a share of what it would have with no caching. More calls or longer ones leave it be."""
+    cost = Decimal(figures.input_cost_usd or 0)
+    uncached_cost = cost + Decimal(figures.savings_usd or 0)
+    if not uncached_cost:
+        return None
+    return cost / uncached_cost
 
 
 def _lost_savings(usual: Figures, recent: Figures) -> str | None:

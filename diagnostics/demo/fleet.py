@@ -3,6 +3,7 @@
 import hashlib
 from collections.abc import Iterator
 from datetime import datetime, timedelta
+from itertools import pairwise
 from random import Random
 from typing import Any, NamedTuple
 
@@ -45,9 +46,15 @@ def calls_of_day(
     if midnight.weekday() >= _SATURDAY:
         load *= _WEEKEND_LOAD
     sessions = round(seat.sessions_a_day * load)
-    for hour in rng.choices(range(24), _HOUR_WEIGHTS, k=sessions):
-        start = midnight + timedelta(hours=hour, seconds=rng.randrange(3600))
-        yield from _Session(seat, bundle, start, rng).calls()
+    hours = rng.choices(range(24), _HOUR_WEIGHTS, k=sessions)
+    starts = sorted(midnight + timedelta(hours=hour, seconds=rng.randrange(3600)) for hour in hours)
+    for previous_start, start in pairwise([None, *starts]):
+        assert start is not None
+        yield from _Session(seat, bundle, start, previous_start, rng).calls()
+
+
+def _short_hash(text: str) -> str:
+    return hashlib.sha256(text.encode()).hexdigest()[:16]
 
 
 class _Segment(NamedTuple):
@@ -61,7 +68,10 @@ class _Segment(NamedTuple):
 class _Session:
     """One conversation, and what the provider's cache holds of it."""
 
-    def __init__(self, seat: Seat, bundle: Bundle, start: datetime, rng: Random) -> None:
+    def __init__(
+        self, seat: Seat, bundle: Bundle, start: datetime, previous_start: datetime | None, rng: Random
+    ) -> None:
+        """`previous_start` is that of the seat's session before, on the same day."""
         self._seat = seat
         self._rng = rng
         self._id = f"{rng.getrandbits(40):010x}"
@@ -85,6 +95,9 @@ class _Session:
         self._compactions = 0
         self._cached_tokens = 0
         self._cache_used_at = start
+        if self._decision.share_instructions and previous_start:
+            self._cached_tokens = seat.static_tokens
+            self._cache_used_at = previous_start
 
     def calls(self) -> Iterator[dict[str, Any]]:
         seat = self._seat
@@ -145,12 +158,13 @@ class _Session:
             "prefix_tokens": prefix_tokens,
             "latency_ms": round(latency_ms),
             "policy_revision": self._policy_revision,
+            "reuse_key": _short_hash(self._id) if self._ttl_seconds else None,
             "segments": self._reported_segments(),
         }
 
     def _labels(self) -> dict[str, str]:
         """The team, the user and the release. There is a release each week, and only coding agents have users."""
-        labels = {"team": TEAMS[self._seat.agent], "release": f"{self._time:%G.%V}"}
+        labels = {"team": TEAMS[self._seat.agent], "release": self._seat.release or f"{self._time:%G.%V}"}
         if self._seat.agent == "coder":
             engineer = int(self._id, 16) % _ENGINEERS
             labels["user"] = f"engineer-{engineer + 1}"
@@ -181,8 +195,7 @@ class _Session:
             marked_ids = {"system", segments[-1].id}
         reported = []
         for segment in segments:
-            text = f"{self._seat.agent} {self._seat.seat} {segment.id} {segment.content}"
-            digest = hashlib.sha256(text.encode()).hexdigest()[:16]
+            digest = _short_hash(f"{self._seat.agent} {self._seat.seat} {segment.id} {segment.content}")
             is_marked = segment.id in marked_ids
             reported.append({"id": segment.id, "hash": digest, "tokens": segment.tokens, "marked": is_marked})
         return reported

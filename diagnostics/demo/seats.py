@@ -20,6 +20,10 @@ class Seat(NamedTuple):
     pause_seconds: tuple[int, int] = (1, 1)
     # Whether its system prompt holds the time, and so changes with every call.
     has_clock: bool = False
+    # The day of the demo, from 0, on which a release adds such a clock.
+    clock_from_day: int | None = None
+    # The name of its release, if that is not the week's.
+    release: str | None = None
     # The last day of the demo, from 0, on which it calls. None if it never stops.
     last_day: int | None = None
 
@@ -31,11 +35,17 @@ class Seat(NamedTuple):
     def is_active_on(self, day: int) -> bool:
         return self.last_day is None or day <= self.last_day
 
+    def as_of(self, day: int) -> "Seat":
+        if self.clock_from_day is None or day < self.clock_from_day:
+            return self
+        return self._replace(has_clock=True, release="faq-2.0")
+
 
 # By agent.
 TEAMS = {
     "support": "support",
     "translator": "support",
+    "faq": "support",
     "coder": "platform",
     "watcher": "platform",
     "sentinel": "platform",
@@ -109,6 +119,18 @@ SEATS = [
         system_tokens=21000,
         turn_tokens=900,
         has_clock=True,
+    ),
+    # Its sessions are one call long and share their instructions, to which a release adds a clock.
+    Seat(
+        workspace="prod",
+        agent="faq",
+        seat="answer",
+        provider="anthropic",
+        model="claude-sonnet-4-6",
+        sessions_a_day=120,
+        system_tokens=18000,
+        turn_tokens=300,
+        clock_from_day=28,
     ),
     # Pauses that outlast its TTL.
     Seat(

@@ -39,6 +39,11 @@ _FIRST_DAY_LOAD = 0.75
 _DAYS_TO_ADD_A_FULL_LOAD = 60
 # The retention that each provider's consent allows. None allows any.
 _RETENTION_SECONDS = {"anthropic": 3600, "openai": 86400, "google": None, "bedrock": 3600}
+_TENANT_POLICY = {
+    "defaults": {"mode": "automatic"},
+    "agents": {"faq": {"defaults": {"share_instructions": True, "ttl_seconds": 3600}}},
+    "locked": ["sharing", "share_instructions"],
+}
 
 
 def create_demo() -> bool:
@@ -62,7 +67,7 @@ def _play(prod: Workspace, start: datetime, now: datetime) -> None:
     actor = Actor(prod.tenant_id, _ACTOR, start - timedelta(minutes=50))
     workspaces = [prod, create_workspace(actor, "staging")]
     consent_ids = _grant_consents(actor)
-    put_policy(actor, None, {"defaults": {"mode": "automatic"}, "locked": ["sharing", "share_instructions"]})
+    put_policy(actor, None, _TENANT_POLICY)
     for day in range(_DAYS):
         midnight = start + timedelta(days=day)
         actor = actor._replace(simulated_time=midnight)
@@ -96,7 +101,7 @@ def _ingest_day(workspace: Workspace, day: int, midnight: datetime, end: datetim
     """Send the calls that a workspace's seats make from `midnight` until `end`, under the policy as it then is."""
     bundle = build_bundle(workspace.id).bundle
     growth = _FIRST_DAY_LOAD + day / _DAYS_TO_ADD_A_FULL_LOAD
-    seats = [seat for seat in SEATS if seat.workspace == workspace.slug and seat.is_active_on(day)]
+    seats = [seat.as_of(day) for seat in SEATS if seat.workspace == workspace.slug and seat.is_active_on(day)]
     events = []
     for seat in seats:
         for call in calls_of_day(seat, bundle, midnight, growth, rng):

@@ -68,7 +68,7 @@ def _fetch_summary(server: TenantServer, query: dict[str, Any]) -> Any:
 
 def _print_figures(summary: dict[str, Any], group_by: str) -> None:
     labels = [label.strip() for label in group_by.split(",")]
-    headings = [" · ".join(labels).capitalize(), "Calls", "Hit rate", "Cached", "Cost", "Input cost", "Saved"]
+    headings = [" · ".join(labels).capitalize(), "Calls", "Cached", "Cost", "Input cost", "Saved", "Hit rate"]
     rows = [_row(" · ".join(group[label] or "(none)" for label in labels), group) for group in summary["groups"]]
     print_table(headings, rows, total=_row("All", summary))
     parts = [f"{dollars(summary.get(f'{part}_cost_usd'))} {part}" for part in ("input", "output", "estimated")]
@@ -87,11 +87,11 @@ def _row(name: str, figures: dict[str, Any]) -> list[str]:
     return [
         name,
         f"{figures['calls']:,}",
-        percent(figures["rates"]["hit"]),
         percent(figures["cached_token_share"]),
         dollars(figures.get("cost_usd")),
         dollars(figures["input_cost_usd"]),
         dollars(figures["savings_usd"]),
+        percent(figures["rates"]["hit"]),
     ]
 
 

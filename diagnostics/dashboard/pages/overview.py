@@ -1,4 +1,4 @@
-"""The overview: what caching saved, how that moved over time, and where the cache was lost or bypassed."""
+"""The overview: cached share and cost, how they moved over time, and where the cache was lost or bypassed."""
 
 from decimal import Decimal
 from functools import cached_property
@@ -74,7 +74,7 @@ class Overview(FilteredPage):
         ]
         plotted = self.request.GET.get("plot", "")
         if plotted not in METRICS:
-            plotted = "savings"
+            plotted = "cached"
         headlines = self._headlines(total, plotted)
         chart, periods = over_time(self.selection, METRICS[plotted])
         rankings = {f"by_{label}": self._ranking(label, groups[label]) for label in _RANKED_BY}
@@ -82,6 +82,7 @@ class Overview(FilteredPage):
             "total": total,
             "must_poll": _awaits_first_figures(total),
             "status": self._status(total),
+            "savings_words": self._savings_words(total),
             "top_notices": notices[:_TOP_NOTICES],
             "more_notices": notices[_TOP_NOTICES:],
             "pending_words": pending_words(self.selection, total.pending),
@@ -110,7 +111,14 @@ class Overview(FilteredPage):
             amount = formats.dollars(total.input_cost_usd)
             calls = formats.counted(total.calls, "call")
             return f"The input of the {calls} with that reason cost an estimated {amount} {period}."
+        cached = formats.percent(total.cached_token_share)
+        return f"{cached} of input came from the cache, and calls cost an estimated {formats.dollars(total.cost_usd)}."
 
+    def _savings_words(self, total: Summary) -> str:
+        """The sentence under it."""
+        if total.savings_usd is None or self.selection.column_filters:
+            return ""
+        period = self.period_words
         savings = Decimal(total.savings_usd)
         if savings < 0:
             return f"Caching cost an estimated {formats.dollars(-savings)} more than it saved {period}."
@@ -138,9 +146,7 @@ class Overview(FilteredPage):
     def _ranking(self, label: str, groups: list[Group]) -> Table:
         """The values of one label, ranked by what caching saved or lost."""
         title = _RANKED_BY[label]
-        table = Table(
-            f"{title}s", [title, "Calls", "Hit rate", "Cost", "Saved"], hidden_on_phone=(1, 2), shown=_ROWS_SHOWN
-        )
+        table = Table(f"{title}s", [title, "Calls", "Cached", "Cost", "Saved"], hidden_on_phone=(1,), shown=_ROWS_SHOWN)
         largest = max((_size_of_savings(group) for group in groups), default=0)
         # By size, so that a large loss is never among the rows that are folded away.
         for group in sorted(groups, key=lambda group: (-_size_of_savings(group), -group.calls)):
@@ -155,7 +161,8 @@ class Overview(FilteredPage):
                 bar=_bar_length(_size_of_savings(group), largest),
                 is_loss=amount_or_zero(group.savings_usd) < 0,
             )
-            table.add(name_cell, count(group.calls), share(group.rates.hit), cost(group), money(group.savings_usd))
+            cached = share(group.cached_token_share)
+            table.add(name_cell, count(group.calls), cached, cost(group), money(group.savings_usd))
         return table
 
     def _losses(self, total: Summary) -> Table:

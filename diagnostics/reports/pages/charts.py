@@ -1,5 +1,6 @@
 """The overview's headline figures, and the chart for which they are the tabs."""
 
+from bisect import bisect_right
 from collections.abc import Callable
 from datetime import datetime, timedelta
 from typing import Any, NamedTuple
@@ -8,8 +9,10 @@ from django.utils import timezone
 
 from diagnostics.reports.figures import Figures
 from diagnostics.reports.pages.cells import cost
+from diagnostics.reports.releases import new_releases
 from diagnostics.reports.summary import Period, local_days, timeseries
 from diagnostics.storage.calls import from_micros, to_micros
+from diagnostics.storage.models.rollups import DAY, HOUR
 from diagnostics.storage.selection import Selection
 from tenants.web import formats, tables
 from tenants.web.tables import Cell, Table
@@ -22,6 +25,8 @@ _LONGEST_BY_HOUR = timedelta(days=2)
 _LONGEST_IN_LOCAL_DAYS = timedelta(days=100)
 # A choice that bounds the page's size. It is about 11 years of days, and the latest are kept.
 _MOST_POINTS = 4000
+# A choice: how many of one point's releases the chart names. The table names them all.
+_MOST_RELEASES_NAMED = 2
 
 
 class Metric(NamedTuple):
@@ -40,11 +45,12 @@ class Metric(NamedTuple):
         return tables.share(self.read(figures))
 
 
+# The cached share leads. A call that reads any of its prompt is a hit, so the hit rate can stay high while cost soars.
 METRICS = {
-    "savings": Metric("Net savings (est.)", lambda figures: figures.savings_usd, is_money=True, more_is_better=True),
+    "cached": Metric("Cached share", lambda figures: figures.cached_token_share, more_is_better=True),
     "spend": Metric("Total cost", lambda figures: figures.cost_usd, is_money=True),
     "cost": Metric("Input cost", lambda figures: figures.input_cost_usd, is_money=True),
-    "cached": Metric("Cached share", lambda figures: figures.cached_token_share, more_is_better=True),
+    "savings": Metric("Net savings (est.)", lambda figures: figures.savings_usd, is_money=True, more_is_better=True),
     "hit": Metric("Hit rate", lambda figures: figures.rates.hit, more_is_better=True),
     "miss": Metric("Miss rate", lambda figures: figures.rates.miss),
     "bypass": Metric("Bypass rate", lambda figures: figures.rates.bypass),
@@ -101,6 +107,8 @@ class _Point(NamedTuple):
     tick: str
     # None if it had no calls.
     figures: Period | None
+    # Those that made their first calls in it.
+    releases: list[str]
 
 
 def over_time(selection: Selection, metric: Metric) -> tuple[dict[str, Any], Table]:
@@ -116,12 +124,15 @@ def over_time(selection: Selection, metric: Metric) -> tuple[dict[str, Any], Tab
         periods, first = _days(selection, start, end)
 
     points = _points(periods, first, end, step)
+    _add_releases(points, new_releases(selection, DAY if end - start > _LONGEST_IN_LOCAL_DAYS else HOUR))
     chart = {
         "label": metric.label,
         "isMoney": metric.is_money,
         "labels": [point.label for point in points],
         "ticks": [point.tick for point in points],
         "values": [_plotted_value(metric, point) for point in points],
+        "releases": [_in_brief(point.releases) for point in points],
+        "hasReleases": any(point.releases for point in points),
         "endsUnfinished": bool(points) and points[-1].start + step > now,
     }
     return chart, _as_table(points)
@@ -171,8 +182,25 @@ def _points(periods: list[Period], first: datetime, end: datetime, step: timedel
         else:
             tick = f"{start.day} {start:%b}"
             label = f"{tick} {start:%Y}"
-        points.append(_Point(start, label, tick, periods_by_start.get(start)))
+        points.append(_Point(start, label, tick, periods_by_start.get(start), releases=[]))
     return points
+
+
+def _add_releases(points: list[_Point], first_times: dict[str, datetime]) -> None:
+    starts = [point.start for point in points]
+    for release, time in first_times.items():
+        # As for its calls, an hour counts in the day in which its middle falls.
+        index = bisect_right(starts, time + _HOUR / 2) - 1
+        if index >= 0:
+            points[index].releases.append(release)
+
+
+def _in_brief(releases: list[str]) -> str:
+    """Such as "2.1, 2.2 and 5 more"."""
+    names = ", ".join(releases[:_MOST_RELEASES_NAMED])
+    if others := releases[_MOST_RELEASES_NAMED:]:
+        return f"{names} and {len(others)} more"
+    return names
 
 
 def _plotted_value(metric: Metric, point: _Point) -> float | None:
@@ -187,10 +215,16 @@ def _plotted_value(metric: Metric, point: _Point) -> float | None:
 
 def _as_table(points: list[_Point]) -> Table:
     metric_labels = [metric.label for metric in METRICS.values()]
-    table = Table("Over time", ["Start", "Calls", *metric_labels], hidden_on_phone=(4, 5, 6, 7, 8))
+    headings = ["Start", "Calls", *metric_labels]
+    has_releases = any(point.releases for point in points)
+    if has_releases:
+        headings.append("New releases")
+    table = Table("Over time", headings, hidden_on_phone=(1, 4, 5, 6, 7, 8))
     for point in points:
         if point.figures is None:
             continue
-        metric_cells = [metric.cell(point.figures) for metric in METRICS.values()]
-        table.add(Cell(point.start.isoformat(), point.label), tables.count(point.figures.calls), *metric_cells)
+        cells = [metric.cell(point.figures) for metric in METRICS.values()]
+        if has_releases:
+            cells.append(Cell(", ".join(point.releases)))
+        table.add(Cell(point.start.isoformat(), point.label), tables.count(point.figures.calls), *cells)
     return table

@@ -9,9 +9,15 @@
   const TICK_STEPS = [1, 2, 3, 4, 7, 14, 30, 90, 365, 1000];
   // 10% opacity, as the last two digits of a hex colour.
   const FILL_ALPHA = "1a";
+  const FONT = "Inter, system-ui, sans-serif";
+  // A release's mark on the axis, and its name above the plot.
+  const MARK_SIZE = 4;
+  const NAME_SIZE = 11;
+  const NAME_GAP = 10;
+  const LONGEST_NAME = 18;
 
   const data = JSON.parse(document.getElementById("chart-data").textContent);
-  const { isMoney, labels, ticks, values, endsUnfinished } = data;
+  const { isMoney, labels, ticks, values, releases, hasReleases, endsUnfinished } = data;
   const lastIndex = values.length - 1;
   const container = document.getElementById("chart");
   const tooltip = document.createElement("p");
@@ -44,6 +50,9 @@
     }
     if (isUnfinished(index)) {
       text += " so far";
+    }
+    if (releases[index]) {
+      text += ` · new: ${releases[index]}`;
     }
     return `${labels[index]}: ${text}`;
   }
@@ -81,7 +90,7 @@
   function axes() {
     const shared = {
       stroke: () => colour("muted"),
-      font: "12px Inter, system-ui, sans-serif",
+      font: `12px ${FONT}`,
       ticks: { show: false },
     };
     const xAxis = {
@@ -133,9 +142,66 @@
     return [indexes, solidValues, dashedValues];
   }
 
+  // How far the line moves on the way into and out of a period. A release made late in a day shows on the next.
+  function movementAt(index) {
+    const step = (to) => Math.abs((values[to] ?? 0) - (values[to - 1] ?? values[to] ?? 0));
+    const stepOut = index < lastIndex ? step(index + 1) : 0;
+    // The step in counts for more, so that a release comes before the one that it replaced.
+    return step(index) + stepOut / 2;
+  }
+
+  function shortened(name) {
+    return name.length > LONGEST_NAME ? `${name.slice(0, LONGEST_NAME - 1)}…` : name;
+  }
+
+  // Every release gets a mark. As many as fit get a name and a line, starting where the figure moved most.
+  function drawReleases(plot) {
+    const { ctx, bbox } = plot;
+    const scale = uPlot.pxRatio;
+    const bottom = bbox.top + bbox.height;
+    const indexes = [...releases.keys()].filter((index) => releases[index]);
+    indexes.sort((a, b) => movementAt(b) - movementAt(a) || b - a);
+    const taken = [];
+    ctx.save();
+    ctx.fillStyle = colour("muted");
+    ctx.strokeStyle = colour("muted");
+    ctx.lineWidth = scale;
+    ctx.setLineDash([scale, 3 * scale]);
+    ctx.font = `${NAME_SIZE * scale}px ${FONT}`;
+    ctx.textAlign = "left";
+    ctx.textBaseline = "bottom";
+    for (const index of indexes) {
+      const x = plot.valToPos(index, "x", true);
+      drawMark(ctx, x, bottom + scale, MARK_SIZE * scale);
+
+      const name = shortened(releases[index]);
+      const width = ctx.measureText(name).width;
+      const left = Math.max(Math.min(x - width / 2, ctx.canvas.width - width), 0);
+      const gap = NAME_GAP * scale;
+      if (taken.some((other) => left < other.right + gap && other.left < left + width + gap)) {
+        continue;
+      }
+      taken.push({ left, right: left + width });
+      ctx.fillText(name, left, bbox.top - MARK_SIZE * scale);
+      ctx.beginPath();
+      ctx.moveTo(x, bbox.top);
+      ctx.lineTo(x, bottom);
+      ctx.stroke();
+    }
+    ctx.restore();
+  }
+
+  function drawMark(ctx, x, top, size) {
+    ctx.beginPath();
+    ctx.moveTo(x, top);
+    ctx.lineTo(x + size, top + 2 * size);
+    ctx.lineTo(x - size, top + 2 * size);
+    ctx.fill();
+  }
+
   const options = {
     ...containerSize(),
-    padding: [14, 24, 0, 0],
+    padding: [hasReleases ? 24 : 14, 24, 0, 0],
     legend: { show: false },
     cursor: { y: false, drag: { x: false } },
     scales: {
@@ -144,7 +210,7 @@
     },
     axes: axes(),
     series: series(),
-    hooks: { setCursor: [showTooltip] },
+    hooks: { setCursor: [showTooltip], draw: [drawReleases] },
   };
   const chart = new uPlot(options, seriesData(), container);
   container.append(tooltip);

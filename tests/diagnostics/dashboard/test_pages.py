@@ -161,7 +161,7 @@ def test_every_table_downloads_with_exact_figures(acme):
     saved = acme.summary()["savings_usd"]
     assert saved.startswith("-")
     (row,) = table(owner.get("", {"csv": "by_agent"}))
-    assert [row[name] for name in ("Agent", "Calls", "Hit rate", "Saved")] == ["a1", "11", "0.0", saved]
+    assert [row[name] for name in ("Agent", "Calls", "Cached", "Saved")] == ["a1", "11", "0.0", saved]
     parts = [row[name] for name in ("Cost", "Cost of input", "Cost of output", "Estimated cost")]
     assert parts == [acme.summary()[f"{part}cost_usd"] for part in ("", "input_", "output_", "estimated_")]
 

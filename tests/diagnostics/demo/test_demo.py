@@ -24,6 +24,7 @@ def test_the_demo_has_a_history_and_its_planted_problems(db):
     advice = [item for item in demo.owner.get("advice")["results"] if not item["is_alternative"]]
     assert {item["agent"]: item["kind"] for item in advice} == {
         "analyst": "longer_ttl",
+        "faq": "unstable_instructions",
         "scheduler": "unstable_instructions",
         "translator": "missing_consent",
         "watcher": "turn_off",
@@ -32,6 +33,8 @@ def test_the_demo_has_a_history_and_its_planted_problems(db):
     alerts = demo.owner.all_of("alerts")
     assert {"agent_silent", "unpriced"} <= {alert["kind"] for alert in alerts}
     assert {alert["labels"].get("agent") for alert in alerts} <= {None, "indexer", *(item["agent"] for item in advice)}
+    (drop,) = [alert for alert in alerts if (alert["kind"], alert["labels"].get("agent")) == ("share_drop", "faq")]
+    assert drop["summary"].endswith("It began with release faq-2.0.")
     oldest = min(entry["time"] for entry in demo.owner.all_of("audit"))
     assert datetime.fromisoformat(oldest) < datetime.now(UTC) - timedelta(days=29)
 
