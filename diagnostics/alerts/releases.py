@@ -49,9 +49,11 @@ class _Release:
 
 def release_to_blame(activity: RecentActivity, seat: AgentSeat, is_bad: Callable[[Figures], bool]) -> str | None:
     """The release that was bad from its first calls, as were all after it, while the one before it ended well."""
-    releases = [release for release in _releases_of(activity, seat) if release.calls >= _FEWEST_CALLS]
+    releases = _releases_of(activity, seat)
     # Of two that first appear in one hour, the one that stops first is the older, or else the one that did well.
     releases.sort(key=lambda release: (release.first_hour, release.last_hour, is_bad(release.end)))
+    # The newest counts with any number of calls, since an alert may fire on its first few.
+    releases = [release for release in releases if release.calls >= _FEWEST_CALLS or release is releases[-1]]
     for earlier, release in reversed(list(pairwise(releases))):
         if not (is_bad(release.beginning) and is_bad(release.end)):
             return None

@@ -23,7 +23,7 @@ _RESOLVES_WITHIN = 0.10
 # Near 100%, a few points multiply the cost. So it also fires when the uncached share has tripled, and has grown by at
 # least this much. It then resolves once that share has no more than doubled.
 _UNCACHED_GROWTH = 3
-_SMALLEST_DROP = 0.05
+_SMALLEST_DROP = 0.10
 # The usual share is measured from this long ago: the last day, and the week before it.
 _USUAL_HOURS = 8 * HOURS_IN_A_DAY
 

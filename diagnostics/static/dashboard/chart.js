@@ -97,7 +97,7 @@
       ...shared,
       grid: { show: false },
       size: 36,
-      gap: 10,
+      gap: 14,
       space: 80,
       incrs: TICK_STEPS,
       values: (_chart, indexes) => indexes.map((index) => ticks[index] ?? ""),
@@ -176,7 +176,7 @@
 
       const name = shortened(releases[index]);
       const width = ctx.measureText(name).width;
-      const left = Math.max(Math.min(x - width / 2, ctx.canvas.width - width), 0);
+      const left = Math.max(Math.min(x - width / 2, ctx.canvas.width - width), bbox.left);
       const gap = NAME_GAP * scale;
       if (taken.some((other) => left < other.right + gap && other.left < left + width + gap)) {
         continue;

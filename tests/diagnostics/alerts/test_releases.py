@@ -31,6 +31,13 @@ def test_an_alert_names_the_release_only_if_it_began_with_it(acme, history, blam
     assert re.findall(r"It began with release (\S+)\.$", summary) == ([blamed] if blamed else [])
 
 
+def test_a_release_is_named_after_its_first_few_calls(acme):
+    acme.consent()
+    healthy = [*calls(30, release="v1", **HEALTHY), *calls(1, 45, release="v1", **HEALTHY)]
+    alerts = firing(acme, *healthy, *calls(0, 8, release="v2", **BROKEN))
+    assert alerts["share_drop"]["summary"].endswith("It began with release v2.")
+
+
 def test_a_loss_names_its_release(acme):
     acme.consent()
     alerts = firing(acme, *calls(30, release="v1", **HEALTHY), *calls(0, release="v2", **BROKEN))
