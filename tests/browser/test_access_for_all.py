@@ -73,7 +73,8 @@ def test_by_keyboard_alone(demo, open_page):
         press("demo")
     with page.expect_navigation():
         press("Instructions changed")
-    expect(page.locator("#by_agent tbody tr")).to_have_count(1)
+    expect(page.locator("#by_agent tbody tr")).to_contain_text(["scheduler", "faq"])
+    expect(page.locator("#by_agent tbody tr")).to_have_count(2)
     with page.expect_navigation():
         press("Models")
     press("Set caching")

@@ -38,8 +38,9 @@ def test_from_the_first_link_to_the_first_figures(installation, open_page):
 
     subprocess.run(["bash", "-c", snippet(page, "curl")], env=installation.env | {"HOLACACHE_KEY": key}, check=True)
     # 9,000 tokens, read at $0.30 and not $3 a million.
-    expect(page.get_by_role("heading", level=1)).to_contain_text("saved an estimated $0.02 in the last 30 days, 81%")
-    expect(page.locator(".figures b").first).to_have_attribute("title", "0.0243")
+    expect(page.get_by_role("heading", level=1)).to_contain_text("of input came from the cache")
+    expect(page.get_by_text("saved an estimated $0.02 in the last 30 days, 81%")).to_be_visible()
+    expect(page.locator(".figures a", has_text="Net savings").locator("b")).to_have_attribute("title", "0.0243")
     expect(page.locator("#chart canvas")).to_be_visible()
     expect(page.locator("footer")).to_contain_text("Asia/Tokyo")
     click(page, "my-agent")
