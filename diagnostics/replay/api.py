@@ -29,7 +29,7 @@ def _field_for(setting: Setting) -> Any:
     if isinstance(setting.type, ChoiceType):
         return Choice(tuple(setting.type.labels), **OPTIONAL)
     if isinstance(setting.type, NumberType):
-        return WholeNumber(setting.type.lowest, **OPTIONAL)
+        return WholeNumber(setting.type.lowest, setting.type.highest, **OPTIONAL)
     return Flag(**OPTIONAL)
 
 

@@ -38,6 +38,7 @@ class Scenario(NamedTuple):
     min_prefix_tokens: int | None = None
     sharing: str | None = None
     share_instructions: bool | None = None
+    keep_alive_seconds: int | None = None
     # The retention limit of each live consent. None assumes that a consent covers everything.
     consent_limits: tuple[int | None, ...] | None = None
     # Bypass reasons that no longer apply, beyond those that the settings above remove.

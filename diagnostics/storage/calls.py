@@ -85,6 +85,8 @@ class Call(msgspec.Struct, gc=False):
     held_tokens: int | None
     reported_cost_micros: int | None
     original: bool | None
+    purpose: str | None
+    can_keep_alive: bool | None
     # The ids of its `Label`s.
     team_id: int | None
     user_id: int | None
@@ -134,6 +136,10 @@ class Call(msgspec.Struct, gc=False):
     @property
     def reports_input(self) -> bool:
         return self.uncached is not None or self.cache_read is not None or self.cache_write is not None
+
+    @property
+    def is_renewal(self) -> bool:
+        return self.purpose == "keep_alive"
 
     @property
     def label_ids(self) -> tuple[int | None, ...]:

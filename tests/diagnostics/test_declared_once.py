@@ -36,6 +36,7 @@ A_VALUE_OF_EACH_SETTING = {
     "sharing": "principal",
     "share_instructions": False,
     "caller_markers": "replace",
+    "keep_alive_seconds": 1800,
 }
 
 

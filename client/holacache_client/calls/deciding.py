@@ -64,6 +64,7 @@ def decide(
     return replace(
         decision,
         emit_markers=False,
+        keep_alive_seconds=0,
         suppress_caching=suppress_caching,
         bypass_reason="policy_unavailable",
         explanation=explanation,

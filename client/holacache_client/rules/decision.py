@@ -14,6 +14,7 @@ from holacache_client.rules.dimensions import PolicyTarget
 from holacache_client.rules.documents import Document
 from holacache_client.rules.events import BypassReason
 from holacache_client.rules.gates import GateInputs, closed_gates
+from holacache_client.rules.keep_alive import can_renew, horizon_in_force, retention_with_renewals
 from holacache_client.rules.layers import CAPABILITY_SOURCE, DEFAULT_SOURCE, MergedPolicy, merge_layers
 
 # Under these gates, leaving the request alone is not enough: the provider might cache it anyway.
@@ -36,6 +37,8 @@ class Decision(Struct, frozen=True, kw_only=True):
     sharing: str
     share_instructions: bool
     caller_markers: str
+    # The value in force: 0 where the model cannot be renewed, or no one consent covers the time.
+    keep_alive_seconds: int = 0
     ambient: bool
     paid_write: bool
     marker: str | None
@@ -98,6 +101,12 @@ def resolve(
     bypass_reason = next(iter(gates), None)
     retention = inputs.retention
     covering = [consent.id for consent in consents if accepts_retention(consent.max_retention_seconds, retention)]
+    explanation = _explain(bypass_reason, merged, inputs)
+    asked_horizon = settings["keep_alive_seconds"] if bypass_reason is None else 0
+    horizon = horizon_in_force(asked_horizon, capability, inputs.ttl_seconds, inputs.consent_limits)
+    settings["keep_alive_seconds"] = horizon
+    if horizon != asked_horizon:
+        explanation += f" {_explain_no_renewals(asked_horizon, inputs)}"
 
     marker = max_breakpoints = None
     if capability:
@@ -117,7 +126,7 @@ def resolve(
         emit_markers=bypass_reason is None,
         suppress_caching=_must_suppress(gates),
         bypass_reason=bypass_reason,
-        explanation=_explain(bypass_reason, merged, inputs),
+        explanation=explanation,
         sources=merged.sources | {"ambient": merged.ambient_source or DEFAULT_SOURCE},
     )
 
@@ -203,3 +212,10 @@ def _explain_retention(inputs: GateInputs) -> str:
         return f"No live consent covers this model. Grant one for at least {retention} seconds."
     longest = max(limit or 0 for limit in inputs.consent_limits)
     return f"The provider may keep a prefix for {retention} seconds, and the longest live consent allows {longest}."
+
+
+def _explain_no_renewals(horizon: int, inputs: GateInputs) -> str:
+    if not can_renew(inputs.capability):
+        return "The model's entries cannot be kept alive."
+    needed = retention_with_renewals(inputs.retention, horizon)
+    return f"Entries are not kept alive, since that needs one consent for {needed} seconds."

@@ -7,6 +7,7 @@ FIRST_EVENT_VERSION = 1
 _FIELDS_ADDED_BY_VERSION = {
     2: ("inference_geo", "billed", "first_read_tokens", "held_tokens", "reported_cost_micros", "original", "former_id"),
     3: ("team", "user", "release"),
+    4: ("purpose", "can_keep_alive"),
 }
 EVENT_VERSION = max(_FIELDS_ADDED_BY_VERSION)
 

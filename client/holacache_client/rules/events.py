@@ -29,6 +29,8 @@ MAX_BATCH_BYTES = 8 * 1024 * 1024
 
 Status = Literal["ok", "failed", "cancelled"]
 Source = Literal["client", "import", "otlp"]
+# A call with no purpose is one that the agent made.
+Purpose = Literal["keep_alive"]
 Outcome = Literal["hit", "miss", "unknown", "bypassed", "failed", "cancelled"]
 BypassReason = Literal[
     "policy_unavailable",
@@ -99,6 +101,8 @@ class _EventFields(Struct, forbid_unknown_fields=True, omit_defaults=True, gc=Fa
     team: str | None = None
     user: str | None = None
     release: str | None = None
+    purpose: Purpose | None = None
+    can_keep_alive: bool | None = None
 
 
 class SentEvent(_EventFields, gc=False):
@@ -143,6 +147,7 @@ _EXPECTATIONS = {
     "reuse_key": "16 to 64 hex digits",
     "status": _one_of(Status),
     "source": _one_of(Source),
+    "purpose": _one_of(Purpose),
     "usage_format": _one_of(UsageFormat),
     "bypass_reason": _one_of(BypassReason),
     "invalidation_reason": _one_of(InvalidationReason),

@@ -4,6 +4,7 @@ Document checks, the JSON Schema, the policy form, local limits, replays, the re
 deletion all read `SETTINGS`.
 """
 
+import operator
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 from enum import Enum, auto
@@ -15,6 +16,7 @@ from holacache_client.rules.usage import COUNT_LIMIT
 # From the narrowest to the widest.
 SHARING = ("session", "principal", "workspace")
 SWITCHED_OFF = ("off", "disabled")
+LONGEST_KEEP_ALIVE_SECONDS = 7200
 
 
 @dataclass(frozen=True)
@@ -38,18 +40,19 @@ class ChoiceType:
 @dataclass(frozen=True)
 class NumberType:
     lowest: int
+    highest: int = COUNT_LIMIT - 1
 
     def accepts(self, value: object) -> bool:
         # Not `isinstance`, to which true and false are numbers.
-        return type(value) is int and self.lowest <= value < COUNT_LIMIT
+        return type(value) is int and self.lowest <= value <= self.highest
 
     @property
     def expected(self) -> str:
-        return f"a whole number from {self.lowest} to {COUNT_LIMIT - 1}"
+        return f"a whole number from {self.lowest} to {self.highest}"
 
     @property
     def schema(self) -> dict[str, Any]:
-        return {"type": "integer", "minimum": self.lowest, "maximum": COUNT_LIMIT - 1}
+        return {"type": "integer", "minimum": self.lowest, "maximum": self.highest}
 
 
 class FlagType:
@@ -208,6 +211,15 @@ SETTINGS: dict[str, Setting] = {
         help="What happens to cache markers that are already in the request.",
         is_wider=_later_in("replace", "keep"),
         key_use=KeyUse.ALWAYS,
+    ),
+    "keep_alive_seconds": Setting(
+        type=NumberType(lowest=0, highest=LONGEST_KEEP_ALIVE_SECONDS),
+        default=0,
+        title="Keep-alive",
+        help="In seconds. How long after a session's last call the client renews its entry, if the agent opts in.",
+        is_wider=operator.gt,
+        is_replayed=True,
+        may_be_ignored=True,
     ),
 }
 

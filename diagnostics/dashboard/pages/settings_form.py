@@ -74,7 +74,9 @@ def _field_for(setting: Setting) -> forms.Field:
         widget.choices = [("unknown", "Inherit"), ("true", "Yes"), ("false", "No")]
         return forms.NullBooleanField(widget=widget, **_field_options(setting))
     if isinstance(setting.type, NumberType):
-        return forms.IntegerField(min_value=setting.type.lowest, **_field_options(setting))
+        return forms.IntegerField(
+            min_value=setting.type.lowest, max_value=setting.type.highest, **_field_options(setting)
+        )
     return _SegmentIdsField(**_field_options(setting))
 
 

@@ -134,6 +134,8 @@ class EventRow(SeriesOwned):
     held_tokens = models.IntegerField(null=True)
     reported_cost_micros = models.IntegerField(null=True)
     original = models.BooleanField(null=True)
+    purpose = models.TextField(null=True)
+    can_keep_alive = models.BooleanField(null=True)
     team_id = models.IntegerField(null=True)
     user_id = models.IntegerField(null=True)
     release_id = models.IntegerField(null=True)
