@@ -11,12 +11,13 @@ from rich.progress import Progress
 
 from holacache.cli.options import AsJson
 from holacache.cli.server import Server
-from holacache.cli.tables import console, counted, dollars, percent, print_table
+from holacache.cli.tables import console, dollars, percent, print_table
 from holacache.cli.totals import Totals, totals_by_model
 from holacache.errors import SetupError
 from holacache_client.cli.errors import CommandError
 from holacache_client.cli.importing import CLAUDE_CODE, CODEX, EVENTS, Importer, Kind, Track
 from holacache_client.cli.labels import labels_from
+from holacache_client.cli.wording import counted
 from holacache_client.rules.events import Event
 
 Logs = Annotated[Path | None, typer.Argument(help="A folder or file of logs. Default: the tool's own folder.")]
@@ -116,12 +117,12 @@ class _PricingImporter(Importer):
 def _print_totals(events: Iterable[Event]) -> None:
     def row(name: str, totals: Totals) -> list[str]:
         amounts = [dollars(amount) for amount in (totals.spend, totals.cost, totals.savings)]
-        return [name, f"{totals.calls:,}", percent(totals.hit_rate), *amounts]
+        return [name, f"{totals.calls:,}", percent(totals.cached_share), *amounts]
 
     by_model, overall = totals_by_model(events)
     busiest_first = sorted(by_model, key=lambda model: by_model[model].calls, reverse=True)
     rows = [row(model, by_model[model]) for model in busiest_first]
-    print_table(["Model", "Calls", "Hit rate", "Cost", "Input cost", "Saved"], rows, total=row("All", overall))
+    print_table(["Model", "Calls", "Cached", "Cost", "Input cost", "Saved"], rows, total=row("All", overall))
     typer.echo("Amounts are at API list prices. Savings are net of what cache writes cost.")
     if overall.unpriced:
         typer.echo(f"Left out of both, for want of a list price: {counted(overall.unpriced, 'call')}.")

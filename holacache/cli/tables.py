@@ -9,6 +9,8 @@ from rich import box
 from rich.console import Console
 from rich.table import Column, Table
 
+from holacache_client.cli.wording import counted as counted
+
 UNKNOWN = "n/a"
 _CENT = Decimal("0.01")
 
@@ -50,13 +52,6 @@ def print_table(
         table.add_section()
         table.add_row(*total, style="bold")
     console().print(table)
-
-
-def counted(count: int, noun: str) -> str:
-    """Such as "1 call" or "1,200 calls"."""
-    if count == 1:
-        return f"1 {noun}"
-    return f"{count:,} {noun}s"
 
 
 def print_json(data: object) -> None:

@@ -1,6 +1,6 @@
 """What imported calls cost and saved at list prices, worked out with no server."""
 
-from collections import Counter, defaultdict
+from collections import defaultdict
 from collections.abc import Iterable
 from decimal import Decimal
 
@@ -16,7 +16,10 @@ class Totals:
     """Running sums over calls. The cost and savings are None until a call has a price."""
 
     def __init__(self) -> None:
-        self.outcomes: Counter[str] = Counter()
+        self.calls = 0
+        # Of the calls that say what they read.
+        self._input_tokens = 0
+        self._read_tokens = 0
         self.unpriced = 0
         # Of all tokens, and of the input alone.
         self.spend: Decimal | None = None
@@ -24,20 +27,18 @@ class Totals:
         self.savings: Decimal | None = None
 
     @property
-    def calls(self) -> int:
-        return self.outcomes.total()
-
-    @property
-    def hit_rate(self) -> float | None:
-        rated = sum(self.outcomes[outcome] for outcome in RATED_OUTCOMES)
-        if not rated:
+    def cached_share(self) -> float | None:
+        if not self._input_tokens:
             return None
-        return self.outcomes["hit"] / rated
+        return self._read_tokens / self._input_tokens
 
     def add(self, event: Event) -> None:
-        self.outcomes[event.outcome] += 1
+        self.calls += 1
         if event.usage is None:
             return
+        if event.outcome != "unknown":
+            self._input_tokens += event.usage.total_input
+            self._read_tokens += event.usage.cache_read or 0
         is_rated = event.outcome in RATED_OUTCOMES
         amounts = _amounts(event, event.usage)
         if amounts is None:

@@ -22,6 +22,7 @@ import msgspec
 from holacache_client.cli.checkpoints import open_checkpoint
 from holacache_client.cli.errors import CommandError
 from holacache_client.cli.server import Server
+from holacache_client.cli.wording import counted
 from holacache_client.importers import claude_code, codex
 from holacache_client.importers.event_files import EventFiles
 from holacache_client.importers.imported_calls import ImportedCalls, Skipped
@@ -120,7 +121,7 @@ class Importer:
 
     def _print_summary(self, imported: ImportedCalls, calls: int, files: int, delivery: _Delivery) -> None:
         skipped = imported.skipped
-        found = f"{_counted(calls, 'call')} in {_counted(files, 'file')}"
+        found = f"{counted(calls, 'call')} in {counted(files, 'file')}"
         if self._server is None:
             _warn("\n".join([f"{found}. Nothing was sent.", *_describe(skipped)]))
             return
@@ -195,7 +196,7 @@ class Importer:
         if self._as_json:
             _say(msgspec.json.encode({"accepted": delivery.accepted, "duplicates": delivery.duplicates}).decode())
         else:
-            _say(f"{time.strftime('%X')} {_counted(delivery.accepted, 'new call')}")
+            _say(f"{time.strftime('%X')} {counted(delivery.accepted, 'new call')}")
 
     def _deliver(self, imported: ImportedCalls, events: Iterable[Event]) -> _Delivery:
         delivery = _Delivery()
@@ -230,14 +231,10 @@ def _warn(text: str) -> None:
     print(text, file=sys.stderr, flush=True)
 
 
-def _counted(count: int, noun: str) -> str:
-    return f"{count:,} {noun}" if count == 1 else f"{count:,} {noun}s"
-
-
 def _describe(skipped: Skipped) -> list[str]:
     if not skipped.messages:
         return skipped.remarks
-    heading = f"Skipped {_counted(skipped.records, 'record')} and {_counted(skipped.files, 'file')}:"
+    heading = f"Skipped {counted(skipped.records, 'record')} and {counted(skipped.files, 'file')}:"
     return [*skipped.remarks, heading, *(f"  {message}" for message in skipped.messages)]
 
 

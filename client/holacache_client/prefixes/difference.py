@@ -133,18 +133,35 @@ def _in_instructions_and_turns(old: Layout, new: Layout) -> Finding | None:
         start = Position(old_number or old.prompt.first_turn, 0)
         if old.cut_short and start >= old.end and old.end.piece < old.prompt.first_turn:
             return None
-        if finding := _in_piece(old, old_number, new, new_number):
+        if finding := _in_piece(old, old_number, new, new_number, old.end):
             return finding
     if is_stored:
         # The turns in the request are not the ones that come first.
         return None
+    end = _end_of_compared_turns(old, new)
     new_turns = iter(range(new.prompt.first_turn, len(new.pieces)))
     for old_number in range(old.prompt.first_turn, len(old.pieces)):
-        if Position(old_number, 0) >= old.end:
+        if Position(old_number, 0) >= end:
             break
-        if finding := _in_piece(old, old_number, new, next(new_turns, None)):
+        if finding := _in_piece(old, old_number, new, next(new_turns, None), end):
             return finding
     return None
+
+
+def _end_of_compared_turns(old: Layout, new: Layout) -> Position:
+    """The client caches no current turn, so that it may hold per-call values. A marker of the caller's does."""
+    turn = old.current_turn
+    if not turn:
+        return old.end
+    end_of_turn = Position(turn[-1], len(old.pieces[turn[-1]].blocks))
+    has_become_history = new.current_turn.start - new.prompt.first_turn > turn.start - old.prompt.first_turn
+    end = old.end
+    for marked, _ in old.dialect.caller_markers(old.prompt):
+        covered = min(Position(marked.piece, marked.block + 1), end_of_turn)
+        # A marker at the turn's end is for the next turn of the conversation, and not for another question.
+        if covered < end_of_turn or has_become_history:
+            end = max(end, covered)
+    return min(end, old.sensitive or end)
 
 
 def _instructions(layout: Layout, is_stored: bool) -> list[int]:
@@ -156,9 +173,11 @@ def _instructions(layout: Layout, is_stored: bool) -> list[int]:
     return numbers
 
 
-def _in_piece(old: Layout, old_number: int | None, new: Layout, new_number: int | None) -> Finding | None:
-    """A number is None on the side that lacks the piece."""
-    stable_blocks = old.end.block if old_number == old.end.piece else None
+def _in_piece(
+    old: Layout, old_number: int | None, new: Layout, new_number: int | None, end: Position
+) -> Finding | None:
+    """A number is None on the side that lacks the piece. The blocks from `end` on are not compared."""
+    stable_blocks = end.block if old_number == end.piece else None
     before = after = ABSENT
     segment = ""
     if old_number is not None:

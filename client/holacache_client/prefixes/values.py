@@ -49,7 +49,7 @@ class Mismatch(NamedTuple):
 
     def _looks_the_same(self) -> bool:
         """As a letter and its accent do, in one character or in two. Only escapes show such a change."""
-        return unicodedata.normalize("NFKC", str(self.before)) == unicodedata.normalize("NFKC", str(self.after))
+        return _as_it_looks(str(self.before)) == _as_it_looks(str(self.after))
 
 
 def first_mismatch(before: Any, after: Any, *, all_keys_ordered: bool = False) -> Mismatch | None:
@@ -96,6 +96,12 @@ def _mismatch_of_objects(
     if is_ordered and list(before) != list(after):
         return Mismatch(path, list(before), list(after), is_key_order=True)
     return None
+
+
+def _as_it_looks(text: str) -> str:
+    """Without format characters, such as a byte order mark or a zero-width space."""
+    composed = unicodedata.normalize("NFKC", text)
+    return "".join(character for character in composed if unicodedata.category(character) != "Cf")
 
 
 def _shortened(text: str, start: int, stop: int) -> str:

@@ -6,7 +6,7 @@ from typing import Any, NamedTuple
 
 from django.utils import timezone
 
-from diagnostics.reports.people import LISTED_FOR, people_in
+from diagnostics.reports.people import LISTED_FOR, Person, people_in
 from diagnostics.storage.calls import from_micros, to_micros
 from diagnostics.storage.models.events import Series
 from holacache_client.rules.claude_code import AGENT
@@ -30,11 +30,13 @@ class _State(NamedTuple):
     tone: str
 
 
+_STALE = _State("Stale", "warn")
+_CURRENT = _State("Current", "good")
 # In the order of the table.
 _STATES_OF_PEOPLE = {
     "behind": _State("Behind", "warn"),
     "unmanaged": _State("Not managed", "plain"),
-    "current": _State("Current", "good"),
+    "current": _CURRENT,
 }
 
 
@@ -54,15 +56,20 @@ class Fleet(Page):
             series_by_agent[series.workspace_id, series.agent].append(series)
 
         headings = ["State", "Agent", "Workspace", "Last event", "Revision", "Current revision", "Models"]
-        table = Table("Agents", headings, "No agent has reported yet.", hidden_on_phone=(2, 5, 6))
+        table = Table("Agents", headings, "No agent has reported yet.", hidden_on_phone=(2, 4, 5, 6))
         catalog = tenant_catalog()
         staleness = {workspace.id: Staleness(workspace, catalog) for workspace in shown_workspaces}
-        for (workspace_id, _), agent_series in series_by_agent.items():
+        people_of = {workspace: list(people_in(workspace, staleness[workspace.id])) for workspace in shown_workspaces}
+        for (workspace_id, agent), agent_series in series_by_agent.items():
+            workspace = workspaces[workspace_id]
             state = _state(agent_series, staleness[workspace_id])
-            self._add_agent(table, state, workspaces[workspace_id], agent_series)
+            revision = agent_series[0].last_policy_revision
+            if agent == AGENT:
+                state, revision = _with_people(state, revision, people_of[workspace])
+            self._add_agent(table, state, revision, workspace, agent_series)
         table.rows.sort(key=lambda row: _TONE_ORDER.index(_tone_of(row)))
         troubled = sum(_tone_of(row) in _TROUBLED_TONES for row in table.rows)
-        people = self._people(shown_workspaces, staleness)
+        people = self._people(people_of)
         behind = sum(_tone_of(row) in _TROUBLED_TONES for row in people.rows)
         has_claude_code = any(agent == AGENT for _, agent in series_by_agent)
         return {
@@ -73,12 +80,12 @@ class Fleet(Page):
             "has_claude_code": has_claude_code,
         }
 
-    def _people(self, workspaces: list[Workspace], staleness: dict[int, Staleness]) -> Table:
+    def _people(self, people_of: dict[Workspace, list[Person]]) -> Table:
         headings = ["Settings", "User", "Team", "Workspace", "Last event", "Revision", "Current revision"]
         empty = f"No call of the last {LISTED_FOR.days} days names its user. Write the managed settings with --user."
-        table = Table("People who run Claude Code", headings, empty, hidden_on_phone=(3, 5, 6))
-        for workspace in workspaces:
-            for person in people_in(workspace, staleness[workspace.id]):
+        table = Table("People who run Claude Code", headings, empty, hidden_on_phone=(2, 3, 4, 5, 6))
+        for workspace, people in people_of.items():
+            for person in people:
                 state = _STATES_OF_PEOPLE[person.state]
                 table.add(
                     Cell(state.label, tone=state.tone),
@@ -93,7 +100,9 @@ class Fleet(Page):
         table.rows.sort(key=lambda row: labels.index(row.cells[0].value))
         return table
 
-    def _add_agent(self, table: Table, state: Cell, workspace: Workspace, agent_series: list[Series]) -> None:
+    def _add_agent(
+        self, table: Table, state: Cell, revision: int | None, workspace: Workspace, agent_series: list[Series]
+    ) -> None:
         """Add the row of one agent, whose series come with the latest first."""
         latest = agent_series[0]
         overview_url = self.url("overview", workspace=workspace.slug, agent=latest.agent)
@@ -103,7 +112,7 @@ class Fleet(Page):
             Cell(latest.agent, latest.agent or "(none)", overview_url),
             workspace.slug,
             when(from_micros(latest.last_time or 0), formats.ago),
-            count(latest.last_policy_revision),
+            count(revision),
             count(workspace.revision),
             ", ".join(distinct_models),
         )
@@ -112,6 +121,18 @@ class Fleet(Page):
 def _tone_of(row: Row) -> str:
     state = row.cells[0]
     return state.tone
+
+
+def _with_people(state: Cell, revision: int | None, people: list[Person]) -> tuple[Cell, int | None]:
+    """Claude Code runs on many machines, and a seat's latest call shows only one. The day's worst counts."""
+    silent_before = timezone.now() - _SILENT_AFTER
+    active = [person for person in people if person.time >= silent_before]
+    if behind := [person.policy_revision or 0 for person in active if person.state == "behind"]:
+        return Cell(_STALE.label, tone=_STALE.tone), min(behind)
+    current = [person for person in active if person.state == "current"]
+    if current and state.tone not in _TROUBLED_TONES:
+        return Cell(_CURRENT.label, tone=_CURRENT.tone), current[0].policy_revision
+    return state, revision
 
 
 def _state(agent_series: list[Series], staleness: Staleness) -> Cell:
@@ -141,5 +162,5 @@ def _state_of_seat(seat_series: list[Series], staleness: Staleness) -> _State:
         return _State("Reports only", "plain")
     targets = [PolicyTarget(series.agent, series.seat, series.provider, series.model) for series in seat_series]
     if any(staleness.is_stale(target, latest.last_policy_revision) for target in targets):
-        return _State("Stale", "warn")
-    return _State("Current", "good")
+        return _STALE
+    return _CURRENT

@@ -93,6 +93,7 @@ def test_the_command_finds_claude_codes_own_folder_and_report_filters(live_tenan
     for expected in (
         "claude-sonnet-4-6[1m]",
         "$2.70",
+        "Cached",
         "at API list prices",
         "for want of a list price: 1 call.",
         "line 3: cut off",

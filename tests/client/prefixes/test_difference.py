@@ -95,6 +95,33 @@ def test_markers_and_spelling_are_no_difference():
     assert found("converse", after) is None
 
 
+@every_dialect
+def test_a_clock_in_the_current_turn_may_be_dropped_from_the_history(name):
+    before = body(name, steps=[("user", "It is 09:00. One.")])
+    assert first_difference(ROUTES[name].provider, before, body(name)) is None
+
+
+@pytest.mark.parametrize(("on_block", "on_request"), [(marker(), {}), ({}, marker())])
+def test_a_current_turn_that_the_caller_cached_is_compared_once_it_is_history(on_block, on_request):
+    def differ(steps):
+        before = body() | {"messages": [{"role": "user", "content": [text("One.", **on_block)]}]} | on_request
+        return first_difference("anthropic", before, body(steps=steps))
+
+    assert differ(STEPS) is None
+    assert differ([("user", "Once.")]) is None
+    assert differ([("user", "Once."), *STEPS[2:]]) == Difference("history", "turn.0", None, 1, 3)
+
+
+def test_a_marker_in_the_middle_of_the_current_turn_shows_what_must_stay():
+    def asking(document, question):
+        return body() | {"messages": [{"role": "user", "content": [text(document, **marker()), question]}]}
+
+    before = asking("Terms 1", text("Why?", **marker()))
+    assert first_difference("anthropic", before, asking("Terms 1", text("How?"))) is None
+    changed = asking("Terms 2", text("Why?"))
+    assert first_difference("anthropic", before, changed) == Difference("history", "turn.0", None, 1, 7)
+
+
 def test_blocks_of_instructions():
     before = body() | {"system": [text("a"), text("b"), text("c")]}
     changed = body() | {"system": [text("a"), text("B"), text("c")]}
@@ -132,6 +159,8 @@ def test_the_assertion_shows_both_sides():
 def test_characters_that_look_alike_are_escaped():
     with pytest.raises(AssertionError, match=r'after:  "cafe\\u0301"'):
         assert_same_prefix("anthropic", body(system="caf\u00e9"), body(system="cafe\u0301"))
+    with pytest.raises(AssertionError, match=r'after:  "\\ufeffcafe"'):
+        assert_same_prefix("anthropic", body(system="cafe"), body(system="\ufeffcafe"))
 
 
 @pytest.mark.parametrize(

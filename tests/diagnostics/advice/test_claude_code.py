@@ -157,6 +157,20 @@ def test_the_editor_predicts_that_a_policy_with_no_consent_ends_its_caching(acme
     assert (edit.replayed.tokens.cache_read, edit.bypassed) == (0, {"retention": 20})
 
 
+@pytest.mark.parametrize(("is_managed", "state"), [(True, "Stale"), (False, "Current")])
+@pytest.mark.parametrize("other_is_last", [False, True])
+def test_fleets_agent_does_not_follow_the_machine_that_called_last(acme, is_managed, state, other_is_last):
+    others = {"policy_revision": revision_of(acme)} if is_managed else {}
+    acme.consent()
+    now = int(timezone.now().timestamp()) - NANOS // 10**9
+    send(acme, [request(now - 60, 0, PREFIX)], user="ann", policy_revision=revision_of(acme))
+    send(acme, [request(now - (30 if other_is_last else 90), 0, PREFIX)], user="bob", **others)
+    acme.run_job()
+    content = acme.member("viewer").get("fleet", {"csv": "agents"}).content.decode("utf-8-sig")
+    (row,) = csv.DictReader(content.splitlines())
+    assert (row["State"], int(row["Revision"])) == (state, others.get("policy_revision", revision_of(acme)))
+
+
 def test_fleet_shows_who_is_behind(acme):
     acme.consent()
     old = revision_of(acme)
