@@ -12,7 +12,7 @@ from msgspec import Struct, field
 from diagnostics.reports.pieces import round_down
 from diagnostics.reports.tallies import pending_calls
 from diagnostics.storage.calls import SECOND, from_micros
-from diagnostics.storage.models.findings import UNKNOWN_RETENTION, Finding, Verdict
+from diagnostics.storage.models.findings import RENEWAL_VERDICTS, UNKNOWN_RETENTION, Finding, Verdict
 from diagnostics.storage.models.rollups import HOUR
 from diagnostics.storage.selection import Selection
 from holacache_client.rules.dimensions import PolicyTarget
@@ -20,10 +20,11 @@ from tenants.database import snapshot
 from tenants.workspaces.models import Workspace
 
 _HOUR_MICROS = HOUR * SECOND
-# The names of the classes of call. Two verdicts share the name "violations".
+# The names of the classes of call. Several verdicts may share one.
 CLASSES: tuple[str, ...] = tuple(dict.fromkeys(str(label) for label in Verdict.labels))
 # These need no attention, so the report only counts them.
 _UNLISTED_CLASSES = ("covered", "before_enrolment")
+_WITHIN_LEASE = (Verdict.VIOLATION_WITHIN_LEASE, Verdict.RENEWAL_VIOLATION_WITHIN_LEASE)
 
 
 class Amount(Struct):
@@ -45,6 +46,8 @@ class FindingInfo(Struct, kw_only=True):
     model: str
     retention_seconds: int | None
     within_lease: bool
+    # Whether these are renewals. The retention is then the longest of theirs.
+    keep_alive: bool
     calls: int
     tokens: int
     first_time: datetime
@@ -148,7 +151,7 @@ def strict_findings_in(selection: Selection) -> StrictFindings:
 
 def _merged(selection: Selection, partial_sums: Iterable[tuple[_FindingKey, _Sums]]) -> list[FindingInfo]:
     merged: dict[_FindingKey, _Sums] = {}
-    for key, sums in partial_sums:
+    for key, sums in _with_longest_renewals(list(partial_sums)):
         if key in merged:
             merged[key] = merged[key].plus(sums)
         else:
@@ -156,6 +159,16 @@ def _merged(selection: Selection, partial_sums: Iterable[tuple[_FindingKey, _Sum
     workspaces = {workspace.id: workspace for workspace in selection.workspaces}
     findings = [_finding_info(key, merged[key], workspaces[key.workspace_id]) for key in sorted(merged)]
     return sorted(findings, key=lambda finding: finding.last_time, reverse=True)
+
+
+def _with_longest_renewals(partial_sums: list[tuple[_FindingKey, _Sums]]) -> Iterator[tuple[_FindingKey, _Sums]]:
+    """Nearly every renewal has a retention of its own. Giving them all the longest makes them one finding."""
+    longest: dict[_FindingKey, _FindingKey] = {}
+    for key, _ in sorted(partial_sums):
+        if key.verdict in RENEWAL_VERDICTS.values():
+            longest[key._replace(retention=0)] = key
+    for key, sums in partial_sums:
+        yield longest.get(key._replace(retention=0), key), sums
 
 
 def _finding_info(key: _FindingKey, sums: _Sums, workspace: Workspace) -> FindingInfo:
@@ -169,7 +182,8 @@ def _finding_info(key: _FindingKey, sums: _Sums, workspace: Workspace) -> Findin
         provider=key.provider,
         model=key.model,
         retention_seconds=retention_seconds,
-        within_lease=key.verdict == Verdict.VIOLATION_WITHIN_LEASE,
+        within_lease=key.verdict in _WITHIN_LEASE,
+        keep_alive=key.verdict in RENEWAL_VERDICTS.values(),
         calls=sums.calls,
         tokens=sums.tokens,
         first_time=from_micros(sums.first_time),

@@ -154,8 +154,8 @@ class Batch:
         stored_labels = dict(zip(PolicyTarget._fields, _dimension_values_of(stored), strict=True))
         if OVERFLOW not in stored_labels.values():
             return event
-        if call.chain is not None:
-            self._chains_past_cap[seq] = call.chain
+        if chain := call.chain or call.renewed_chain:
+            self._chains_past_cap[seq] = chain
         elif session := event.session or stored.session:
             self._chains_past_cap[seq] = chain_of(event.agent, event.seat, session)
         return replace(event, **stored_labels)
@@ -236,10 +236,11 @@ class Batch:
             if ids:
                 columns[f"{dimension}_id"] = list(map(ids.get, names[dimension]))
         if self._chains_past_cap:
-            chains = zip(seqs, columns["chain"], strict=True)
-            columns["chain"] = [chain and self._chains_past_cap.get(seq, chain) for seq, chain in chains]
+            for name in ("chain", "renewed_chain"):
+                chains = zip(seqs, columns[name], strict=True)
+                columns[name] = [chain and self._chains_past_cap.get(seq, chain) for seq, chain in chains]
         if replaced:
-            columns |= _final_losses(seqs, replaced)
+            columns |= _final_losses(seqs, replaced) | _links_of_renewals(seqs, columns, replaced)
         self._store.add_events(columns)
 
 
@@ -248,3 +249,17 @@ def _final_losses(seqs: list[int], replaced: list[Call]) -> dict[str, Sequence[A
     final = {call.seq: call for call in replaced if call.is_loss_final}
     names = ("is_loss_final", "lost", "reason")
     return {name: [getattr(final.get(seq), name, None) for seq in seqs] for name in names}
+
+
+def _links_of_renewals(
+    seqs: list[int], columns: dict[str, Sequence[Any]], replaced: list[Call]
+) -> dict[str, Sequence[Any]]:
+    """The columns that carry over which call a renewal renews, since that call may have been purged."""
+    places = dict(zip(seqs, zip(columns["renewed_chain"], columns["time"], strict=True), strict=True))
+    linked = {}
+    for call in replaced:
+        chain, time = places.get(call.seq, (None, 0))
+        if call.renewed_time is not None and chain == call.renewed_chain and call.renewed_time <= time:
+            linked[call.seq] = call
+    names = ("renewed_time", "last_write_ttl")
+    return {name: [getattr(linked.get(seq), name, None) for seq in seqs] for name in names}

@@ -7,10 +7,12 @@ from typing import NamedTuple
 
 from diagnostics.pipeline.classifier import ConsentClassifier
 from diagnostics.pipeline.lines import has_a_cost, has_an_estimated_cost
+from diagnostics.pipeline.renewed_calls import link_renewals, seqs_outdated_by
 from diagnostics.pipeline.shared_losses import SharedLosses
 from diagnostics.pricing.book import PriceBook
 from diagnostics.storage.calls import SECOND, Call, from_micros
 from diagnostics.storage.models.events import NEW
+from diagnostics.storage.renewals import Renewals
 from diagnostics.storage.store import EventStore
 from holacache.catalog.adjustments import (
     US_ONLY,
@@ -53,6 +55,10 @@ class CallAnalyser:
         self._prices_in_force: dict[int, Price] = {}
         # The hits and misses that have segments, and follow no call in their sessions.
         self._first_calls: list[Call] = []
+        # It has an entry for each call of the batch, and none for their neighbours.
+        self._earlier_ttls = {call.seq: call.last_write_ttl for call in calls}
+        # The seqs of the renewals that turn out to renew another call than was thought.
+        self._relinked: set[int] = set()
 
     def price(self) -> None:
         """Set each call's price and tier."""
@@ -85,14 +91,13 @@ class CallAnalyser:
     def explain(self) -> list[Outdated]:
         """Set what each call lost, and why. Returns the calls outside the batch whose results this outdates."""
         models = self._models
-        # It has an entry for each call of the batch, and none for their neighbours.
-        earlier_ttls = {call.seq: call.last_write_ttl for call in self._calls}
+        earlier_ttls = self._earlier_ttls
         outdated = []
         losing = []
         for previous, call in with_predecessors(self._calls + self._neighbours):
             if call.seq in earlier_ttls:
                 _note_entry(previous, call, models[call.series_id], self._prices_in_force.get(call.seq))
-                if call.is_loss_final:
+                if call.is_loss_final or call.purpose:
                     continue
                 call.reason = call.stated_reason
                 call.lost = None
@@ -108,8 +113,12 @@ class CallAnalyser:
                     outdated.append(Outdated(call, reaches_further=True))
         # Few calls lose tokens, and only the reasons of those depend on their segments.
         self._store.unpack(call for pair in losing for call in pair)
+        renewal_times = Renewals(self._store).latest_times(call for _, call in losing)
         for previous, call in losing:
-            if loss := find_loss(_as_session_call(previous, models), _as_session_call(call, models)):
+            before = _as_session_call(previous, models)
+            if call.seq in renewal_times:
+                before.renewed_at = renewal_times[call.seq] / SECOND
+            if loss := find_loss(before, _as_session_call(call, models)):
                 call.lost = loss.tokens
                 call.reason = call.stated_reason or loss.reason
         return outdated
@@ -124,10 +133,18 @@ class CallAnalyser:
             shared.note_first_call(call, _as_session_call(call, self._models))
         return shared.explain(self._calls, self._is_locked)
 
+    def link_renewals(self) -> set[int]:
+        """Find the call that each renewal renews. Returns the seqs of the other events that the batch outdates."""
+        self._relinked = link_renewals(self._store, self._calls)
+        return seqs_outdated_by(self._store, self._calls, self._earlier_ttls)
+
     def classify(self) -> None:
         """Set each call's verdict, by the consents that were in force at its time."""
         classifier = ConsentClassifier(self._workspace, self._book.catalog)
         for call in self._calls:
+            if call.seq in self._relinked:
+                # Its verdict rested on the wrong call, so even a violation does not stand.
+                call.verdict = None
             classifier.classify(call, self._targets[call.series_id])
 
 

@@ -6,18 +6,19 @@ from django.conf import settings
 from django.db.models import Q
 
 from diagnostics.storage.calls import END_OF_TIME, SECOND, Call, to_micros
-from diagnostics.storage.models.findings import UNKNOWN_RETENTION, Verdict
+from diagnostics.storage.models.findings import RENEWAL_VERDICTS, UNKNOWN_RETENTION, Verdict
 from diagnostics.storage.series import OVERFLOW
 from holacache.catalog.capabilities import SHIPPED_CATALOG
 from holacache_client.rules.capabilities import Capabilities, Capability
 from holacache_client.rules.consents import CacheUse, accepts_retention, applies_to, retention_of_marker
 from holacache_client.rules.dimensions import PolicyTarget
+from holacache_client.rules.keep_alive import retention_with_renewals
 from holacache_client.rules.writes import UNSTATED_TTL
 from tenants.consent.models import Consent
 from tenants.consent.services import end_of, terms_of
 from tenants.workspaces.models import Workspace
 
-_VIOLATIONS = (Verdict.VIOLATION, Verdict.VIOLATION_WITHIN_LEASE)
+_VIOLATIONS = frozenset(verdict.value for verdict in Verdict if verdict.label == "violations")
 # A choice: how long after it was recorded a consent may still have been uncommitted, and so unseen by the job.
 _LONGEST_COMMIT_SECONDS = 1
 # Asks `retention_of_marker` for the model's default.
@@ -61,6 +62,8 @@ class _ModelFacts:
         requested_ttl = None
         if was_requested:
             requested_ttl = call.ttl_seconds
+        if call.purpose and not requested_ttl:
+            requested_ttl = call.last_write_ttl
         key = (written_ttls, requested_ttl)
         if key not in self._retentions:
             self._retentions[key] = self._longest_retention(written_ttls, requested_ttl)
@@ -105,23 +108,29 @@ class ConsentClassifier:
             model = self._look_up(target.provider, target.model)
             self._models[target.provider, target.model] = model
         was_cached = bool(call.cache_read or call.cache_write)
-        was_requested = bool(call.requested) or (was_cached and model.caches_only_on_request)
+        was_requested = bool(call.requested or call.purpose) or (was_cached and model.caches_only_on_request)
 
         verdict = None
         retention = None
         if was_requested or was_cached:
-            retention = model.retention(call, was_requested)
+            retention = _with_time_kept(call, model.retention(call, was_requested))
             verdict = self._verdict(call.time, model.periods, retention, was_requested).value
             if verdict == Verdict.COVERED and UNSTATED_TTL in call.writes():
                 # The default TTL is covered, but the write may have had a longer one.
-                retention = model.worst_case_retention()
+                retention = _with_time_kept(call, model.worst_case_retention())
                 if self._verdict(call.time, model.periods, retention, was_requested) != Verdict.COVERED:
                     verdict = Verdict.UNVERIFIABLE.value
                     retention = None
+            if verdict == Verdict.COVERED and call.purpose and call.renewed_time is None:
+                # The TTL alone is covered, but nothing shows how long the prompt had been kept already.
+                verdict = Verdict.UNVERIFIABLE.value
+                retention = None
             if verdict in _VIOLATIONS and target.model == OVERFLOW and self._may_have_consent(target.provider):
                 verdict = Verdict.UNVERIFIABLE.value
             if retention is None:
                 retention = UNKNOWN_RETENTION
+            if call.purpose:
+                verdict = RENEWAL_VERDICTS.get(verdict, verdict)
 
         # Only a consent that the first classification could not see lifts a violation. An edit of the catalog does not.
         would_lift_violation = call.verdict in _VIOLATIONS and verdict not in _VIOLATIONS
@@ -163,6 +172,13 @@ class ConsentClassifier:
         consents = [consent for consent in self._consents if applies_to(terms_of(consent), self._catalog, use)]
         periods = [_ConsentPeriod.of(consent) for consent in consents]
         return _ModelFacts(capability, caches_only_on_request, periods)
+
+
+def _with_time_kept(call: Call, retention: int | None) -> int | None:
+    """A renewal adds the whole seconds since its session's last real call to its TTL's retention."""
+    if call.renewed_time is None:
+        return retention
+    return retention_with_renewals(retention, (call.time - call.renewed_time) // SECOND)
 
 
 def _has_late_consent(call: Call, periods: list[_ConsentPeriod]) -> bool:

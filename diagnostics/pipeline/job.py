@@ -45,6 +45,7 @@ def _run_steps(store: EventStore, calls: list[Call]) -> bool:
     _mark_stale(store, outdated)
     # A session's first call may have lost what other sessions had cached.
     outdated_seqs = analyser.explain_across_sessions()
+    outdated_seqs |= analyser.link_renewals()
     store.mark_stale(outdated_seqs)
     # 3. Classify: check each call against the consents of its time.
     analyser.classify()

@@ -4,6 +4,7 @@ from collections.abc import Sequence
 from typing import NamedTuple
 
 from diagnostics.storage.calls import Call
+from diagnostics.storage.models.rollups import RENEWAL, UNRATED_RENEWAL
 from holacache_client.rules.events import RATED_OUTCOMES
 from holacache_client.rules.writes import UNSTATED_TTL
 
@@ -20,7 +21,7 @@ class RollupKey(NamedTuple):
 
 
 class RollupTotals(NamedTuple):
-    """What a rollup sums. `calls` and `unpriced` count calls, and the rest count tokens."""
+    """What a rollup sums. `calls` and `unpriced` count events, and the rest count tokens."""
 
     calls: int = 0
     unpriced: int = 0
@@ -60,8 +61,11 @@ def lines_of(call: Call) -> list[tuple[RollupKey, RollupTotals]]:
     price_id = call.price_id or 0
     tier = call.tier or 0
     reason = call.reason or ""
+    outcome: str = call.outcome
+    if call.purpose:
+        outcome = RENEWAL if outcome in RATED_OUTCOMES else UNRATED_RENEWAL
     bypass_reason = ""
-    if call.outcome == "bypassed":
+    if outcome == "bypassed":
         bypass_reason = call.bypass_reason
 
     # Lost tokens are the start of the prompt: written before what is left uncached, and at the longest TTL first.
@@ -86,6 +90,6 @@ def lines_of(call: Call) -> list[tuple[RollupKey, RollupTotals]]:
             output = call.output or 0
             # By position, which is quicker than by name.
             totals = RollupTotals(calls, unpriced, uncached, read, written, output, lost_uncached, lost_written)
-        key = RollupKey(price_id, tier, call.outcome, bypass_reason, reason, ttl)
+        key = RollupKey(price_id, tier, outcome, bypass_reason, reason, ttl)
         lines.append((key, totals))
     return lines

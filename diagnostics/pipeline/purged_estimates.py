@@ -5,7 +5,7 @@ from diagnostics.pipeline.rollup_changes import RollupChanges
 from diagnostics.pricing.book import PriceBook
 from diagnostics.storage.calls import from_micros
 from diagnostics.storage.models.events import WorkspaceCursor
-from diagnostics.storage.models.rollups import HOUR, Rollup
+from diagnostics.storage.models.rollups import HOUR, RENEWAL_OUTCOMES, Rollup
 from diagnostics.storage.selection import Selection
 from diagnostics.storage.store import EventStore
 from holacache_client.rules.events import RATED_OUTCOMES
@@ -18,7 +18,8 @@ def price_purged_estimates(store: EventStore, provider: str) -> None:
     if purged_until is None:
         return
     selection = Selection([store.workspace], {"provider": provider}, end=purged_until + 1)
-    rollups = selection.narrow(Rollup.objects.filter(span=HOUR, price_id=0)).exclude(outcome__in=RATED_OUTCOMES)
+    rollups = selection.narrow(Rollup.objects.filter(span=HOUR, price_id=0))
+    rollups = rollups.exclude(outcome__in=(*RATED_OUTCOMES, *RENEWAL_OUTCOMES))
     book = PriceBook(store.workspace.tenant_id, tenant_catalog(), saves_shipped=True)
     changes = RollupChanges()
     for rollup in rollups.exclude(uncached=0, cache_read=0, cache_write=0, output=0).select_related("series"):

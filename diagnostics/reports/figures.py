@@ -9,11 +9,14 @@ from msgspec import UNSET, Struct, UnsetType
 
 from diagnostics.pipeline.lines import RollupKey, RollupTotals, summed
 from diagnostics.pricing.book import StoredPrice
+from diagnostics.storage.models.rollups import RENEWAL, RENEWAL_OUTCOMES
 from holacache.catalog.prices import EXACT, Rates, cost_and_savings, output_cost, plain_decimal
 from holacache_client.rules.events import OUTCOMES, RATED_OUTCOMES, Outcome
 
 # A choice: how many lines of one key a tally holds before it sums them, which bounds its memory.
 _MOST_UNSUMMED = 1000
+# What the others cost is an estimate.
+_BILLED_OUTCOMES = RATED_OUTCOMES | {RENEWAL}
 
 
 class OutcomeRates(Struct):
@@ -29,6 +32,16 @@ class Tokens(Struct):
     cache_read: int
     cache_write: int
     output: int
+
+
+class KeepAlive(Struct):
+    """Renewals of cache entries. They are in no count of calls, outcome, rate or tokens."""
+
+    calls: int
+    # With their output. It is part of `input_cost_usd`, and has been taken off `savings_usd`.
+    cost_usd: str | None
+    # Those that have no price. It is left out if there are none.
+    unpriced_calls: int | UnsetType = UNSET
 
 
 class Figures(Struct, kw_only=True):
@@ -52,6 +65,7 @@ class Figures(Struct, kw_only=True):
     estimated_cost_usd: str | None
     # The sum of the three costs.
     cost_usd: str | None
+    keep_alive: KeepAlive
     # Of priced calls whose price has no rate for output. It is left out if there are none.
     unpriced_output_tokens: int | UnsetType = UNSET
     # The same for failed, cancelled and unknown calls that have no price.
@@ -96,14 +110,16 @@ class Tally:
 
     def figures(self, prices: Mapping[int, StoredPrice]) -> dict[str, Any]:
         """The fields of `Figures`, as keyword arguments for it or for a subclass."""
-        lines = self._sum_by_key()
+        all_lines = self._sum_by_key()
+        lines = {key: totals for key, totals in all_lines.items() if key.outcome not in RENEWAL_OUTCOMES}
         total = _sum(lines.values())
         known = _sum(totals for key, totals in lines.items() if key.outcome != "unknown")
         known_input = known.uncached + known.cache_read + known.cache_write
         calls_by_outcome = _calls_by("outcome", lines)
         outcomes = {outcome: calls_by_outcome.get(outcome, 0) for outcome in OUTCOMES}
         reasons = _calls_by("reason", lines)
-        money = _money(lines, prices)
+        renewal_cost = _renewal_cost(all_lines, prices)
+        money = _money(lines, prices, renewal_cost)
         return {
             "calls": total.calls,
             "pending": self.pending,
@@ -117,7 +133,8 @@ class Tally:
             "invalidation_cost_usd": {reason: money.loss_by_reason.get(reason) for reason in reasons},
             "input_cost_usd": money.input_cost,
             "savings_usd": money.savings,
-            **_other_costs(lines, prices, money.input_cost),
+            "keep_alive": _keep_alive(all_lines, renewal_cost, money.input_cost),
+            **_other_costs(all_lines, prices, money.input_cost),
         }
 
     def is_empty(self) -> bool:
@@ -172,13 +189,38 @@ class _Money(NamedTuple):
     loss_by_reason: dict[str, str]
 
 
-def _money(lines: Mapping[RollupKey, RollupTotals], prices: Mapping[int, StoredPrice]) -> _Money:
-    priced = {key: totals for key, totals in lines.items() if key.price_id and key.outcome in RATED_OUTCOMES}
+def _renewal_cost(lines: Mapping[RollupKey, RollupTotals], prices: Mapping[int, StoredPrice]) -> Decimal | None:
+    """None if no renewal has a price."""
+    priced = {key: totals for key, totals in lines.items() if key.price_id and key.outcome == RENEWAL}
     if not priced:
+        return None
+    with localcontext(EXACT):
+        return sum((_whole_cost(key, totals, prices) for key, totals in priced.items()), Decimal(0))
+
+
+def _whole_cost(key: RollupKey, totals: RollupTotals, prices: Mapping[int, StoredPrice]) -> Decimal:
+    rates = prices[key.price_id].price.rates(key.tier)
+    cost, _ = cost_and_savings(rates, totals.uncached, totals.cache_read, {key.write_ttl: totals.cache_write})
+    return EXACT.add(cost, output_cost(rates, totals.output))
+
+
+def _keep_alive(lines: Mapping[RollupKey, RollupTotals], cost: Decimal | None, input_cost: str | None) -> KeepAlive:
+    renewals = _sum(totals for key, totals in lines.items() if key.outcome in RENEWAL_OUTCOMES)
+    if input_cost is None or (cost is None and renewals.unpriced):
+        return KeepAlive(renewals.calls, None, renewals.unpriced or UNSET)
+    return KeepAlive(renewals.calls, plain_decimal(cost or Decimal(0)), renewals.unpriced or UNSET)
+
+
+def _money(
+    lines: Mapping[RollupKey, RollupTotals], prices: Mapping[int, StoredPrice], renewal_cost: Decimal | None
+) -> _Money:
+    priced = {key: totals for key, totals in lines.items() if key.price_id and key.outcome in RATED_OUTCOMES}
+    if not priced and renewal_cost is None:
         return _Money(input_cost=None, savings=None, loss_by_reason={})
 
-    total_cost = Decimal(0)
-    total_savings = Decimal(0)
+    # Without caching there would be no renewals, so they save nothing by what they read.
+    total_cost = renewal_cost or Decimal(0)
+    total_savings = EXACT.subtract(0, total_cost)
     losses: dict[str, Decimal] = defaultdict(Decimal)
     with localcontext(EXACT):
         # Exact arithmetic is slow, so the lines that share their rates are priced together.
@@ -215,7 +257,7 @@ def _other_costs(
     """The fields of `Figures` that complete the input's cost to the whole."""
     priced = {key: totals for key, totals in lines.items() if key.price_id}
     unestimated = _sum(
-        totals for key, totals in lines.items() if not key.price_id and key.outcome not in RATED_OUTCOMES
+        totals for key, totals in lines.items() if not key.price_id and key.outcome not in _BILLED_OUTCOMES
     )
     output = estimated = Decimal(0)
     unpriced_output = 0
@@ -226,10 +268,8 @@ def _other_costs(
                 unpriced_output += totals.output
             if key.outcome in RATED_OUTCOMES:
                 output += output_cost(rates, totals.output)
-            else:
-                writes = {key.write_ttl: totals.cache_write}
-                cost, _ = cost_and_savings(rates, totals.uncached, totals.cache_read, writes)
-                estimated += cost + output_cost(rates, totals.output)
+            elif key.outcome not in _BILLED_OUTCOMES:
+                estimated += _whole_cost(key, totals, prices)
         whole = Decimal(input_cost or 0) + output + estimated
     return {
         "output_cost_usd": None if input_cost is None else plain_decimal(output),

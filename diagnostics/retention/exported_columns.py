@@ -145,7 +145,7 @@ OTHER_TABLES = (
         """workspace_id series_id time seq received call_id provider_request_id run session chain outcome source
         service_tier requested ttl_seconds prefix_tokens latency_ms policy_revision bypass_reason stated_reason
         principal reuse_key segments inference_geo billed first_read_tokens held_tokens reported_cost_micros original
-        purpose can_keep_alive
+        purpose can_keep_alive renewed_chain renewed_time
         uncached cache_read cache_write output write_split borrowed todo price_id tier
         reason lost last_write_ttl verdict retention cost_gap_micros packed base_distance long_run_id is_crowded
         is_loss_final cold_start team_id user_id release_id""",

@@ -4,6 +4,7 @@ import hashlib
 from collections.abc import Iterable, Mapping, Sequence
 from datetime import UTC, datetime, timedelta
 from functools import lru_cache
+from itertools import compress
 from typing import Any, Literal
 
 import msgspec
@@ -60,6 +61,8 @@ class Call(msgspec.Struct, gc=False):
     # A hash of agent, seat and session, which links a call to the ones before and after it.
     # Only hits and misses have one, since only they are compared with each other.
     chain: int | None
+    # A renewal has that hash here instead, whatever its outcome.
+    renewed_chain: int | None
     outcome: Outcome
     source: Any
     service_tier: str | None
@@ -112,6 +115,8 @@ class Call(msgspec.Struct, gc=False):
     lost: int | None = None
     # The TTL of the session's cache entry after this call.
     last_write_ttl: int | None = None
+    # For a renewal, the time of its session's last hit or miss, if that is known. It outlives that call's event.
+    renewed_time: int | None = None
     # A `Verdict`, and the seconds for which the provider may keep the prefix.
     verdict: int | None = None
     retention: int | None = None
@@ -221,6 +226,7 @@ def new_columns(
         "time": [(time - _EPOCH) // _MICROSECOND for time in sent["time"]],
         "call_id": sent["id"],
         "chain": _chains(events, outcomes),
+        "renewed_chain": _renewed_chains(events, sent["purpose"]),
         "outcome": outcomes,
         "stated_reason": sent["invalidation_reason"],
         "segments": _as_json(sent["segments"]),
@@ -242,10 +248,18 @@ def _by_field(struct_type: type[msgspec.Struct], structs: Iterable[msgspec.Struc
 def _chains(events: list[Event], outcomes: list[Outcome]) -> list[int | None]:
     chains: list[int | None] = []
     for event, outcome in zip(events, outcomes, strict=True):
-        if event.session and outcome in ("hit", "miss"):
+        if event.session and outcome in ("hit", "miss") and not event.purpose:
             chains.append(chain_of(event.agent, event.seat, event.session))
         else:
             chains.append(None)
+    return chains
+
+
+def _renewed_chains(events: list[Event], purposes: Sequence[str | None]) -> list[int | None]:
+    chains: list[int | None] = [None] * len(events)
+    for index, event in compress(enumerate(events), purposes):
+        if event.session:
+            chains[index] = chain_of(event.agent, event.seat, event.session)
     return chains
 
 

@@ -76,6 +76,9 @@ class Selection:
         """Apply every filter but `start` and `end`."""
         if rows.model is EventRow:
             rows = rows.filter(**{f"{name}_id__in": self.label_ids(name) for name in self.report_only_labels})
+            if self.column_filters:
+                # A renewal has no outcome or reason in the rollups.
+                rows = rows.filter(purpose=None)
         if self.target_labels:
             # Not a join, which would tempt the planner to start at the series, where the rows have no index.
             rows = rows.filter(series__in=self.series())

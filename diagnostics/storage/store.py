@@ -14,6 +14,7 @@ from diagnostics.storage.cold_starts import ColdStarts
 from diagnostics.storage.labels import label_names
 from diagnostics.storage.models.events import NEW, RULES_VERSION, STALE
 from diagnostics.storage.packing import Unpacker, release_bases
+from diagnostics.storage.renewals import Renewals
 from diagnostics.storage.sessions import Sessions
 from holacache_client.rules.dimensions import PolicyTarget
 from holacache_client.rules.merging import Merged
@@ -95,6 +96,7 @@ class EventStore(WorkspaceSql):
         """
         self.mark_stale(Sessions(self).neighbour_seqs({call.seq for call in calls}))
         self.mark_stale(ColdStarts(self).seqs_after([call for call in calls if call.cold_start]))
+        self.mark_stale(Renewals(self).unlink(calls))
         release_bases(self, [call for call in calls if call.seq not in keeps_packed])
         self.erase(calls)
 
@@ -148,6 +150,8 @@ class EventStore(WorkspaceSql):
         rows = self.fetch_among(select, {call.series_id for call in calls})
         by_series = {latest.id: latest for latest in starmap(_SeriesLatest, rows)}
         for call in sorted(calls, key=attrgetter("time")):
+            if call.is_renewal:
+                continue
             latest = by_series[call.series_id]
             if (latest.last_time or 0) <= call.time:
                 latest.last_time = call.time

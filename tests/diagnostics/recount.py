@@ -108,5 +108,6 @@ def recount(reports, selects=lambda call: True):
         "estimated_cost_usd": dollars.get("estimated"),
         "cost_usd": dollars.get("whole"),
         "savings_usd": dollars.get("savings"),
+        "keep_alive": {"calls": 0, "cost_usd": "0" if "cost" in dollars else None},
         "unpriced_calls": sum(call["model"] != "m1" for call in rated),
     }

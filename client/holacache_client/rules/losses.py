@@ -2,6 +2,7 @@
 
 `find_loss` compares a hit or a miss with the one before it in its session. A session's first call has none, and nor
 has a call with no session. `find_shared_loss` compares the tools and instructions of those with their seat's.
+A keep-alive is neither compared nor compared with: it only sets the `renewed_at` of the call before it.
 """
 
 from collections.abc import Callable, Collection, Mapping, Sequence
@@ -73,6 +74,8 @@ class SessionCall(Struct, gc=False):
     # The event's fields of these names. A call has them if its counts are sums over several iterations.
     first_read_tokens: int | None = None
     held_tokens: int | None = None
+    # The time of the last keep-alive since this call that read or wrote its entry, and so restarted the TTL.
+    renewed_at: float | None = None
 
 
 class Loss(NamedTuple):
@@ -264,6 +267,7 @@ def _visible_causes(previous: SessionCall, call: SessionCall) -> list[Invalidati
         causes.append("model")
     if changed_segment := first_changed_segment(previous.segments(), call.segments()):
         causes.append(reason_for_segment(changed_segment))
-    if previous.entry_ttl and call.time - previous.time > previous.entry_ttl:
+    last_use = max(previous.time, previous.renewed_at or 0)
+    if previous.entry_ttl and call.time - last_use > previous.entry_ttl:
         causes.append("expired")
     return causes

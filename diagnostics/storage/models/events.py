@@ -113,6 +113,7 @@ class EventRow(SeriesOwned):
     run = models.TextField(null=True)
     session = models.TextField(null=True)
     chain = models.BigIntegerField(null=True)
+    renewed_chain = models.BigIntegerField(null=True)
     outcome = models.TextField()
     source = models.TextField()
     service_tier = models.TextField(null=True)
@@ -151,6 +152,7 @@ class EventRow(SeriesOwned):
     reason = models.TextField(null=True)
     lost = models.BigIntegerField(null=True)
     last_write_ttl = models.IntegerField(null=True)
+    renewed_time = models.BigIntegerField(null=True)
     verdict = models.SmallIntegerField(null=True)
     retention = models.IntegerField(null=True)
     cost_gap_micros = models.BigIntegerField(null=True)
@@ -165,6 +167,11 @@ class EventRow(SeriesOwned):
             models.Index(fields=["workspace", "time"], name="event_time"),
             models.Index(fields=["workspace", "time"], name="event_todo", condition=Q(todo__isnull=False)),
             models.Index(fields=["workspace", "chain", "time"], name="event_chain", condition=Q(chain__isnull=False)),
+            models.Index(
+                fields=["workspace", "renewed_chain", "time"],
+                name="event_renewal",
+                condition=Q(renewed_chain__isnull=False),
+            ),
             models.Index("workspace", IndexKey("run"), "time", name="event_run", condition=Q(run__isnull=False)),
             models.Index(
                 fields=["workspace", "time"], name="event_cost_gap", condition=Q(cost_gap_micros__isnull=False)

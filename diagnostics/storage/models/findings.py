@@ -19,6 +19,18 @@ class Verdict(models.IntegerChoices):
     VIOLATION_WITHIN_LEASE = 5, "violations"
     # No consent covered it, but the provider cached without being asked to.
     UNREQUESTED = 6, "unrequested"
+    # The same as 3 to 5, for renewals. Their retention counts from their session's last real call.
+    UNVERIFIABLE_RENEWAL = 7, "unverifiable"
+    RENEWAL_VIOLATION = 8, "violations"
+    RENEWAL_VIOLATION_WITHIN_LEASE = 9, "violations"
+
+
+# What each verdict that needs attention becomes for a renewal.
+RENEWAL_VERDICTS: dict[int, int] = {
+    Verdict.UNVERIFIABLE: Verdict.UNVERIFIABLE_RENEWAL.value,
+    Verdict.VIOLATION: Verdict.RENEWAL_VIOLATION.value,
+    Verdict.VIOLATION_WITHIN_LEASE: Verdict.RENEWAL_VIOLATION_WITHIN_LEASE.value,
+}
 
 
 class Finding(WorkspaceOwned):

@@ -12,6 +12,10 @@ SPANS = (WEEK, DAY, HOUR)
 # With the negative spans, which mark a workspace's totals. See `Rollup`.
 EVERY_SPAN = (*SPANS, -WEEK, -DAY, -HOUR)
 
+# The `outcome` of renewals' rollups. The second is for those that failed, were cancelled or have no cache counts.
+RENEWAL = "keep_alive"
+UNRATED_RENEWAL = "keep_alive_unrated"
+RENEWAL_OUTCOMES = (RENEWAL, UNRATED_RENEWAL)
 
 KEY = ("price_id", "tier", "outcome", "bypass_reason", "reason", "write_ttl")
 
