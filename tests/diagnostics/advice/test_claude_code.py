@@ -11,7 +11,7 @@ from diagnostics.replay.prediction import predict
 from holacache_client import parse_bundle
 from holacache_client.rules.claude_code import seat_decisions
 from tests.diagnostics.advice.links import check_figures
-from tests.organisation import faults
+from tests.organisation import SONNET, event, faults
 from tests.otlp import JSON, NANOS, Exporter, log
 
 PREFIX = 50_000
@@ -183,6 +183,9 @@ def test_fleet_shows_who_is_behind(acme):
     send(acme, [request(0, 0, PREFIX)], user="ann", team="web", policy_revision=old)
     send(acme, [request(0, 0, PREFIX)], user="bob", team="data", policy_revision=old)
     send(acme, [request(0, 0, PREFIX)], user="cy")
+    acme.run_job()
+    # Nor does a later call from a log, which has no revision.
+    acme.report(event(600, agent="claude-code", seat="main", source="import", user="bob", **SONNET))
     acme.run_job()
 
     def states():
