@@ -1,7 +1,7 @@
 """Counts of how a seat's calls behave, which explain its advice."""
 
-from bisect import bisect_left
 from collections import Counter
+from math import ceil
 
 from diagnostics.advice.items import Bar
 from diagnostics.replay.behaviour import CacheBehaviour
@@ -15,14 +15,20 @@ _SHORT_PAUSE_SECONDS = 60
 _MOST_SEGMENT_BARS = 4
 
 
+def spell_pause(seconds: int) -> str:
+    """As `spell_duration`, but a lifetime with renewals often ends on half a minute."""
+    if seconds > 60 and seconds % 60 == 30:
+        return f"{seconds / 60}m"
+    return spell_duration(seconds)
+
+
 class Habits:
     """A seat's pauses, the changes to its prompt, and its missed chances to cache."""
 
     def __init__(self, behaviour: CacheBehaviour) -> None:
         self._behaviour = behaviour
-        # A histogram of pauses. These are the upper limits of its buckets, and one more bucket holds longer pauses.
-        self._pause_limits = sorted({_SHORT_PAUSE_SECONDS, *behaviour.ttls, behaviour.default_ttl})
-        self._calls_by_bucket: Counter[int] = Counter()
+        # By whole seconds. All that are too long for any setting to bridge count as one length.
+        self._calls_by_pause: Counter[int] = Counter()
         # Calls that start a session, and calls that continue one.
         self._first_calls = 0
         self._follow_up_calls = 0
@@ -43,7 +49,7 @@ class Habits:
             self._changes_between_sessions |= observation.changed is not None
         else:
             self._follow_up_calls += 1
-            self._calls_by_bucket[bisect_left(self._pause_limits, observation.pause)] += 1
+            self._calls_by_pause[min(ceil(observation.pause), self._behaviour.longest_lifetime + 1)] += 1
 
         if observation.changed:
             self.changes_by_reason[observation.changed] += 1
@@ -51,7 +57,7 @@ class Habits:
 
         missed_instructions = observation.instruction_tokens and not call.cache_read
         shared = observation.shared_candidates
-        if missed_instructions and shared and readable(shared, observation.ttl):
+        if missed_instructions and shared and readable(shared, observation.lifetime):
             self.calls_that_could_share += 1
 
         if not observation.was_cached and observation.prefix_tokens < self._behaviour.min_prefix_tokens:
@@ -76,12 +82,15 @@ class Habits:
 
     def pause_bars(self, shorter: int, longer: int) -> list[Bar]:
         """The histogram of pauses. The bars from `shorter` to `longer` seconds are marked as the cause."""
+        limits = {_SHORT_PAUSE_SECONDS, *self._behaviour.ttls, self._behaviour.default_ttl, shorter, longer} - {0}
         bars = []
-        for bucket, limit in enumerate(self._pause_limits):
-            is_the_cause = shorter < limit <= longer
-            bars.append(Bar(f"Up to {spell_duration(limit)}", self._calls_by_bucket[bucket], is_the_cause))
-        longer_pauses = self._calls_by_bucket[len(self._pause_limits)]
-        bars.append(Bar("Longer, or a first call", longer_pauses + self._first_calls, is_the_cause=False))
+        counted = 0
+        for limit in sorted(limits):
+            calls = sum(calls for pause, calls in self._calls_by_pause.items() if pause <= limit)
+            bars.append(Bar(f"Up to {spell_pause(limit)}", calls - counted, is_the_cause=shorter < limit <= longer))
+            counted = calls
+        other_calls = self._first_calls + self._follow_up_calls - counted
+        bars.append(Bar("Longer, or a first call", other_calls, is_the_cause=False))
         return bars
 
     def segment_bars(self, cause_prefixes: tuple[str, ...]) -> list[Bar]:

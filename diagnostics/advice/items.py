@@ -22,6 +22,7 @@ from tenants.policy.services import current_policy
 Kind = Literal[
     "longer_ttl",
     "shorter_ttl",
+    "keep_alive",
     "turn_on",
     "turn_off",
     "share_instructions",
@@ -43,12 +44,15 @@ class Change(Struct, omit_defaults=True):
     share_instructions: bool | None = None
     path: str | None = None
     max_retention_seconds: int | None = None
+    keep_alive_seconds: int | None = None
+    # Whether its saving waits for the agent to opt in to keep-alives: no recent call shows that it can be renewed.
+    needs_opt_in: bool = False
 
     @property
     def settings(self) -> dict[str, Any]:
         """The policy settings that it changes."""
-        settings = {"mode": self.mode, "ttl_seconds": self.ttl_seconds, "share_instructions": self.share_instructions}
-        return {name: value for name, value in settings.items() if value}
+        names = ("mode", "ttl_seconds", "share_instructions", "keep_alive_seconds")
+        return {name: value for name in names if (value := getattr(self, name)) is not None}
 
 
 class Bar(Struct):

@@ -36,6 +36,9 @@ def obstacle_to(change: Change, review: Review, workspace_seats: list[SeatReplay
     if change.ttl_seconds and review.callers_ttl not in (None, change.ttl_seconds):
         return SETS_ITS_OWN_TTL
 
+    if change.needs_opt_in and change.settings == {"keep_alive_seconds": review.asked_horizon}:
+        return "The policy allows it already."
+
     place = place_of(seat.target)
     if place.agent is None or (place.seat is None and _agent_has_seats(seat, workspace_seats)):
         return "These calls name no agent or no seat, so an entry for them would reach others too."

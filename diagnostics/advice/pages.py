@@ -28,6 +28,7 @@ _MOST_SHOWN = 50
 HEADINGS = {
     "longer_ttl": "A longer TTL",
     "shorter_ttl": "A shorter TTL",
+    "keep_alive": "A change of keep-alive",
     "turn_on": "Caching",
     "turn_off": "No caching",
     "share_instructions": "Shared instructions",

@@ -5,9 +5,11 @@ from decimal import Decimal
 from typing import NamedTuple
 
 from diagnostics.advice.items import Bar, Change, Kind
+from diagnostics.advice.keep_alives import Plan, best_plan, change_for, evidence_for
 from diagnostics.advice.obstacles import SETS_ITS_OWN_TTL
 from diagnostics.advice.review import ACTUAL, BASELINE, STABILITY_FIXES, Review, TrialCosts, ttl_trial
 from holacache_client.rules.durations import spell_duration
+from holacache_client.rules.keep_alive import lifetime, retention_with_renewals
 
 _PAUSES_CAPTION = "Calls by the pause before them"
 
@@ -28,8 +30,10 @@ class Proposal(NamedTuple):
 
 def proposals_for(review: Review, costs: TrialCosts) -> list[Proposal]:
     """Every change that would clearly have saved money. They are alternatives, so their savings do not add up."""
+    # A seat has one item of each kind. A consent for keep-alives is asked for only if it beats one for a TTL.
+    by_kind = {each.kind: each for each in (*_ttl_proposals(review, costs), *_keep_alive_proposals(review, costs))}
     return [
-        *_ttl_proposals(review, costs),
+        *by_kind.values(),
         *_turn_off_proposals(review, costs),
         *_sharing_proposals(review, costs),
         *_code_proposals(review, costs),
@@ -53,6 +57,39 @@ def _ttl_proposals(review: Review, costs: TrialCosts) -> Iterator[Proposal]:
             # Its users can change its TTL by themselves, so they learn what that is worth, consent or not.
             yield _use_ttl_after_consent(review, costs, best)
         yield _give_consent(review, costs, best)
+
+
+def _keep_alive_proposals(review: Review, costs: TrialCosts) -> Iterator[Proposal]:
+    """The best TTL and horizon that are allowed now, and a consent if better ones need it."""
+    if review.ttl not in review.consented_ttls:
+        return
+    ttls = {review.ttl} if review.callers_ttl else _possible_ttls(review)
+    allowed_ttls = ttls & review.consented_ttls
+    rivals = [ttl_trial(ttl) for ttl in allowed_ttls]
+    allowed = best_plan(review, costs, allowed_ttls, assume_consent=False)
+    if allowed and _beats_all(costs, allowed, rivals):
+        yield _keep_alive(review, costs, allowed)
+
+    rivals = [ttl_trial(ttl) for ttl in ttls]
+    if allowed:
+        rivals.append(allowed.trial)
+    best = best_plan(review, costs, ttls, assume_consent=True)
+    if best and review.seat.capability and _beats_all(costs, best, rivals):
+        proposal = _keep_alive(review, costs, best)
+        retention = retention_with_renewals(review.seat.capability.retention(best.ttl), best.horizon)
+        yield _asking_for_consent(review, _after_consent(proposal, retention), then_change=True)
+
+
+def _beats_all(costs: TrialCosts, plan: Plan, rivals: list[str]) -> bool:
+    """Keep-alives spend money in the background, so they are advised only where no simpler change does as well."""
+    return all(costs.saving(plan.trial, over=rival) for rival in rivals if costs.of(rival) is not None)
+
+
+def _keep_alive(review: Review, costs: TrialCosts, plan: Plan) -> Proposal:
+    saving = costs.saving(plan.trial)
+    assert saving is not None  # `best_plan` gives only a plan with a saving.
+    summary, bars = evidence_for(plan, review)
+    return Proposal("keep_alive", saving, change_for(plan, review, costs), summary, _PAUSES_CAPTION, bars)
 
 
 def _possible_ttls(review: Review) -> set[int]:
@@ -126,33 +163,44 @@ def _change_ttl(review: Review, ttl: int, saving: Decimal) -> Proposal:
     bars = review.habits.pause_bars(shorter, longer)
     if ttl > review.ttl:
         summary = f"{calls_in_between}, and found the cache expired."
+        if lifetime(review.ttl, review.horizon) > review.ttl:
+            summary = f"{calls_in_between}. The longer TTL bridges those for less than keep-alives do."
         return Proposal("longer_ttl", saving, change, summary, _PAUSES_CAPTION, bars)
     summary = f"Only {calls_in_between}, yet every write paid for the longer TTL."
+    if lifetime(ttl, review.horizon_at(ttl)) > ttl:
+        summary = f"{calls_in_between}. With the seat's keep-alives, the shorter TTL costs less."
     return Proposal("shorter_ttl", saving, change, summary, _PAUSES_CAPTION, bars)
 
 
 def _use_ttl_after_consent(review: Review, costs: TrialCosts, ttl: int) -> Proposal:
     """The proposal to use a TTL, with the retention that a consent would have to allow."""
-    proposal = _use_ttl(review, costs, ttl)
-    if review.seat.capability:
-        proposal.change.max_retention_seconds = review.seat.capability.retention(ttl)
+    capability = review.seat.capability
+    return _after_consent(_use_ttl(review, costs, ttl), capability.retention(ttl) if capability else None)
+
+
+def _after_consent(proposal: Proposal, retention: int | None) -> Proposal:
+    proposal.change.max_retention_seconds = retention
     return proposal._replace(assumes_consent=True, summary=f"{proposal.summary} No live consent covers that.")
 
 
 def _give_consent(review: Review, costs: TrialCosts, ttl: int) -> Proposal:
-    """The same, reworded to ask first for that consent."""
     proposal = _use_ttl_after_consent(review, costs, ttl)
+    proposal = _asking_for_consent(review, proposal, then_change=_changes_settings(review, ttl))
+    if review.callers_ttl not in (None, ttl):
+        proposal.change.summary += f" {SETS_ITS_OWN_TTL}"
+    return proposal
+
+
+def _asking_for_consent(review: Review, proposal: Proposal, then_change: bool) -> Proposal:
+    """The proposal, reworded to ask first for the consent that it assumes."""
     change = proposal.change
-    seat = review.seat
     period = "any time"
     if change.max_retention_seconds:
         period = spell_duration(change.max_retention_seconds)
-    instruction = f"If your organisation agrees, let {seat.target.provider} keep prompts for {period}."
-    if _changes_settings(review, ttl):
+    instruction = f"If your organisation agrees, let {review.seat.target.provider} keep prompts for {period}."
+    if then_change:
         instruction += f" Then {change.summary[0].lower()}{change.summary[1:]}"
     change.summary = instruction
-    if review.callers_ttl not in (None, ttl):
-        change.summary += f" {SETS_ITS_OWN_TTL}"
     return proposal._replace(kind="missing_consent")
 
 

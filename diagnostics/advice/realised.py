@@ -101,8 +101,8 @@ def _is_about(advice: Advice, seat: SeatReplay) -> bool:
 
 
 def _old_scenario(advice: Advice) -> Scenario:
-    """The settings from before the advice. None would keep what the new calls have, so two are spelt out."""
-    settings = dict(advice.old_settings)
+    """The settings from before the advice. None would keep what the new calls have, so some are spelt out."""
+    settings = {"keep_alive_seconds": 0} | advice.old_settings
     if settings["mode"] not in SWITCHED_OFF:
         settings["mode"] = "automatic"
     if advice.kind == "share_instructions":

@@ -10,14 +10,17 @@ from decimal import Decimal
 from typing import Any, NamedTuple
 
 from diagnostics.advice.habits import Habits
+from diagnostics.advice.horizons import Horizons, horizons_for
 from diagnostics.advice.items import Kind
 from diagnostics.pricing.book import StoredPrice
 from diagnostics.replay.behaviour import CacheBehaviour
 from diagnostics.replay.bills import Bill
 from diagnostics.replay.engine import SeatReplay
 from diagnostics.replay.observer import CacheObservation
+from diagnostics.replay.policies import asked_horizon
 from diagnostics.replay.prediction import explicit_settings
 from diagnostics.replay.simulator import Scenario
+from diagnostics.replay.waits import Wait
 from diagnostics.storage.calls import Call
 from holacache.catalog.prices import EXACT
 from holacache_client.rules.decision import Decision
@@ -74,6 +77,11 @@ def ttl_trial(ttl: int) -> str:
     return f"ttl {ttl}"
 
 
+def horizon_trial(ttl: int, horizon: int) -> str:
+    """The name, among the costs, of the same with this keep-alive, as if the agent had opted in."""
+    return f"ttl {ttl} kept alive {horizon}"
+
+
 def is_worth_advice(saving: Decimal, cost: Decimal) -> bool:
     """Whether a saving on this cost is neither tiny nor within the replay's error."""
     return saving > max(cost * REPLAY_ERROR, _SMALLEST_SAVING)
@@ -85,6 +93,9 @@ class TrialCosts:
     def __init__(self, costs: dict[str, Decimal]) -> None:
         self._costs = costs
         self.actual = costs[ACTUAL]
+
+    def of(self, trial: str) -> Decimal | None:
+        return self._costs.get(trial)
 
     def saving(self, trial: str, over: str = BASELINE) -> Decimal | None:
         """How much less one trial costs than another. None if that is tiny, or within the replay's error."""
@@ -127,6 +138,13 @@ class Review:
         self.is_off = mode in SWITCHED_OFF
         self._set_ttl: int = policy_settings.get("ttl_seconds") or last_ttl or behaviour.default_ttl
         self._set_settings: dict[str, Any] = policy_settings | {"mode": mode, "ttl_seconds": self._set_ttl}
+        # What the policy asks for, and what the agent acts on, given its consents and whether it has opted in.
+        self.asked_horizon = asked_horizon(seat.bundle, seat.target)
+        self.horizon = seat.horizon_under(decision)
+        if not self.is_left_alone:
+            self._set_settings["keep_alive_seconds"] = self.horizon
+        # By TTL. It is empty for a seat that cannot be given keep-alives.
+        self._horizons: dict[int, Horizons] = {}
         self._keeps_callers_markers = decision.caller_markers == "keep"
         self._add_trials(decision)
 
@@ -134,6 +152,7 @@ class Review:
         self._checkpoints: deque[dict[str, Bill]] = deque(maxlen=2)
         self._next_checkpoint = FEWEST_CALLS
         seat.watch = self._watch
+        seat.watch_waits = self._watch_wait
 
     @property
     def callers_ttl(self) -> int | None:
@@ -177,7 +196,7 @@ class Review:
         if self.is_off:
             caching_on = caching_on._replace(mode="automatic")
         for ttl in {*self.behaviour.ttls, self._set_ttl}:
-            seat.add_trial(ttl_trial(ttl), caching_on._replace(ttl_seconds=ttl, keeps_callers_ttl=False))
+            self._add_ttl_trial(ttl, caching_on._replace(ttl_seconds=ttl, keeps_callers_ttl=False))
         if seat.is_claude_code:
             # Its users cannot change its code, and to stop one seat from caching would stop the other too.
             return
@@ -197,8 +216,30 @@ class Review:
         if not already_shares and "share_instructions" not in self.locked_settings:
             seat.add_trial("share_instructions", baseline._replace(share_instructions=True))
 
+    def _add_ttl_trial(self, ttl: int, scenario: Scenario) -> None:
+        seat = self.seat
+        if not self.is_left_alone:
+            scenario = scenario._replace(keep_alive_seconds=self.horizon_at(ttl))
+        seat.add_trial(ttl_trial(ttl), scenario)
+        is_hooked = self.is_governed and not seat.is_claude_code
+        is_locked = "keep_alive_seconds" in self.locked_settings
+        if seat.caller and self.behaviour.can_renew and is_hooked and not (self.is_off or is_locked):
+            self._horizons[ttl] = Horizons(seat.trials[ttl_trial(ttl)].scenario, ttl, self.behaviour, seat.caller)
+
+    def horizon_at(self, ttl: int) -> int:
+        """The horizon that the agent would act on if only its TTL changed, since a consent must cover the two."""
+        if not (self.asked_horizon and self.seat.can_keep_alive):
+            return 0
+        return self.behaviour.horizon_in_force(self.asked_horizon, ttl, self.seat.consent_limits())
+
+    def _watch_wait(self, wait: Wait) -> None:
+        for horizons in self._horizons.values():
+            horizons.note_wait(wait)
+
     def _watch(self, call: Call, observation: CacheObservation) -> None:
         self.habits.note(call, observation)
+        for horizons in self._horizons.values():
+            horizons.note_call(call, observation)
         if self.seat.calls > self._next_checkpoint:
             self._next_checkpoint += max(FEWEST_CALLS, self._next_checkpoint // _CHECKPOINT_DIVISOR)
             self._checkpoints.append({name: Bill([trial.bill]) for name, trial in self.seat.trials.items()})
@@ -219,7 +260,17 @@ class Review:
         for trial, other_trial in without_change.items():
             if trial in latest_costs and latest_costs[trial] >= latest_costs.get(other_trial, 0):
                 del costs[trial]
-        return TrialCosts(costs)
+        return TrialCosts(costs | self._horizon_costs(costs, prices))
+
+    def _horizon_costs(self, costs: dict[str, Decimal], prices: Mapping[int, StoredPrice]) -> dict[str, Decimal]:
+        horizon_costs = {}
+        for ttl, horizons in self._horizons.items():
+            if ttl_trial(ttl) not in costs:
+                continue
+            without_renewals = costs[ttl_trial(ttl)] - horizons.extra_cost(self.horizon_at(ttl), prices)
+            for horizon in {*horizons_for(ttl), self.asked_horizon}:
+                horizon_costs[horizon_trial(ttl, horizon)] = without_renewals + horizons.extra_cost(horizon, prices)
+        return horizon_costs
 
     def _latest_costs(self, costs: dict[str, Decimal], prices: Mapping[int, StoredPrice]) -> dict[str, Decimal]:
         """What each trial has cost since the checkpoint before last. Until there are two, what it has cost in all."""

@@ -5,6 +5,8 @@ from functools import cache
 from holacache_client.rules.capabilities import Capability
 from holacache_client.rules.events import BypassReason
 from holacache_client.rules.gates import GateInputs, closed_gates
+from holacache_client.rules.keep_alive import can_renew, horizon_in_force
+from holacache_client.rules.settings import LONGEST_KEEP_ALIVE_SECONDS
 
 # For a model whose catalog row gives no TTL. It is Anthropic's default.
 _USUAL_TTL = 300
@@ -28,6 +30,11 @@ class CacheBehaviour:
         self.default_ttl = capability.default_ttl_seconds or _USUAL_TTL
         self.shortest_ttl = min([*self.ttls, self.default_ttl])
         self.longest_ttl = max([*self.ttls, self.default_ttl])
+        self.can_renew = self.takes_markers and can_renew(capability)
+        # No setting keeps an entry for longer after a call.
+        self.longest_lifetime = self.longest_ttl
+        if self.can_renew:
+            self.longest_lifetime += LONGEST_KEEP_ALIVE_SECONDS
         # Those of the TTLs that only OpenAI's Responses API takes.
         self.ttls_of_responses_api: frozenset[int] = frozenset()
         if capability.marker == "openai":
@@ -37,6 +44,10 @@ class CacheBehaviour:
         self.min_prefix_tokens = capability.min_prefix_tokens
         # Cached, because a replay asks for each call, and there are few different questions.
         self.closed_gates = cache(self._closed_gates)
+        self.horizon_in_force = cache(self._horizon_in_force)
 
     def _closed_gates(self, mode: str, ttl: int, consent_limits: tuple[int | None, ...] | None) -> list[BypassReason]:
         return closed_gates(GateInputs(self._capability, mode, ttl, consent_limits))
+
+    def _horizon_in_force(self, horizon: int, ttl: int, consent_limits: tuple[int | None, ...] | None) -> int:
+        return horizon_in_force(horizon, self._capability, ttl, consent_limits)

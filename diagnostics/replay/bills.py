@@ -1,7 +1,7 @@
 """The last step of a replay: adding up the tokens of many calls, and pricing them."""
 
 from collections import Counter, defaultdict
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Mapping, Sequence
 from decimal import Decimal
 from typing import NamedTuple
 
@@ -10,7 +10,7 @@ from msgspec import Struct
 from diagnostics.pricing.book import StoredPrice
 from diagnostics.replay.simulator import SimulatedTokens, Verdict
 from diagnostics.storage.calls import Call
-from holacache.catalog.prices import EXACT, cost_and_savings
+from holacache.catalog.prices import EXACT, cost_and_savings, output_cost
 from holacache_client.rules.events import RATED_OUTCOMES
 from holacache_client.rules.writes import UNSTATED_TTL
 
@@ -41,10 +41,10 @@ class Money(NamedTuple):
     savings: Decimal
 
 
-class Bill:
+class _InputBill:
     """The input tokens of many calls, by price, tier and TTL. Money is worked out only at the end."""
 
-    def __init__(self, bills: Iterable["Bill"] = ()) -> None:
+    def __init__(self, bills: Iterable["_InputBill"]) -> None:
         """It starts as the sum of `bills`."""
         self._lines: dict[_LineKey, InputTokens] = defaultdict(InputTokens)
         self.verdicts: Counter[str] = Counter()
@@ -116,3 +116,52 @@ class Bill:
         if not has_priced_calls:
             return None
         return Money(total_cost, total_savings)
+
+
+class Renewals:
+    """The keep-alives on a bill. All that they cost counts, even their output."""
+
+    def __init__(self, parts: Sequence["Renewals"]) -> None:
+        """It starts as the sum of `parts`."""
+        self.count: int = sum(part.count for part in parts)
+        self._input: _InputBill = _InputBill(part._input for part in parts)
+        # By price and tier.
+        self._output: Counter[tuple[int, int]] = sum((part._output for part in parts), Counter())
+
+    def add_real(self, renewal: Call) -> None:
+        self.count += 1
+        self._input.add(renewal, "unchanged")
+        if renewal.output and renewal.price_id and renewal.outcome in RATED_OUTCOMES:
+            self._output[renewal.price_id, renewal.tier or 0] += renewal.output
+
+    def add_simulated(self, call: Call, tokens: int, count: int) -> None:
+        """Renewals that each read this much of the call's prompt."""
+        self.count += count
+        self._input.add(call, (0, tokens * count, 0, UNSTATED_TTL))
+
+    def cost(self, prices: Mapping[int, StoredPrice]) -> Decimal | None:
+        """None if none of them has a price."""
+        money = self._input.money(prices)
+        if money is None:
+            return None
+        cost = money.cost
+        for (price_id, tier), tokens in self._output.items():
+            cost = EXACT.add(cost, output_cost(prices[price_id].price.rates(tier), tokens))
+        return cost
+
+
+class Bill(_InputBill):
+    """Calls and their renewals. As in a summary, the renewals are in the money and not in the tokens."""
+
+    def __init__(self, bills: Iterable["Bill"] = ()) -> None:
+        bills = list(bills)
+        super().__init__(bills)
+        self.renewals: Renewals = Renewals([bill.renewals for bill in bills])
+
+    def money(self, prices: Mapping[int, StoredPrice]) -> Money | None:
+        money = super().money(prices)
+        renewal_cost = self.renewals.cost(prices)
+        if renewal_cost is None or not self.has_rates(prices):
+            return money
+        cost, savings = money or Money(Decimal(), Decimal())
+        return Money(EXACT.add(cost, renewal_cost), EXACT.subtract(savings, renewal_cost))

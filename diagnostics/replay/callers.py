@@ -9,6 +9,7 @@ from diagnostics.storage.calls import Call
 # How the ids of OpenAI's replies start. The importer of Codex, which uses only the Responses API, makes its own.
 _RESPONSES_IDS = ("resp_", "codex_")
 _CHAT_COMPLETIONS_ID = "chatcmpl"
+_SOURCES_WITH_NO_CLIENT = ("import", "otlp")
 
 
 class Caller:
@@ -32,6 +33,12 @@ class Caller:
             self._note_markers(call, call.policy_revision)
         if self._behaviour.ttls_of_responses_api:
             self._note_api(call)
+
+    def could_renew(self, call: Call) -> bool:
+        """Whether the client could keep this call's entry alive, once its agent had opted in."""
+        if call.can_keep_alive is not None:
+            return call.can_keep_alive
+        return call.source not in _SOURCES_WITH_NO_CLIENT and not self.is_claude_code and self.api != "chat"
 
     def _note_markers(self, call: Call, revision: int) -> None:
         if call.bypass_reason:

@@ -6,14 +6,14 @@ from dataclasses import replace
 from decimal import Decimal
 from typing import Any, TypeVar
 
-from msgspec import Struct
+from msgspec import Struct, field
 
 from diagnostics.pipeline.job import BATCH_SIZE, process_batch
 from diagnostics.pricing.book import StoredPrice, stored_prices
 from diagnostics.replay.bills import KEEPS_THE_CALL, Bill
 from diagnostics.replay.engine import SeatReplay, run, seat_key, seats_in
 from diagnostics.replay.simulator import Scenario
-from diagnostics.reports.figures import Tokens
+from diagnostics.reports.figures import KeepAlive, Tokens
 from diagnostics.storage.models.events import EventRow
 from diagnostics.storage.selection import Selection
 from diagnostics.storage.store import EventStore
@@ -33,6 +33,8 @@ class Side(Struct):
     cached_token_share: float | None
     input_cost_usd: str | None
     savings_usd: str | None
+    # The default is for a result that was stored before there were keep-alives.
+    keep_alive: KeepAlive = field(default_factory=lambda: KeepAlive(0, None))
 
 
 class Comparison(Struct, kw_only=True):
@@ -136,11 +138,13 @@ def _side(bill: Bill, output_tokens: int, prices: Mapping[int, StoredPrice]) -> 
     cached_share = None
     if tokens.total:
         cached_share = tokens.read / tokens.total
-    cost = savings = None
+    cost = savings = renewal_cost = None
     if money := bill.money(prices):
         cost = plain_decimal(money.cost)
         savings = plain_decimal(money.savings)
-    return Side(Tokens(tokens.uncached, tokens.read, tokens.written, output_tokens), cached_share, cost, savings)
+        renewal_cost = plain_decimal(bill.renewals.cost(prices) or Decimal())
+    all_tokens = Tokens(tokens.uncached, tokens.read, tokens.written, output_tokens)
+    return Side(all_tokens, cached_share, cost, savings, KeepAlive(bill.renewals.count, renewal_cost))
 
 
 def _saving(before: Side, after: Side) -> str | None:

@@ -16,9 +16,10 @@ from diagnostics.replay.bills import Bill
 from diagnostics.replay.callers import Caller
 from diagnostics.replay.observer import CacheHistory, CacheObservation, Observer
 from diagnostics.replay.policies import PolicyHistory
-from diagnostics.replay.simulator import Scenario, Verdict, simulate
+from diagnostics.replay.simulator import Scenario, Verdict, renewed_entry, simulate
 from diagnostics.replay.tags import TaggedCache, TaggedPrefix, Tagging
-from diagnostics.storage.calls import SECOND, Call
+from diagnostics.replay.waits import Wait, Waits
+from diagnostics.storage.calls import SECOND, Call, to_micros
 from diagnostics.storage.models.events import NEW, EventRow, Series
 from diagnostics.storage.models.rollups import DAY, WEEK, Rollup
 from diagnostics.storage.packing import Unpacker
@@ -28,11 +29,14 @@ from holacache_client.rules.bundle import Bundle
 from holacache_client.rules.capabilities import Capabilities
 from holacache_client.rules.decision import Decision, consents_for
 from holacache_client.rules.dimensions import PolicyTarget
+from holacache_client.rules.settings import SWITCHED_OFF
 from tenants.bundle.services import build_bundle
 from tenants.workspaces.models import Workspace
 
 # A choice: Claude Code follows the policy if any call this close to its latest reported a revision.
 _MANAGED_WITHIN_SECONDS = 7 * DAY
+# A choice: this many calls of a seat's last day show whether its agent has opted in to keep-alives.
+_CALLS_THAT_SHOW_AN_OPT_IN = 100
 
 
 class Trial(NamedTuple):
@@ -68,12 +72,15 @@ class SeatReplay:
         if self.capability and self.capability.can_cache:
             self.behaviour = CacheBehaviour(self.capability)
             self.caller = Caller(self.behaviour, cache(partial(policies.ttl_at, self.target)), self.is_claude_code)
+        self.policy_horizon = cache(partial(policies.horizon_at, self.target))
 
         self.trials: dict[str, Trial] = {}
         # Calls that were made under an earlier revision of the policy do not count.
         self.from_revision: int | None = None
         # Called for each observed call, before the trials bill it.
         self.watch: Callable[[Call, CacheObservation], None] | None = None
+        # Called for each wait that was long enough for a renewal.
+        self.watch_waits: Callable[[Wait], None] | None = None
 
         # What really happened.
         self.actual = Bill()
@@ -92,6 +99,25 @@ class SeatReplay:
         since = (latest.last_time or 0) - _MANAGED_WITHIN_SECONDS * SECOND
         recent = EventRow.objects.filter(workspace=latest.workspace_id, series__in=self.series, time__gte=since)
         return claude_code.takes_managed_settings(self.target) and recent.exclude(policy_revision=None).exists()
+
+    @cached_property
+    def can_keep_alive(self) -> bool | None:
+        """Whether any of its latest calls can be renewed. None if none of them came from an agent that has opted in."""
+        until = self.latest_series.last_time or 0
+        events = EventRow.objects.filter(workspace=self.latest_series.workspace_id, series__in=self.series)
+        last_day = events.filter(time__range=(until - DAY * SECOND, until), purpose=None)
+        with in_index_order():
+            latest = last_day.order_by("-time").values_list("can_keep_alive", flat=True)[:_CALLS_THAT_SHOW_AN_OPT_IN]
+            stated = {value for value in latest if value is not None}
+        if not stated:
+            return None
+        return True in stated
+
+    def horizon_under(self, decision: Decision) -> int:
+        """The horizon that its agent would really act on."""
+        if decision.keep_alive_seconds and self.can_keep_alive:
+            return decision.keep_alive_seconds
+        return 0
 
     def without_trials(self) -> "SeatReplay":
         """The same seat, for another replay."""
@@ -157,6 +183,36 @@ class SeatReplay:
             prefix = tagged.get(scenario.tagging) if tagged else None
             bill.add(call, simulate(call, observation, scenario, behaviour, self.caller, prefix))
 
+    def counts(self, call: Call) -> bool:
+        return (call.policy_revision or 0) >= (self.from_revision or 0)
+
+    def add_renewal(self, renewal: Call, behaviour: CacheBehaviour | None, wait: Wait | None) -> None:
+        """Bill a real renewal as it was, and in each trial that would have sent the same."""
+        self.actual.renewals.add_real(renewal)
+        for scenario, bill in self.trials.values():
+            if scenario.keep_alive_seconds is not None:
+                continue
+            if wait and behaviour and self.caller:
+                entry = renewed_entry(wait, scenario, behaviour, self.caller)
+                is_sent = entry is not None and entry.horizon is None
+            else:
+                is_sent = scenario.mode not in SWITCHED_OFF
+            if is_sent:
+                bill.renewals.add_real(renewal)
+
+    def add_wait(self, behaviour: CacheBehaviour, caller: Caller, wait: Wait) -> None:
+        """Bill the renewals that each trial would have sent in place of the real ones, whether or not they paid."""
+        if not self.counts(wait.call):
+            return
+        if self.watch_waits:
+            self.watch_waits(wait)
+        for scenario, bill in self.trials.values():
+            if not (scenario.keep_alive_seconds or wait.own_horizon):
+                continue
+            entry = renewed_entry(wait, scenario, behaviour, caller)
+            if entry and entry.horizon and (renewals := wait.renewals(entry.ttl, entry.horizon)):
+                bill.renewals.add_simulated(wait.call, entry.tokens, len(renewals))
+
 
 def _target_of(series: Series) -> PolicyTarget:
     return PolicyTarget(series.agent, series.seat, series.provider, series.model)
@@ -196,32 +252,61 @@ class _Caches:
     """What the provider holds for some seats, which may read each other's entries."""
 
     def __init__(self) -> None:
-        # By the models' longest TTL.
+        # By the models' longest lifetime.
         self.histories: dict[int, CacheHistory] = {}
         # By model.
         self.tagged: dict[tuple[str, Tagging], TaggedCache] = {}
+
+
+# The start and the end, in seconds since 1970.
+_Period = tuple[float, float]
+_NO_PREFIXES: dict[Tagging, TaggedPrefix] = {}
 
 
 class _SeatFeed:
     """Takes a seat's calls to one model through the steps of a replay. The model can cache."""
 
     def __init__(
-        self, seat: SeatReplay, model: str, behaviour: CacheBehaviour, caller: Caller, caches: _Caches
+        self, seat: SeatReplay, model: str, behaviour: CacheBehaviour, caller: Caller, caches: _Caches, period: _Period
     ) -> None:
         self.behaviour = behaviour
-        history = caches.histories.setdefault(behaviour.longest_ttl, CacheHistory(behaviour.longest_ttl))
-        self.observer = Observer(behaviour, model, history)
-        self.caller = caller
+        history = caches.histories.setdefault(behaviour.longest_lifetime, CacheHistory(behaviour.longest_lifetime))
+        self._observer = Observer(behaviour, model, history)
+        self._caller = caller
+        self.waits: Waits | None = None
+        if behaviour.can_renew and not seat.is_claude_code:
+            on_end = partial(seat.add_wait, behaviour, caller)
+            self.waits = Waits(behaviour, caller, seat.policy_horizon, period, on_end)
         # What was cached just before the range was there for its first calls, so this many seconds of earlier calls
         # are observed, and not billed.
-        self.warm_up_seconds = behaviour.longest_ttl
-        self.changes_tags = any(trial.scenario.changes_tags for trial in seat.trials.values())
+        self.warm_up_seconds = behaviour.longest_lifetime
+        self._changes_tags = any(trial.scenario.changes_tags for trial in seat.trials.values())
         self._tagged_caches: dict[Tagging, TaggedCache] = {}
         for scenario, _ in seat.trials.values():
             new_cache = TaggedCache(scenario.tagging, behaviour)
             self._tagged_caches[scenario.tagging] = caches.tagged.setdefault((model, scenario.tagging), new_cache)
 
-    def tagged_prefixes(self, call: Call, observation: CacheObservation) -> dict[Tagging, TaggedPrefix]:
+    def observe(self, call: Call) -> tuple[CacheObservation, dict[Tagging, TaggedPrefix]]:
+        before = self.waits.before(call) if self.waits else None
+        observation = self._observer.observe(call, before.renewed_seconds if before else 0)
+        self._caller.note(call)
+        tagged = _NO_PREFIXES
+        if observation.segments and (call.bypass_reason or self._changes_tags):
+            tagged = self._tagged_prefixes(call, observation)
+        if self.waits:
+            self.waits.note_call(call, observation, tagged, before)
+        return observation, tagged
+
+    def observe_renewal(self, renewal: Call) -> Wait | None:
+        """The wait in which it was sent, if its call was seen."""
+        if self.waits is None:
+            return None
+        wait = self.waits.of_session(renewal)
+        if wait and (renewal.cache_read or renewal.cache_write):
+            self.waits.note_renewal(renewal, wait)
+        return wait
+
+    def _tagged_prefixes(self, call: Call, observation: CacheObservation) -> dict[Tagging, TaggedPrefix]:
         """What the call would have found under each trial's tags."""
         prefixes = {}
         for tagging, tagged_cache in self._tagged_caches.items():
@@ -230,7 +315,7 @@ class _SeatFeed:
         return prefixes
 
 
-def _feeds_of(seat: SeatReplay, caches: _Caches) -> dict[int, _SeatFeed | None]:
+def _feeds_of(seat: SeatReplay, caches: _Caches, period: _Period) -> dict[int, _SeatFeed | None]:
     """By series id. The series of one model share a feed, and one whose model cannot cache has none."""
     catalog = seat.bundle.catalog
     by_model: dict[str, _SeatFeed | None] = {}
@@ -241,7 +326,7 @@ def _feeds_of(seat: SeatReplay, caches: _Caches) -> dict[int, _SeatFeed | None]:
             capability = catalog.find(series.provider, series.model)
             by_model[model] = None
             if seat.caller and capability and capability.can_cache:
-                by_model[model] = _SeatFeed(seat, model, CacheBehaviour(capability), seat.caller, caches)
+                by_model[model] = _SeatFeed(seat, model, CacheBehaviour(capability), seat.caller, caches, period)
         feeds[series.id] = by_model[model]
     return feeds
 
@@ -253,16 +338,17 @@ def run(selection: Selection, seats: list[SeatReplay], apart: bool = False) -> G
     """
     if not seats:
         return
+    # No renewal has been sent yet for a time that is still to come.
+    period = (selection.start / SECOND, min(selection.end, to_micros(timezone.now())) / SECOND)
     shared_caches = _Caches()
     by_series: dict[int, tuple[SeatReplay, _SeatFeed | None]] = {}
     warm_up_seconds = 0
     for seat in seats:
-        for series_id, feed in _feeds_of(seat, _Caches() if apart else shared_caches).items():
+        for series_id, feed in _feeds_of(seat, _Caches() if apart else shared_caches, period).items():
             by_series[series_id] = (seat, feed)
             if feed:
                 warm_up_seconds = max(warm_up_seconds, feed.warm_up_seconds)
 
-    no_prefixes: dict[Tagging, TaggedPrefix] = {}
     unpacker = Unpacker(WorkspaceSql(selection.workspaces[0]))
     warm_up_start = max(selection.start - warm_up_seconds * SECOND, 0)
     for page in replace(selection, start=warm_up_start, column_filters={}).pages():
@@ -271,16 +357,24 @@ def run(selection: Selection, seats: list[SeatReplay], apart: bool = False) -> G
             if call.todo == NEW or call.series_id not in by_series:
                 continue
             seat, feed = by_series[call.series_id]
+            behaviour = feed.behaviour if feed else None
+            if feed and call.time < selection.start - feed.warm_up_seconds * SECOND:
+                continue
+            if call.is_renewal:
+                wait = feed.observe_renewal(call) if feed else None
+                if call.time >= selection.start and seat.counts(wait.call if wait else call):
+                    seat.add_renewal(call, behaviour, wait)
+                continue
             observation = None
-            tagged = no_prefixes
-            if feed and has_a_cost(call) and call.time >= selection.start - feed.warm_up_seconds * SECOND:
-                observation = feed.observer.observe(call)
-                feed.caller.note(call)
-                if observation.segments and (call.bypass_reason or feed.changes_tags):
-                    tagged = feed.tagged_prefixes(call, observation)
-            if call.time >= selection.start and (call.policy_revision or 0) >= (seat.from_revision or 0):
-                seat.add_call(call, feed.behaviour if feed else None, observation, tagged)
+            tagged = _NO_PREFIXES
+            if feed and has_a_cost(call):
+                observation, tagged = feed.observe(call)
+            if call.time >= selection.start and seat.counts(call):
+                seat.add_call(call, behaviour, observation, tagged)
         yield
+    for _, feed in by_series.values():
+        if feed and feed.waits:
+            feed.waits.end_all()
 
 
 def latest_calls(selection: Selection, calls: int) -> Selection:

@@ -42,6 +42,8 @@ class CacheObservation(Struct, gc=False):
     was_cached: bool
     # The real TTL of the entry that it would read.
     ttl: int
+    # The longest pause that this entry really survived: its TTL, or more if it was renewed.
+    lifetime: float
     # Its prefixes that its own session had used, and those that any session had. The longest comes first.
     own_candidates: list[Candidate]
     shared_candidates: list[Candidate]
@@ -60,6 +62,9 @@ class CacheObservation(Struct, gc=False):
     changed_segment: str | None = None
     # What it would have found if the prefix had not changed.
     candidate_if_stable: Candidate | None = None
+    # `Waits` fills these in. The longest horizon that could have applied to the entry, and the one that its agent had.
+    possible_horizon: int = 0
+    own_horizon: int = 0
 
 
 class _PreviousCall(Struct, gc=False):
@@ -80,11 +85,11 @@ def instructions_in(segments: list[Segment]) -> list[Segment]:
 
 
 class CacheHistory:
-    """The recent prefixes and sessions of a workspace. Seats whose models have the same longest TTL share one."""
+    """The recent prefixes and sessions of a workspace. Seats whose models have the same longest lifetime share one."""
 
-    def __init__(self, longest_ttl: int) -> None:
-        self.prefixes = Prefixes(longest_ttl)
-        self.sessions = RecentEntries(longest_ttl)
+    def __init__(self, longest_lifetime: int) -> None:
+        self.prefixes = Prefixes(longest_lifetime)
+        self.sessions = RecentEntries(longest_lifetime)
 
 
 class Observer:
@@ -105,8 +110,11 @@ class Observer:
         self._shared_reads: deque[int] = deque(maxlen=_SHARED_READS_KEPT)
         self._is_cached_by_other_seats = False
 
-    def observe(self, call: Call) -> CacheObservation:
-        """Find what was cached for the call, and remember the call for those that follow."""
+    def observe(self, call: Call, renewed_seconds: float = 0) -> CacheObservation:
+        """Find what was cached for the call, and remember the call for those that follow.
+
+        `renewed_seconds` is how long after its last use the entry that the call would read was last renewed.
+        """
         time = call.time / SECOND
         segments = call.segment_list()
         evidence: Evidence | None = None
@@ -143,7 +151,8 @@ class Observer:
         else:
             entry_ttl = stated_ttl or self._last_ttl
 
-        observation = CacheObservation(evidence, prefix_tokens, was_cached, entry_ttl, [], [], segments)
+        lifetime = entry_ttl + renewed_seconds
+        observation = CacheObservation(evidence, prefix_tokens, was_cached, entry_ttl, lifetime, [], [], segments)
         if not was_cached and call.bypass_reason in _BYPASSES_THAT_NO_SETTING_LIFTS:
             return observation
         if previous:
@@ -183,7 +192,7 @@ class Observer:
         if not call.session:
             # The two calls may belong to different conversations.
             return
-        if observation.was_cached and previous.was_cached and pause <= observation.ttl:
+        if observation.was_cached and previous.was_cached and pause <= observation.lifetime:
             # The entry was still alive, so what the call really read shows how much of it matched.
             observation.own_candidates = [(min(call.cache_read or 0, previous.prefix_tokens), pause)]
             return
@@ -256,8 +265,8 @@ class Observer:
 
     def _learn_whether_sessions_share(self, observation: CacheObservation, call: Call) -> None:
         """Where other sessions had cached clearly more than the call's own, its real read shows which it could see."""
-        own_tokens = readable(observation.own_candidates, observation.ttl)
-        shared_tokens = readable(observation.shared_candidates, observation.ttl)
+        own_tokens = readable(observation.own_candidates, observation.lifetime)
+        shared_tokens = readable(observation.shared_candidates, observation.lifetime)
         # A choice: both are estimates, so a gap of under half the model's minimum shows nothing.
         clear_gap = self._behaviour.min_prefix_tokens / 2
         if shared_tokens > own_tokens + clear_gap:
@@ -274,10 +283,10 @@ class Observer:
         if previous is None:
             is_session_cold = True
         else:
-            is_session_cold = (observation.pause or 0) > observation.ttl and read < previous.prefix_tokens
+            is_session_cold = (observation.pause or 0) > observation.lifetime and read < previous.prefix_tokens
 
         if observation.was_cached and is_session_cold:
-            is_seat_warm = seat_pause <= observation.ttl
+            is_seat_warm = seat_pause <= observation.lifetime
             # Reading nothing shows that nothing is shared only if another session had just called.
             if read or is_seat_warm:
                 self._shared_reads.append(read)

@@ -14,7 +14,7 @@ from diagnostics.storage.calls import from_micros
 from diagnostics.storage.selection import Selection
 from holacache_client.rules.documents import Document
 from holacache_client.rules.reasons import BYPASSES
-from holacache_client.rules.settings import SHARING
+from holacache_client.rules.settings import LONGEST_KEEP_ALIVE_SECONDS, SHARING
 from tenants.api.fields import Flag, Input
 from tenants.capabilities.services import tenant_catalog
 from tenants.web import formats
@@ -27,6 +27,7 @@ _STEEP_RISE = Decimal("1.5")
 _NOTICEABLE_SHARE = Decimal("0.05")
 # The query parameters of a link from advice, which names its calls more exactly than the toolbar can.
 _EXACT_FILTERS = ("from", "to", "one_seat")
+_NEEDS_OPT_IN = "Only an agent that passes Holacache(keep_alive=True) sends keep-alives."
 _REFUSALS = {"retention": "no consent covers that", "ttl": "the model does not offer that TTL"}
 
 
@@ -36,8 +37,20 @@ def prediction_sentences(workspace: Workspace | None, document: Document) -> lis
     result = prediction.edit
     period = _since(prediction.selection)
     if not result.calls:
-        return [f"It changes no TTL, mode, minimum or sharing for any call {period}."]
-    return [_outcome_sentence(result, period), *_other_costs(prediction), *_caveats(result)]
+        return [f"It changes no TTL, keep-alive, mode, minimum or sharing for any call {period}."]
+    return [
+        _outcome_sentence(result, period),
+        *_opt_in_warning(prediction),
+        *_other_costs(prediction),
+        *_caveats(result),
+    ]
+
+
+def _opt_in_warning(prediction: Prediction) -> list[str]:
+    saving = prediction.without_opt_in.saving_usd
+    if saving is None or saving == prediction.edit.saving_usd:
+        return []
+    return [f"{_NEEDS_OPT_IN} Not all of these do yet, and as they are it would have {_effect(saving)}."]
 
 
 def _other_costs(prediction: Prediction) -> list[str]:
@@ -91,6 +104,7 @@ class WhatIf(FilteredPage):
         filter_names = ("workspace", "period", *self.filters, *_EXACT_FILTERS)
         kept_filters = [(name, given[name]) for name in filter_names if name in given]
         context: dict[str, Any] = {"selects": self._selects(), "kept_filters": kept_filters, **self.query(_Flags)}
+        context["longest_keep_alive"] = LONGEST_KEEP_ALIVE_SECONDS
         if any(given.get(name) for name in _EXACT_FILTERS):
             labels = [given[name] for name in ("workspace", *self.dimension_names) if given.get(name)]
             context["exact_calls"] = " · ".join(labels) or "all agents and models"
@@ -125,11 +139,22 @@ class WhatIf(FilteredPage):
         selection = latest_calls(wanted, MOST_CALLS_FOR_A_PAGE)
         result = run_to_end(replay(selection, settings, **self.query(_Flags)))
         notes = _caveats(result)
+        if settings.get("keep_alive_seconds"):
+            notes.insert(0, _keep_alive_note(result))
         was_cut_short = selection.start > wanted.start
         if was_cut_short:
             period = _since(selection)
             notes.append("This page replays only the latest calls. POST /replays takes any number.")
         return {"status": _outcome_sentence(result, period), "notes": notes, "sides": _comparison_table(result)}
+
+
+def _keep_alive_note(result: Comparison) -> str:
+    if result.replayed.keep_alive.calls:
+        return f"{_NEEDS_OPT_IN} The replay takes it that these do."
+    return (
+        "No keep-alive would have been sent. That takes a pause as long as the TTL, calls that the client can renew,"
+        " and one consent for the TTL and the keep-alive together."
+    )
 
 
 def _since(selection: Selection) -> str:
@@ -145,16 +170,18 @@ def _outcome_sentence(result: Comparison, period: str) -> str:
         return f"The price of these calls has no write rate for that TTL, so their cost {period} is not known."
     if result.saving_usd is None:
         return f"There are no priced calls {period} to judge it by."
-    saving = Decimal(result.saving_usd)
+    outcome = f"It would have {_effect(result.saving_usd)} on {counted(result.calls, 'call')} {period}."
+    return f"{_refusal(result)}{outcome}{_steep_rise(result)}"
+
+
+def _effect(saving_usd: str) -> str:
+    saving = Decimal(saving_usd)
     amount = formats.dollars(abs(saving))
     if saving > 0:
-        effect = f"saved {amount} more"
-    elif saving < 0:
-        effect = f"cost {amount} more"
-    else:
-        effect = "cost the same"
-    outcome = f"It would have {effect} on {counted(result.calls, 'call')} {period}."
-    return f"{_refusal(result)}{outcome}{_steep_rise(result)}"
+        return f"saved {amount} more"
+    if saving < 0:
+        return f"cost {amount} more"
+    return "cost the same"
 
 
 def _refusal(result: Comparison) -> str:
@@ -187,6 +214,10 @@ def _caveats(result: Comparison) -> list[str]:
             f"Evidence: segment hashes for {counted(hashes, 'call')}, and only counts and times for {counts:,}."
             f" {result.unjudged_calls:,} could not be judged, and stay as they were."
         )
+    renewals = result.replayed.keep_alive
+    if renewals.calls and renewals.cost_usd:
+        cost = formats.dollars(renewals.cost_usd)
+        notes.append(f"The cost includes {cost} for {counted(renewals.calls, 'keep-alive')}, needed or not.")
     for reason, calls in result.bypassed.items():
         notes.append(f"{BYPASSES[reason].label}: {counted(calls, 'call')} would go uncached.")
     if result.calls_with_no_rate and result.saving_usd is not None:
@@ -204,4 +235,7 @@ def _comparison_table(result: Comparison) -> Table:
     table.add("Tokens read", count(actual.tokens.cache_read), count(replayed.tokens.cache_read))
     table.add("Tokens written", count(actual.tokens.cache_write), count(replayed.tokens.cache_write))
     table.add("Tokens uncached", count(actual.tokens.uncached), count(replayed.tokens.uncached))
+    if actual.keep_alive.calls or replayed.keep_alive.calls:
+        table.add("Keep-alives", count(actual.keep_alive.calls), count(replayed.keep_alive.calls))
+        table.add("Cost of keep-alives", money(actual.keep_alive.cost_usd), money(replayed.keep_alive.cost_usd))
     return table

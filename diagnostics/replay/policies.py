@@ -8,9 +8,17 @@ from django.utils import timezone
 from holacache_client.rules.bundle import Bundle
 from holacache_client.rules.decision import resolve
 from holacache_client.rules.dimensions import PolicyTarget
+from holacache_client.rules.layers import merge_layers
 from holacache_client.rules.settings import SWITCHED_OFF
 from tenants.policy.history import document_at
 from tenants.workspaces.models import Workspace
+
+
+def asked_horizon(bundle: Bundle, target: PolicyTarget) -> int:
+    """The policy's `keep_alive_seconds`, whether or not a consent covers it."""
+    merged = merge_layers(target, bundle.catalog, bundle.tenant_policy, bundle.workspace_policy)
+    horizon: int = merged.settings["keep_alive_seconds"]
+    return horizon
 
 
 class PolicyHistory:
@@ -28,6 +36,9 @@ class PolicyHistory:
         if decision.mode in SWITCHED_OFF:
             return None
         return decision.ttl_seconds
+
+    def horizon_at(self, target: PolicyTarget, revision: int) -> int:
+        return asked_horizon(self._bundle_at(revision), target)
 
     def _read_bundle_at(self, revision: int) -> Bundle:
         return msgspec.structs.replace(

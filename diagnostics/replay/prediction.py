@@ -33,6 +33,8 @@ class Prediction(NamedTuple):
     edit: Comparison
     # What really happened, beside the edited policy with `share_instructions` on.
     with_shared_instructions: Comparison
+    # As `edit`, but only the agents that have opted in to keep-alives send any.
+    without_opt_in: Comparison
 
 
 def effective_settings(decision: Decision) -> dict[str, Any]:
@@ -89,11 +91,12 @@ def predict(workspace: Workspace | None, document: Document) -> Prediction:
         selection,
         edit=compare(all_changed_seats, "before", "after"),
         with_shared_instructions=compare(all_changed_seats, None, "shared"),
+        without_opt_in=compare(all_changed_seats, "before", "without opt-in"),
     )
 
 
 def _add_trials_if_changed(seat: SeatReplay, edited_bundle: Bundle) -> None:
-    """Give the seat the trials `before`, `after` and `shared`, if the edit changes anything that a replay can tell."""
+    """Give the seat the trials that a `Prediction` compares, if the edit changes anything that a replay can tell."""
     decisions = {"before": seat.decision(), "after": seat.decision(edited_bundle)}
     before = effective_settings(decisions["before"])
     after = effective_settings(decisions["after"])
@@ -111,8 +114,12 @@ def _add_trials_if_changed(seat: SeatReplay, edited_bundle: Bundle) -> None:
         changed.add("ttl_seconds")
     for trial, decision in decisions.items():
         effective = effective_settings(decision)
+        settings = explicit_settings(decision) | {name: effective[name] for name in changed}
+        # An edit of the horizon is judged as if the agent had opted in.
+        if trial == "before" or "keep_alive_seconds" not in changed:
+            settings["keep_alive_seconds"] = seat.horizon_under(decision)
         scenario = Scenario(
-            **explicit_settings(decision) | {name: effective[name] for name in changed},
+            **settings,
             consent_limits=seat.consent_limits(),
             lifted_bypasses=lifted_bypasses,
             keeps_callers_ttl=decision.caller_markers == "keep",
@@ -121,3 +128,5 @@ def _add_trials_if_changed(seat: SeatReplay, edited_bundle: Bundle) -> None:
         seat.add_trial(trial, scenario, decision)
     shared = seat.trials["after"].scenario._replace(share_instructions=True)
     seat.add_trial("shared", shared, decisions["after"])
+    without_opt_in = seat.trials["after"].scenario._replace(keep_alive_seconds=seat.horizon_under(decisions["after"]))
+    seat.add_trial("without opt-in", without_opt_in, decisions["after"])

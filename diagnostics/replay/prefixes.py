@@ -61,9 +61,9 @@ class Prefixes(RecentEntries):
             young[scope, prefix_hash] = time
 
 
-def readable(candidates: Iterable[Candidate], ttl: int) -> int:
-    """The tokens of the longest candidate that this TTL would have kept. `candidates` come with the longest first."""
+def readable(candidates: Iterable[Candidate], lifetime: float) -> int:
+    """The tokens of the longest candidate that has been idle for no longer than this. The longest comes first."""
     for tokens, idle_seconds in candidates:
-        if idle_seconds <= ttl:
+        if idle_seconds <= lifetime:
             return tokens
     return 0

@@ -11,9 +11,11 @@ from diagnostics.replay.callers import Caller
 from diagnostics.replay.observer import CacheObservation
 from diagnostics.replay.prefixes import readable
 from diagnostics.replay.tags import TaggedPrefix, Tagging
+from diagnostics.replay.waits import Wait
 from diagnostics.storage.calls import Call
 from holacache_client.rules.events import BypassReason
 from holacache_client.rules.gates import is_too_short
+from holacache_client.rules.keep_alive import lifetime as lifetime_with_renewals
 
 # The uncached, read and written tokens, and the TTL of the write. It is a plain tuple for speed.
 SimulatedTokens = tuple[int, int, int, int]
@@ -38,6 +40,7 @@ class Scenario(NamedTuple):
     min_prefix_tokens: int | None = None
     sharing: str | None = None
     share_instructions: bool | None = None
+    # As if every agent had opted in.
     keep_alive_seconds: int | None = None
     # The retention limit of each live consent. None assumes that a consent covers everything.
     consent_limits: tuple[int | None, ...] | None = None
@@ -53,6 +56,15 @@ class Scenario(NamedTuple):
     changes_tags: bool = False
     # The tags of those calls, and of any that the client starts to govern. `SeatReplay.add_trial` sets it.
     tagging: Tagging = Tagging()
+
+
+class Renewed(NamedTuple):
+    """The entry that the client would have kept alive through a wait."""
+
+    tokens: int
+    ttl: int
+    # None if it is renewed just as it really was.
+    horizon: int | None
 
 
 def simulate(
@@ -102,14 +114,20 @@ def simulate(
     if gate:
         return _verdict_at(gate, call, observation, behaviour, caller)
 
-    # 3. Is there evidence enough? Another TTL, or starting to cache, needs any. Wider sharing by itself needs hashes.
+    lifetime: float = ttl
+    if not stays_untagged and (observation.possible_horizon or observation.lifetime > observation.ttl):
+        lifetime = _lifetime(observation, scenario, behaviour, ttl)
+
+    # 3. Is there evidence enough? Another lifetime, or starting to cache, needs any. Wider sharing alone needs hashes.
     sharing = scenario.sharing
     share_instructions = scenario.share_instructions
     if stays_untagged:
         sharing = share_instructions = None
     elif had_no_tag:
         sharing, share_instructions, _ = scenario.tagging
-    if was_cached and ttl == observation.ttl:
+    if observation.evidence is None and scenario.keep_alive_seconds and not stays_untagged:
+        return "unjudged"
+    if was_cached and ttl == observation.ttl and lifetime == observation.lifetime:
         if stays_untagged and not scenario.kept_stable:
             return "unchanged"
         widens_sharing = sharing in _SHARING_BEYOND_A_SESSION or share_instructions
@@ -121,12 +139,13 @@ def simulate(
     # 4. How much of its prefix would it have read?
     if tagged:
         prefix_tokens = tagged.tokens
-        available = readable(tagged.candidates, ttl)
+        available = readable(tagged.candidates, lifetime)
     else:
         prefix_tokens = observation.prefix_tokens
-        available = readable(observation.own_candidates, ttl)
+        available = readable(observation.own_candidates, lifetime)
         if observation.shared_candidates:
-            available = max(available, _tokens_from_other_sessions(observation, sharing, share_instructions, ttl))
+            shared = _tokens_from_other_sessions(observation, sharing, share_instructions, lifetime)
+            available = max(available, shared)
     if available < (scenario.min_prefix_tokens or 0):
         # So short a prefix would never have been written.
         available = 0
@@ -142,7 +161,7 @@ def simulate(
     else:
         read = 0
     if scenario.kept_stable:
-        read = max(read, _read_if_stable(observation, scenario, ttl))
+        read = max(read, _read_if_stable(observation, scenario, lifetime))
     read = min(read, prefix_tokens)
     if not starts_afresh and read == real_read and asked_ttl is None:
         return "unchanged"
@@ -153,6 +172,44 @@ def simulate(
     written = prefix_tokens + padding - read
     uncached = call.total_input - prefix_tokens
     return uncached, read, written, ttl
+
+
+def renewed_entry(wait: Wait, scenario: Scenario, behaviour: CacheBehaviour, caller: Caller) -> Renewed | None:
+    """None if the call before the wait would have left nothing that the client renews."""
+    call = wait.call
+    observation = wait.observation
+    if call.bypass_reason and not _may_start_caching(call, scenario):
+        return None
+    result = simulate(call, observation, scenario, behaviour, caller, wait.tagged.get(scenario.tagging))
+    if not isinstance(result, str):
+        _, read, written, ttl = result
+        tokens = read + written
+    elif result in ("unchanged", "unjudged") and observation.was_cached and not call.bypass_reason:
+        tokens = observation.prefix_tokens
+        ttl = wait.ttl
+    else:
+        return None
+    return Renewed(tokens, ttl, _horizon(scenario, behaviour, ttl, wait.ttl, wait.own_horizon))
+
+
+def _horizon(scenario: Scenario, behaviour: CacheBehaviour, ttl: int, real_ttl: int, own_horizon: int) -> int | None:
+    """The horizon in force for an entry with this TTL. None if its renewals stay as they really were."""
+    horizon = scenario.keep_alive_seconds
+    if horizon is None:
+        if ttl == real_ttl:
+            return None
+        horizon = own_horizon
+    return behaviour.horizon_in_force(horizon, ttl, scenario.consent_limits)
+
+
+def _lifetime(observation: CacheObservation, scenario: Scenario, behaviour: CacheBehaviour, ttl: int) -> float:
+    """The longest pause that the entry which the call would read survives."""
+    horizon = _horizon(scenario, behaviour, ttl, observation.ttl, observation.own_horizon)
+    if horizon is None:
+        return observation.lifetime
+    if not horizon:
+        return ttl
+    return lifetime_with_renewals(ttl, min(horizon, observation.possible_horizon))
 
 
 def _simulate_without_markers(
@@ -260,10 +317,10 @@ def _verdict_at(
 
 
 def _tokens_from_other_sessions(
-    observation: CacheObservation, sharing: str | None, share_instructions: bool | None, ttl: int
+    observation: CacheObservation, sharing: str | None, share_instructions: bool | None, lifetime: float
 ) -> int:
     """How much of what other sessions had cached these settings let the call read. None leaves one as it was."""
-    tokens = readable(observation.shared_candidates, ttl)
+    tokens = readable(observation.shared_candidates, lifetime)
     if sharing in _SHARING_BEYOND_A_SESSION:
         return tokens
     if share_instructions:
@@ -282,9 +339,9 @@ def _tokens_from_other_sessions(
 
 def _adjusted_read(real_read: int, available: int, observation: CacheObservation) -> int:
     """For a call that really used the cache: its real read, moved only as far as the scenario explains."""
-    expected_read = readable(observation.own_candidates, observation.ttl)
+    expected_read = readable(observation.own_candidates, observation.lifetime)
     if observation.sessions_share:
-        expected_read = max(expected_read, readable(observation.shared_candidates, observation.ttl))
+        expected_read = max(expected_read, readable(observation.shared_candidates, observation.lifetime))
     # A call that missed much of what was there for it did so for another reason, so more would not have helped it.
     if available > expected_read and real_read >= expected_read * _LOWEST_EXPLAINED_READ:
         return max(real_read, available)
@@ -294,8 +351,8 @@ def _adjusted_read(real_read: int, available: int, observation: CacheObservation
     return real_read
 
 
-def _read_if_stable(observation: CacheObservation, scenario: Scenario, ttl: int) -> int:
+def _read_if_stable(observation: CacheObservation, scenario: Scenario, lifetime: float) -> int:
     """What the call would have read, if what changed in its prompt is what the scenario keeps stable."""
     if observation.candidate_if_stable is None or observation.changed != scenario.kept_stable:
         return 0
-    return readable([observation.candidate_if_stable], ttl)
+    return readable([observation.candidate_if_stable], lifetime)

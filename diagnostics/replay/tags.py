@@ -49,7 +49,7 @@ class TaggedCache:
     def __init__(self, tagging: Tagging, behaviour: CacheBehaviour) -> None:
         self._tagging = tagging
         self._behaviour = behaviour
-        self._prefixes = Prefixes(behaviour.longest_ttl)
+        self._prefixes = Prefixes(behaviour.longest_lifetime)
 
     def observe(self, call: Call, observation: CacheObservation) -> TaggedPrefix | None:
         """Look the call up by its segment hashes, and remember it. None if it would get no tag."""

@@ -38,3 +38,17 @@ def replayed(organisation, settings, **filters):
     result = organisation.owner.get(f"replays/{queued.json()['id']}")
     assert result["state"] == "done"
     return result
+
+
+def kept_alive(pauses, ttl=300, horizon=0, session="s", start=0, is_ended=False, **fields):
+    """A growing conversation with these pauses, and the renewals that a client sends in them and after the last."""
+    events, now, cached = [], start, 0
+    for number, pause in enumerate([*pauses, 0 if is_ended else float("inf")]):
+        prefix = PREFIX + 100 * number
+        events.append(call(now, cached, prefix - cached, session, ttl_seconds=ttl, **fields))
+        renewals = [after for after in range(ttl - 30, horizon + 1, ttl - 30) if after < pause]
+        for after in renewals:
+            events.append(call(now + after, prefix, 0, session, ttl_seconds=ttl, purpose="keep_alive", **fields))
+        cached = prefix if pause <= max(renewals, default=0) + ttl else 0
+        now += pause
+    return events

@@ -26,7 +26,7 @@ def check_figures(organisation):
         assert _SAVING.search(card)[1] == item["saving_usd"]
         assert 0 < Decimal(item["saving_usd"]) <= Decimal(item["evidence"]["input_cost_usd"])
         link = _LINK.search(card)
-        assert bool(link) == any(item["change"].get(name) for name in SETTINGS)
+        assert bool(link) == any(name in item["change"] for name in SETTINGS)
         if link:
             _check_link(organisation, viewer, item, urlsplit(html.unescape(link[1])))
     return items

@@ -119,7 +119,7 @@ def test_advice_is_refused_once_the_policy_has_changed_and_keeps_its_id(acme):
     assert "policy" in faults(acme.owner.send("POST", f"advice/{item['id']}/apply"), 409)
     assert advice(acme)[0]["id"] == item["id"]
     acme.owner.put("policy", ON | {"locked": ["ttl_seconds"]})
-    assert kinds(advice(acme)) == ["turn_off"]
+    assert kinds(advice(acme)) == ["keep_alive", "turn_off"]
 
 
 def test_sharing_widens_only_by_an_explicit_step(acme):
