@@ -58,4 +58,6 @@ class RecentActivity:
             if series := self._series.get(series_id):
                 tallies_by_seat[AgentSeat(series.agent, series.seat)].append(tally)
         prices = stored_prices()
-        return {seat: Figures(**Tally.of(tallies).figures(prices)) for seat, tallies in tallies_by_seat.items()}
+        by_seat = {seat: Figures(**Tally.of(tallies).figures(prices)) for seat, tallies in tallies_by_seat.items()}
+        # Keep-alives alone do not show that a seat is in use.
+        return {seat: figures for seat, figures in by_seat.items() if figures.calls or not figures.keep_alive.calls}

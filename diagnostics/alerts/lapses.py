@@ -11,13 +11,18 @@ from msgspec.structs import replace
 from diagnostics.alerts.conditions import Condition, FiringAlerts, subject_of
 from diagnostics.alerts.models import Alert
 from diagnostics.reports.summary import summarise
+from diagnostics.storage.models.events import Series
 from diagnostics.storage.selection import Selection
 from holacache_client.rules.bundle import LiveConsent
 from holacache_client.rules.capabilities import Capabilities
 from holacache_client.rules.consents import CacheUse, covers
+from holacache_client.rules.dimensions import PolicyTarget
+from holacache_client.rules.keep_alive import can_renew, retention_with_renewals
+from holacache_client.rules.layers import merge_layers
 from tenants.capabilities.services import tenant_catalog
 from tenants.consent.models import Consent
 from tenants.consent.services import has_lapsed, live_terms, terms_of, unrevoked_consents
+from tenants.policy.services import current_policy
 from tenants.web.formats import dollars
 from tenants.workspaces.models import Workspace
 
@@ -25,6 +30,7 @@ from tenants.workspaces.models import Workspace
 _NOTICE = timedelta(days=14)
 # Another: how long after the lapse it goes on firing.
 _REMINDER = timedelta(days=30)
+_CACHING = "that caching"
 
 
 def lapsing_consents(firing: FiringAlerts) -> Iterator[Condition]:
@@ -37,15 +43,16 @@ def lapsing_consents(firing: FiringAlerts) -> Iterator[Condition]:
         is_over = has_lapsed(consent, now)
         if is_over and ("consent_lapsing", subject_of(consent.workspace, labels)) not in firing:
             continue
-        if _is_replaced(terms_of(consent), live_terms(None, now), max(consent.expires_at, now)):
+        stopping = _what_stops(consent, now)
+        if stopping is None:
             continue
         end = f"{consent.expires_at:%d %b %Y, %H:%M} UTC"
         summary = f"The consent for {consent.provider} lapses on {end}."
-        cause = "No other consent takes its place, so that caching will stop."
+        cause = f"No other consent takes its place, so {stopping} will stop."
         if is_over:
             summary = f"The consent for {consent.provider} has lapsed, on {end}."
-            cause = "No other consent takes its place, so that caching has stopped."
-        savings = _savings_in_the_last_week(consent, now)
+            cause = f"No other consent takes its place, so {stopping} has stopped."
+        savings = _savings_in_the_last_week(consent, now) if stopping == _CACHING else None
         if savings:
             cause += f" It saved {dollars(savings)} in the last week."
         yield Condition("consent_lapsing", consent.workspace, labels, summary, cause, cost_usd=savings)
@@ -56,7 +63,19 @@ def ends_uncovered(alert: Alert, now: datetime) -> bool:
     if alert.kind != "consent_lapsing":
         return False
     consent = Consent.objects.get(uid=alert.labels["consent"])
-    return not _is_replaced(terms_of(consent), live_terms(None, now), max(consent.expires_at or now, now))
+    return _what_stops(consent, now) is not None
+
+
+def _what_stops(consent: Consent, now: datetime) -> str | None:
+    """What ends with the consent, in words. None if other consents cover all that it did."""
+    terms = terms_of(consent)
+    live = live_terms(None, now)
+    time = max(consent.expires_at or now, now)
+    if not _is_replaced(terms, live, time):
+        return _CACHING
+    if not _covers_keep_alives(terms, live, time):
+        return "keeping entries alive"
+    return None
 
 
 def _savings_in_the_last_week(consent: Consent, now: datetime) -> str | None:
@@ -82,6 +101,27 @@ def _is_replaced(lapsing: LiveConsent, live: list[LiveConsent], time: datetime) 
         use = CacheUse(workspace, lapsing.provider, model)
         if not any(covers(other, catalog, use, retention, time) for other in live):
             return False
+    return True
+
+
+def _covers_keep_alives(lapsing: LiveConsent, live: list[LiveConsent], time: datetime) -> bool:
+    """As `_is_replaced`, for the keep-alives that the policy gives the seats in use."""
+    catalog = tenant_catalog()
+    tenant_document = current_policy(None).document
+    unexpired = replace(lapsing, expires_at=None)
+    for workspace in Workspace.objects.all():
+        documents = (tenant_document, current_policy(workspace).document)
+        series = Series.objects.filter(workspace=workspace, provider=lapsing.provider)
+        for target in map(PolicyTarget._make, series.values_list(*PolicyTarget._fields)):
+            settings = merge_layers(target, catalog, *documents).settings
+            row = catalog.find(target.provider, target.model)
+            if row is None or not can_renew(row) or not settings["keep_alive_seconds"]:
+                continue
+            use = CacheUse(workspace.slug, target.provider, target.model)
+            retention = retention_with_renewals(row.retention(settings["ttl_seconds"]), settings["keep_alive_seconds"])
+            was_covered = covers(unexpired, catalog, use, retention, time)
+            if was_covered and not any(covers(other, catalog, use, retention, time) for other in live):
+                return False
     return True
 
 

@@ -71,4 +71,5 @@ def _releases_of(activity: RecentActivity, seat: AgentSeat) -> list[_Release]:
         if not tally.is_empty():
             hours_by_release[cell.release][cell.time] = tally
     prices = stored_prices()
-    return [_Release(label_id, hours, prices) for label_id, hours in hours_by_release.items()]
+    releases = [_Release(label_id, hours, prices) for label_id, hours in hours_by_release.items()]
+    return [release for release in releases if release.calls]

@@ -24,7 +24,7 @@ from diagnostics.compliance.report import findings_in
 from diagnostics.reports.figures import Figures
 from diagnostics.storage.calls import SECOND, from_micros, to_micros
 from diagnostics.storage.models.events import Series
-from diagnostics.storage.models.rollups import DAY, Rollup
+from diagnostics.storage.models.rollups import DAY, RENEWAL_OUTCOMES, Rollup
 from diagnostics.storage.selection import Selection
 from holacache.catalog.prices import plain_decimal
 from tenants.consent.models import Consent
@@ -109,9 +109,16 @@ def _negative_savings(activity: RecentActivity, firing: FiringAlerts) -> Iterato
                 activity.workspace,
                 seat.labels,
                 summary=f"Caching cost {seat.name} {dollars(loss)} more than it saved in a day.",
-                cause=main_cause(last_day),
+                cause=_cause_of_loss(last_day, loss),
                 cost_usd=plain_decimal(loss),
             )
+
+
+def _cause_of_loss(figures: Figures, loss: Decimal) -> str:
+    renewal_cost = Decimal(figures.keep_alive.cost_usd or 0)
+    if renewal_cost >= loss:
+        return f"Its keep-alives cost {dollars(renewal_cost)}. Shorten keep_alive_seconds, or end finished sessions."
+    return main_cause(figures)
 
 
 def _consent_violations(activity: RecentActivity) -> Iterator[Condition]:
@@ -128,6 +135,8 @@ def _consent_violations(activity: RecentActivity) -> Iterator[Condition]:
             cause = f"No consent lets it keep {finding.model}'s prompts for {duration(finding.retention_seconds)}."
         else:
             cause = f"No consent lets it keep {finding.model}'s prompts for an unknown time."
+        if finding.keep_alive:
+            cause += " These were keep-alives."
         yield Condition("consent_violation", activity.workspace, labels, summary, cause)
 
 
@@ -161,6 +170,7 @@ def _active_days(workspace: Workspace, last_times: dict[str | None, int]) -> Cou
     first_days = {agent: time - time % _DAY_MICROS - earlier_days for agent, time in last_times.items()}
     agents = dict(Series.objects.filter(workspace=workspace).values_list("id", "agent"))
     rollups = Selection([workspace], start=min(first_days.values())).narrow(Rollup.objects.filter(span=DAY))
+    rollups = rollups.exclude(outcome__in=RENEWAL_OUTCOMES)
     days = {(agents.get(series_id), day) for series_id, day in rollups.values_list("series", "time").iterator()}
     return Counter(agent for agent, day in days if agent in first_days and day >= first_days[agent])
 
@@ -171,7 +181,7 @@ def _unpriced_models(activity: RecentActivity) -> Iterator[Condition]:
     # Rollups with a negative span sum the whole workspace, so these few rows show whether to read the rest.
     if not recent.narrow(Rollup.objects.filter(span=-DAY, unpriced__gt=0)).exists():
         return
-    rollups = recent.narrow(Rollup.objects.filter(span=DAY, unpriced__gt=0))
+    rollups = recent.narrow(Rollup.objects.filter(span=DAY, unpriced__gt=0)).exclude(outcome__in=RENEWAL_OUTCOMES)
     calls_by_model = rollups.values_list("series__provider", "series__model").annotate(Sum("unpriced"))
     for provider, model, calls in calls_by_model:
         summary = f"Cost and savings leave out {counted(calls, 'call')} to {model}."

@@ -271,6 +271,8 @@ def _finding_cells(finding: FindingInfo) -> list[Cell]:
     caller = finding.agent or "(none)"
     if finding.seat:
         caller += f" · {finding.seat}"
+    if finding.keep_alive:
+        caller += " (keep-alives)"
     workspace = finding.workspace
     if finding.workspace_deleted_at:
         workspace += " (deleted)"

@@ -61,6 +61,8 @@ def tenant_metrics() -> list[Metric]:
     cost = GaugeMetricFamily("holacache_input_cost_usd", "What the priced input has cost.", labels=_LABELS)
     savings = GaugeMetricFamily("holacache_savings_usd", "Savings so far, net of write premiums.", labels=_LABELS)
     unpriced = GaugeMetricFamily("holacache_unpriced_calls", "Calls that have no price.", labels=_LABELS)
+    renewals = GaugeMetricFamily("holacache_keep_alive_calls", "Renewals of cache entries so far.", labels=_LABELS)
+    renewal_cost = GaugeMetricFamily("holacache_keep_alive_cost_usd", "What they have cost.", labels=_LABELS)
     gauges_by_figure = {
         "cost_usd": GaugeMetricFamily("holacache_cost_usd", "What the priced calls have cost.", labels=_LABELS),
         "output_cost_usd": GaugeMetricFamily(
@@ -82,7 +84,12 @@ def tenant_metrics() -> list[Metric]:
         for name, gauge in gauges_by_figure.items():
             if figures[name] is not None:
                 gauge.add_metric(labels, float(figures[name]))
-    return [calls, tokens, *gauges_by_figure.values()]
+        keep_alive = figures["keep_alive"]
+        if keep_alive.calls:
+            renewals.add_metric(labels, keep_alive.calls)
+        if keep_alive.calls and keep_alive.cost_usd is not None:
+            renewal_cost.add_metric(labels, float(keep_alive.cost_usd))
+    return [calls, tokens, *gauges_by_figure.values(), renewals, renewal_cost]
 
 
 def _tallies_by_labels() -> dict[tuple[str, ...], list[Tally]]:

@@ -102,10 +102,15 @@ class _Comparer:
         self._reported: dict[tuple[date, str], dict[str | None, list[Figures]]] = defaultdict(lambda: defaultdict(list))
         calls = Selection.of({"from": utc_midnight(days[0].day), "to": utc_midnight(days[-1].day + _ONE_DAY)})
         labels = ("provider", "model")
-        for period in Breakdown(calls, labels, DAY).periods(from_micros, labels):
+        breakdown = Breakdown(calls, labels, DAY)
+        for period in breakdown.periods(from_micros, labels):
             for group in period.groups or ():
                 identity = self._catalog.identity(group.provider, group.model)
                 self._reported[period.start.date(), group.provider][identity].append(group)
+        # A provider bills keep-alives like any call, and the figures' own tokens leave them out.
+        self._tokens: dict[tuple[date, str, str | None], list[Tokens]] = defaultdict(list)
+        for start, (provider, model), tokens in breakdown.all_tokens(*labels):
+            self._tokens[start.date(), provider, self._catalog.identity(provider, model)].append(tokens)
 
     def compare(self, day: ProviderDay) -> Iterator[Comparison]:
         billed: dict[str | None, list[ModelUsage]] = defaultdict(list)
@@ -121,7 +126,7 @@ class _Comparer:
         theirs = _sum(
             [Tokens(each.uncached, each.cache_read, sum(each.cache_write.values()), each.output) for each in billed]
         )
-        ours = _sum([figures.tokens for figures in reported])
+        ours = _sum(self._tokens[day.day, day.provider, identity])
         unreported_share = None
         if token_count(theirs):
             unreported_share = max(token_count(theirs) - token_count(ours), 0) / token_count(theirs)

@@ -13,7 +13,7 @@ from diagnostics.reports.run_list import list_runs
 from diagnostics.reports.summary import GROUP_LABELS, INTERVALS, Period, Summary, summarise, timeseries
 from diagnostics.storage.selection import Selection
 from holacache_client.rules.dimensions import DIMENSIONS, TARGET_DIMENSIONS, Dimension
-from holacache_client.rules.events import OUTCOMES
+from holacache_client.rules.events import OUTCOMES, PURPOSES
 from holacache_client.rules.labels import ID_LENGTH
 from tenants.api.fields import Checked, Choice, Input, Label, Time, WorkspaceSlug, validated
 from tenants.api.pagination import LimitQuery, Page, next_url
@@ -91,6 +91,7 @@ class RunQuery(Filters, LimitQuery):
 class EventQuery(RunQuery):
     session = Label(ID_LENGTH, required=False)
     outcome = Choice(OUTCOMES, required=False)
+    purpose = Choice(PURPOSES, required=False)
 
 
 class Summaries(TenantView):
@@ -112,7 +113,7 @@ class _NewestFirst(TenantView):
 
     def exact_filters(self) -> dict[str, str]:
         """The filters on an event's own columns, as opposed to those on its series."""
-        return {name: self.query[name] for name in ("run", "session", "outcome") if name in self.query}
+        return {name: self.query[name] for name in ("run", "session", "outcome", "purpose") if name in self.query}
 
     def cursor(self) -> Cursor | None:
         return Cursor.parse(self.query.get("cursor"))

@@ -137,6 +137,11 @@ class Tally:
             **_other_costs(all_lines, prices, money.input_cost),
         }
 
+    def all_tokens(self) -> Tokens:
+        """With those of renewals, as a provider counts them."""
+        total = _sum(self._sum_by_key().values())
+        return Tokens(total.uncached, total.cache_read, total.cache_write, total.output)
+
     def is_empty(self) -> bool:
         return not (self.pending or any(any(summed(unsummed)) for unsummed in self.lines.values()))
 

@@ -102,9 +102,11 @@ def _event_info(call: Call, workspace: Workspace, event: Event, prices: Mapping[
 
 
 def _matching(selection: Selection, exact: dict[str, str]) -> QuerySet[EventRow]:
-    if "run" in exact:
-        return selection.events_of_runs(exact["run"]).filter(**exact)
-    return selection.events().filter(**exact)
+    events = selection.events_of_runs(exact["run"]) if "run" in exact else selection.events()
+    if "outcome" in exact and "purpose" not in exact:
+        # So that the list agrees with a summary's count of that outcome.
+        events = events.filter(purpose=None)
+    return events.filter(**exact)
 
 
 def newest_calls(

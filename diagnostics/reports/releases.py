@@ -8,7 +8,7 @@ from django.db.models import Min
 from diagnostics.reports.pieces import round_down
 from diagnostics.storage.calls import SECOND, from_micros
 from diagnostics.storage.models.labels import Label, LabelRollup
-from diagnostics.storage.models.rollups import WEEK
+from diagnostics.storage.models.rollups import RENEWAL_OUTCOMES, WEEK
 from diagnostics.storage.selection import Selection
 from diagnostics.storage.series import OVERFLOW
 
@@ -17,7 +17,7 @@ def new_releases(selection: Selection, span: int) -> dict[str, datetime]:
     """The selected seats' releases that began in the range, oldest first, each with the start of its first `span`."""
     # A release began when it did, whichever of its calls are picked by their outcome or their user.
     seats = replace(selection, column_filters={})
-    rows = LabelRollup.objects.filter(dimension="release", calls__gt=0)
+    rows = LabelRollup.objects.filter(dimension="release", calls__gt=0).exclude(outcome__in=RENEWAL_OUTCOMES)
     if "team" in selection.labels:
         rows = rows.filter(team_id__in=selection.label_ids("team"))
     if "release" in selection.labels:

@@ -5,7 +5,8 @@ from dataclasses import replace
 from datetime import datetime
 from itertools import starmap
 
-from django.db.models import F, Max, Min, OuterRef, QuerySet, Subquery
+from django.db.models import F, Max, Min, OuterRef, Q, QuerySet, Subquery
+from django.db.models.functions import Coalesce
 
 from diagnostics.database import in_index_order
 from diagnostics.pipeline.analyser import CallAnalyser
@@ -83,12 +84,14 @@ def run_summaries(selection: Selection, runs: set[str]) -> dict[RunKey, RunSumma
 def _add_short_runs(
     tallies: dict[RunKey, Tally], selection: Selection, runs: set[str]
 ) -> dict[RunKey, tuple[int, int]]:
-    """Returns the times of each run's first and last call."""
+    """Returns the times of each run's first and last call. Renewals give them only to a run that has nothing else."""
     if not (runs and selection.workspaces):
         return {}
     events = selection.events_of_runs(*runs)
     _add_counted_events(tallies, events)
-    rows = events.values_list("workspace", "run").annotate(first=Min("time"), last=Max("time"))
+    first_time = Coalesce(Min("time", filter=Q(purpose=None)), Min("time"))
+    last_time = Coalesce(Max("time", filter=Q(purpose=None)), Max("time"))
+    rows = events.values_list("workspace", "run").annotate(first=first_time, last=last_time)
     return {(workspace_id, run or ""): (first, last) for workspace_id, run, first, last in rows}
 
 
@@ -116,11 +119,16 @@ def _add_long_runs(
             for (long_run_id,), tally in summed_rollups([(1, rollups)], [F("long_run_id")]).items():
                 by_id[long_run_id].merge(tally)
 
-    times = selection.events_of_runs(OuterRef("name")).values("time")
-    ends = {"first": Subquery(times.order_by("time")[:1]), "last": Subquery(times.order_by("-time")[:1])}
+    events = selection.events_of_runs(OuterRef("name"))
+    ends = {"first": _time_at_end(events, "time"), "last": _time_at_end(events, "-time")}
     with in_index_order():
         rows = list(LongRun.objects.filter(id__in=names_by_id).annotate(**ends).values_list("name", *ends))
     return {(workspace.id, name): (first, last) for name, first, last in rows if first is not None}
+
+
+def _time_at_end(events: QuerySet[EventRow], order: str) -> Coalesce:
+    times = events.order_by(order).values("time")
+    return Coalesce(Subquery(times.filter(purpose=None)[:1]), Subquery(times[:1]))
 
 
 def _unfinished_since(selection: Selection) -> dict[int, int]:

@@ -50,7 +50,7 @@ def _last_calls(selection: Selection, before: Cursor | None, limit: int) -> list
 
 def _seq_of_last_event(selection: Selection, run: str | OuterRef) -> QuerySet[EventRow, Any]:
     # With LIMIT 1, both databases take one step back along the run's index, whatever the filters are.
-    return selection.events_of_runs(run).order_by("-time", "-seq").values("seq")[:1]
+    return selection.events_of_runs(run).filter(purpose=None).order_by("-time", "-seq").values("seq")[:1]
 
 
 def _last_event_of(selection: Selection, run: str) -> QuerySet[EventRow]:

@@ -1,7 +1,7 @@
 """Summaries and time series."""
 
 from collections import defaultdict
-from collections.abc import Callable, Iterable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from copy import copy
 from datetime import datetime, tzinfo
 from typing import TYPE_CHECKING, Any
@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, Any
 from msgspec import UNSET, UnsetType, defstruct
 
 from diagnostics.pricing.book import stored_prices
-from diagnostics.reports.figures import Figures, Tally
+from diagnostics.reports.figures import Figures, Tally, Tokens
 from diagnostics.reports.tallies import Cell, tallies_of
 from diagnostics.storage.calls import SECOND, from_micros
 from diagnostics.storage.models.labels import Label
@@ -120,6 +120,11 @@ class Breakdown:
         for cell in self._tallies:
             cells_by_start[start_of(cell.time)].append(cell)
         return [Period(**self._fields(cells, group_by), start=start) for start, cells in sorted(cells_by_start.items())]
+
+    def all_tokens(self, *labels: str) -> Iterator[tuple[datetime, list[Any], Tokens]]:
+        """Parts that add up to the tokens of calls and renewals, each with its time and its values of the labels."""
+        for cell, tally in self._tallies.items():
+            yield from_micros(cell.time), [self._value(cell, label) for label in labels], tally.all_tokens()
 
     def where(self, is_wanted: Callable[[Mapping[str, Any]], bool]) -> "Breakdown":
         """The same for the series whose labels pass a test."""

@@ -117,7 +117,9 @@ def _purge_rollups(store: EventStore, dated_before: datetime) -> bool:
                 store.delete(LabelRollup, "dimension = %s AND span = %s AND time < %s", dimension, span, end)
             _purge_labels(workspace)
             series_with_work = EventRow.objects.filter(workspace=workspace, todo__isnull=False).values("series")
-            Series.objects.filter(workspace=workspace, last_time__lt=end).exclude(id__in=series_with_work).delete()
+            ended = Series.objects.filter(workspace=workspace, last_time__lt=end).exclude(id__in=series_with_work)
+            # The renewals of a series' last call may lie in a later week.
+            ended.exclude(id__in=Rollup.objects.filter(workspace=workspace, span=WEEK).values("series")).delete()
             WorkspaceCursor.objects.filter(workspace=workspace).update(purged_rollups=F("purged_rollups") + deleted)
     return True
 

@@ -47,8 +47,10 @@ def report(
     if as_json:
         print_json(summary)
         return
-    if summary["calls"]:
-        _print_figures(summary, group_by)
+    # An older server knows no keep-alives.
+    renewals = summary.get("keep_alive", {"calls": 0})
+    if summary["calls"] or renewals["calls"]:
+        _print_figures(summary, group_by, renewals)
     elif not summary["pending"]:
         typer.echo("No calls match.")
     if summary["pending"]:
@@ -66,7 +68,7 @@ def _fetch_summary(server: TenantServer, query: dict[str, Any]) -> Any:
         time.sleep(_POLL_SECONDS)
 
 
-def _print_figures(summary: dict[str, Any], group_by: str) -> None:
+def _print_figures(summary: dict[str, Any], group_by: str, renewals: dict[str, Any]) -> None:
     labels = [label.strip() for label in group_by.split(",")]
     headings = [" · ".join(labels).capitalize(), "Calls", "Cached", "Cost", "Input cost", "Saved", "Hit rate"]
     rows = [_row(" · ".join(group[label] or "(none)" for label in labels), group) for group in summary["groups"]]
@@ -77,6 +79,11 @@ def _print_figures(summary: dict[str, Any], group_by: str) -> None:
     typer.echo(f"Tokens:   {_list_counts(summary['tokens'])}")
     if summary["bypass_reasons"]:
         typer.echo(f"Bypassed: {_list_counts(summary['bypass_reasons'])}")
+    if renewals["calls"]:
+        cost = dollars(renewals["cost_usd"])
+        typer.echo(f"Renewals: {counted(renewals['calls'], 'keep-alive')} for {cost}, which is in the input cost")
+    if unpriced := renewals.get("unpriced_calls"):
+        typer.echo(f"Left out of cost and savings, for want of a price: {counted(unpriced, 'keep-alive')}.")
     if summary["unpriced_calls"]:
         typer.echo(f"Left out of cost and savings, for want of a price: {counted(summary['unpriced_calls'], 'call')}.")
     if summary["invalidation_reasons"]:

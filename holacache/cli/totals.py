@@ -33,10 +33,11 @@ class Totals:
         return self._read_tokens / self._input_tokens
 
     def add(self, event: Event) -> None:
-        self.calls += 1
+        is_call = event.purpose is None
+        self.calls += is_call
         if event.usage is None:
             return
-        if event.outcome != "unknown":
+        if is_call and event.outcome != "unknown":
             self._input_tokens += event.usage.total_input
             self._read_tokens += event.usage.cache_read or 0
         is_rated = event.outcome in RATED_OUTCOMES
@@ -46,6 +47,10 @@ class Totals:
             return
         cost, savings, output = amounts
         self.spend = EXACT.add(self.spend or 0, EXACT.add(cost, output))
+        if not is_call:
+            # A keep-alive saves nothing by what it reads.
+            cost = EXACT.add(cost, output)
+            savings = EXACT.minus(cost)
         if is_rated:
             self.cost = EXACT.add(self.cost or 0, cost)
             self.savings = EXACT.add(self.savings or 0, savings)

@@ -7,10 +7,19 @@ from django.utils import timezone
 
 from holacache_client.rules.capabilities import Capability
 from holacache_client.rules.consents import CacheUse, live_consents
+from holacache_client.rules.dimensions import PolicyTarget
 from holacache_client.rules.documents import Block, Document, blocks
 from holacache_client.rules.errors import FieldError
 from holacache_client.rules.events import BypassReason
 from holacache_client.rules.gates import GateInputs, closed_gates
+from holacache_client.rules.keep_alive import (
+    can_renew,
+    horizon_in_force,
+    most_renewals,
+    renewal_interval,
+    retention_with_renewals,
+)
+from holacache_client.rules.layers import merge_layers
 from holacache_client.rules.settings import SETTINGS
 from tenants.capabilities.services import tenant_catalog
 from tenants.consent.services import live_terms
@@ -34,7 +43,8 @@ def policy_warnings(
         warnings = [*_locks_over_workspaces(document), *_leaks_in_a_ttl_lock(document)]
     all_blocks = [*blocks(tenant_document), *blocks(document)]
     names_breakpoints = any(block.settings.get("breakpoints") for block in all_blocks)
-    checker = _BlockChecker(workspace, names_breakpoints)
+    layers = (tenant_document, document) if workspace else (document, {})
+    checker = _BlockChecker(workspace, layers, names_breakpoints)
     for block in blocks(document):
         warnings += checker.warnings(block)
     if before is not None:
@@ -117,7 +127,9 @@ def _markers_kept_over_a_lock(tenant_document: Document, document: Document) -> 
 class _BlockChecker:
     """Checks each block of settings against the catalog and the live consents."""
 
-    def __init__(self, workspace: Workspace | None, names_breakpoints: bool) -> None:
+    def __init__(self, workspace: Workspace | None, layers: tuple[Document, Document], names_breakpoints: bool) -> None:
+        """`layers` are the tenant's document and the workspace's."""
+        self._layers = layers
         self._now = timezone.now()
         self._catalog = tenant_catalog()
         self._consents = live_terms(workspace, self._now)
@@ -153,6 +165,7 @@ class _BlockChecker:
             rows_by_provider.setdefault(row.provider, []).append(row)
         for provider_rows in rows_by_provider.values():
             yield from self._beyond_capabilities(block, provider_rows)
+            yield from self._idle_keep_alives(block, provider_rows)
 
     def _rows_with_a_consent(self) -> list[Capability]:
         """The catalog rows of the models that can cache and have a consent.
@@ -205,6 +218,41 @@ class _BlockChecker:
         if uncovered := [row for row in offering if self._outlasts_consent(row, ttl)]:
             yield f"needs a longer retention than any consent gives {_named(uncovered)}, so those calls are bypassed"
 
+    def _idle_keep_alives(self, block: Block, rows: list[Capability]) -> Iterator[FieldError]:
+        """Where no renewal can be sent, by the block's own horizon or by its TTL under an inherited one."""
+        own_horizon = block.settings.get("keep_alive_seconds")
+        if own_horizon is None and "ttl_seconds" not in block.settings:
+            return
+        rows_by_problem: dict[str, list[Capability]] = {}
+        for row in rows:
+            target = PolicyTarget(block.agent, block.seat, row.provider, row.model)
+            settings = merge_layers(target, self._catalog, *self._layers).settings
+            horizon = settings["keep_alive_seconds"]
+            if own_horizon is None:
+                is_cause = can_renew(row) and settings["ttl_seconds"] == block.settings["ttl_seconds"]
+            else:
+                is_cause = horizon == own_horizon
+            if horizon and is_cause and (problem := self._keep_alive_problem(row, settings["ttl_seconds"], horizon)):
+                rows_by_problem.setdefault(problem, []).append(row)
+        for problem, affected in rows_by_problem.items():
+            if own_horizon is None:
+                yield FieldError(f"{block.path}.ttl_seconds", f"stops keep-alives on {_named(affected)}: {problem}")
+            else:
+                yield FieldError(f"{block.path}.keep_alive_seconds", f"has no effect on {_named(affected)}: {problem}")
+
+    def _keep_alive_problem(self, row: Capability, ttl: int | None, horizon: int) -> str | None:
+        if not can_renew(row):
+            return "its entries cannot be renewed"
+        if problem := too_short_to_renew(ttl or row.default_ttl_seconds, horizon):
+            return problem
+        for workspace in self._workspaces:
+            limits = self._consent_limits(row, workspace)
+            # Where nothing is cached at all, other warnings say so.
+            is_cached = "retention" not in self._closed_gates(row, ttl, workspace)
+            if is_cached and not horizon_in_force(horizon, row, ttl, limits):
+                return f"that needs one consent for {retention_with_renewals(row.retention(ttl), horizon)} seconds"
+        return None
+
     def _outlasts_consent(self, row: Capability, ttl: int) -> bool:
         """Whether the TTL needs a longer retention than the consents give, in any workspace.
 
@@ -216,10 +264,19 @@ class _BlockChecker:
         return any("retention" in self._closed_gates(row, ttl, workspace) for workspace in workspaces)
 
     def _closed_gates(self, row: Capability, ttl: int | None, workspace: str | None) -> list[BypassReason]:
+        return closed_gates(GateInputs(row, ttl_seconds=ttl, consent_limits=self._consent_limits(row, workspace)))
+
+    def _consent_limits(self, row: Capability, workspace: str | None) -> list[int | None]:
         use = CacheUse(workspace, row.provider, row.model)
         consents = live_consents(self._consents, self._catalog, use, self._now)
-        limits = [consent.max_retention_seconds for consent in consents]
-        return closed_gates(GateInputs(row, ttl_seconds=ttl, consent_limits=limits))
+        return [consent.max_retention_seconds for consent in consents]
+
+
+def too_short_to_renew(ttl: int | None, horizon: int) -> str | None:
+    """Why no renewal falls within the horizon. None if one does."""
+    if not ttl or most_renewals(ttl, horizon):
+        return None
+    return f"the first renewal would come after {renewal_interval(ttl)} seconds, and keep-alives end after {horizon}"
 
 
 def _named(rows: list[Capability]) -> str:

@@ -19,7 +19,7 @@ _NUMBER_FIELDS = (
     "held_tokens",
     "reported_cost_micros",
 )
-_FLAG_FIELDS = ("requested", "billed", "original")
+_FLAG_FIELDS = ("requested", "billed", "original", "can_keep_alive")
 _CHOICE_FIELDS = ("status", "source", "usage_format", "bypass_reason", "invalidation_reason", "service_tier")
 _JSON_COLUMNS = ("usage", "segments", "usage.cache_write_by_ttl")
 _FLAGS = {"true": True, "yes": True, "1": True, "1.0": True, "false": False, "no": False, "0": False, "0.0": False}
@@ -71,11 +71,22 @@ def _from_text(column: str, text: str, separator: str | None) -> Any:
         return _with_standard_offset(text)
     if field in _FLAG_FIELDS:
         return _FLAGS.get(text.lower(), text)
+    if field == "purpose":
+        return _purpose(text)
     if field in _CHOICE_FIELDS:
         return text.lower()
     if field in _NUMBER_FIELDS:
         return _number(_without_thousands_marks(field, text, separator))
     return text
+
+
+def _purpose(text: str) -> str | None:
+    """A table may use this heading for purposes of its own, and those rows are ordinary calls."""
+    letters = re.sub("[ _-]", "", text.lower())
+    if letters == "keepalive":
+        return "keep_alive"
+    is_near_miss = "keep" in letters and "live" in letters
+    return text if is_near_miss else None
 
 
 def _from_json(column: str, text: str) -> Any:

@@ -63,6 +63,7 @@ InvalidationReason = Literal[
 ]
 
 OUTCOMES: tuple[Outcome, ...] = get_args(Outcome)
+PURPOSES: tuple[Purpose, ...] = get_args(Purpose)
 # The calls that the rates are shares of, and the only ones that save money.
 RATED_OUTCOMES = frozenset({"hit", "miss", "bypassed"})
 

@@ -16,6 +16,7 @@ from diagnostics.storage.models.events import Series
 from holacache.catalog.prices import Rates
 from holacache_client.rules.bundle import Bundle
 from holacache_client.rules.decision import Decision, resolve
+from holacache_client.rules.keep_alive import retention_with_renewals
 from holacache_client.rules.reasons import BYPASSES, LOSSES, Meaning
 from tenants.bundle.services import build_bundle
 from tenants.web import formats
@@ -181,8 +182,9 @@ class ModelCard:
 
 
 def _longest_retention(decisions: list[Decision]) -> int:
-    """In seconds, or 0 if none of the retentions is known."""
-    return max(decision.retention_seconds or 0 for decision in decisions)
+    """In seconds, or 0 if none of the retentions is known. It includes keep-alives."""
+    retentions = [retention_with_renewals(each.retention_seconds, each.keep_alive_seconds) for each in decisions]
+    return max(retention or 0 for retention in retentions)
 
 
 def _mode_words(decision: Decision) -> str:

@@ -8,7 +8,7 @@ from django.http import HttpRequest, HttpResponse
 
 from diagnostics.dashboard.pages.gaps import earlier_calls, gap_notices, pending_words
 from diagnostics.dashboard.pages.notices import amount_or_zero, ranked_notices
-from diagnostics.reports.pages.cells import cost
+from diagnostics.reports.pages.cells import cost, keep_alive_words
 from diagnostics.reports.pages.charts import METRICS, Change, change_in, over_time
 from diagnostics.reports.pages.filters import FilteredPage
 from diagnostics.reports.summary import SERIES_LABELS, Breakdown, Group, Summary, summarise
@@ -83,6 +83,7 @@ class Overview(FilteredPage):
             "must_poll": _awaits_first_figures(total),
             "status": self._status(total),
             "savings_words": self._savings_words(total),
+            "keep_alive_words": keep_alive_words(total.keep_alive),
             "top_notices": notices[:_TOP_NOTICES],
             "more_notices": notices[_TOP_NOTICES:],
             "pending_words": pending_words(self.selection, total.pending),

@@ -13,13 +13,14 @@ from holacache_client.rules.settings import SETTINGS
 from tenants.api.fields import Input, WholeNumber
 from tenants.bundle.api import DecisionQuery
 from tenants.bundle.services import build_bundle
+from tenants.capabilities.services import tenant_catalog
 from tenants.errors import Missing, Refused
 from tenants.keys.names import ActorNames
 from tenants.policy.api import PolicyVersion
 from tenants.policy.edits import AGENT_FLAGS, Place
 from tenants.policy.models import PolicyRevision
 from tenants.policy.services import current_policy
-from tenants.policy.warnings import in_words, policy_warnings
+from tenants.policy.warnings import in_words, policy_warnings, too_short_to_renew
 from tenants.policy.yaml_text import difference, to_yaml
 from tenants.web import formats
 from tenants.web.base import Page, TenantPage
@@ -40,7 +41,9 @@ def _value_words(setting_name: str, value: Any) -> str:
         return ", ".join(value) or "none"
     if value is None:
         return "unset"
-    if setting_name == "ttl_seconds":
+    if setting_name == "keep_alive_seconds" and not value:
+        return "off"
+    if setting_name in ("ttl_seconds", "keep_alive_seconds"):
         return formats.duration(value)
     return str(value).lower()
 
@@ -190,6 +193,7 @@ class Why(Page):
             "decision": decision,
             "is_cached": decision.will_cache,
             "decision_heading": _decision_heading(decision),
+            "keep_alive_words": _keep_alive_words(decision),
             "settings": _resolved_settings(decision),
         }
 
@@ -210,6 +214,18 @@ def _decision_heading(decision: Decision) -> str:
     if gate is None:
         return "Not cached: the breakpoints cannot be used"
     return f"Stopped at the gate “{decision.bypass_reason}”: {gate.label.lower()}"
+
+
+def _keep_alive_words(decision: Decision) -> str:
+    """Empty if none is in force. The decision's own explanation then says why, if one was asked for."""
+    horizon = decision.keep_alive_seconds
+    if not horizon:
+        return ""
+    capability = tenant_catalog().find(decision.provider, decision.model)
+    default_ttl = capability.default_ttl_seconds if capability else None
+    if problem := too_short_to_renew(decision.ttl_seconds or default_ttl, horizon):
+        return f"No entry is kept alive: {problem}."
+    return f"An agent that opts in keeps a session's entry alive for {formats.duration(horizon)} after its last call."
 
 
 def _resolved_settings(decision: Decision) -> Table:

@@ -8,7 +8,7 @@ from diagnostics.advice.models import Advice
 from diagnostics.advice.realised import realised_in_all
 from diagnostics.advice.shares import best_advice, savings_by
 from diagnostics.dashboard.pages.budgets import budgets_table
-from diagnostics.reports.pages.cells import cost
+from diagnostics.reports.pages.cells import cost, keep_alive_words
 from diagnostics.reports.pages.filters import FilteredPage
 from diagnostics.reports.summary import SERIES_LABELS, Breakdown, Period, timeseries
 from tenants.api.fields import Choice, Input
@@ -52,8 +52,10 @@ class Spend(FilteredPage):
         breakdown = Breakdown(self.selection, [*SERIES_LABELS, "team"])
         values = _values_by_cost(months, by)
         legend = values[:_COLOURS]
+        total = breakdown.summary()
         return {
-            "total": breakdown.summary(),
+            "total": total,
+            "keep_alive_words": keep_alive_words(total.keep_alive),
             "realised": self._realised(),
             "is_part_of_a_seat": self._is_part_of_a_seat,
             "by_tabs": self._by_tabs(by),

@@ -1,9 +1,11 @@
-"""The cell for a total cost."""
+"""How pages show a total cost, and the part of it that keep-alives are."""
 
 from typing import Protocol
 
 from msgspec import Struct
 
+from diagnostics.reports.figures import KeepAlive
+from tenants.web.formats import counted, dollars
 from tenants.web.tables import Cell, money
 
 
@@ -32,3 +34,16 @@ def cost(figures: Costs) -> Cell:
         "Estimated cost": figures.estimated_cost_usd,
     }
     return cell
+
+
+def keep_alive_words(keep_alive: KeepAlive) -> str:
+    """Empty if there were none."""
+    if not keep_alive.calls:
+        return ""
+    renewals = counted(keep_alive.calls, "keep-alive")
+    if keep_alive.cost_usd is None:
+        return f"The amounts leave out {renewals}, for want of a price."
+    words = f"Savings are net of {dollars(keep_alive.cost_usd)} for {renewals}"
+    if keep_alive.unpriced_calls:
+        words += f", {keep_alive.unpriced_calls:,} of them with no price"
+    return f"{words}."

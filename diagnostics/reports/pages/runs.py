@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator
 from dataclasses import replace
+from itertools import accumulate
 from typing import Any
 
 import msgspec
@@ -12,7 +13,7 @@ from diagnostics.pricing.book import stored_prices
 from diagnostics.reports.api import RunPath, RunQuery
 from diagnostics.reports.figures import Tally
 from diagnostics.reports.lists import Cursor
-from diagnostics.reports.pages.cells import CostParts, cost
+from diagnostics.reports.pages.cells import CostParts, cost, keep_alive_words
 from diagnostics.reports.pages.filters import FilteredPage
 from diagnostics.reports.pages.timeline import Step, steps_of
 from diagnostics.reports.run_agents import agents_of
@@ -107,11 +108,12 @@ class Run(Page):
         query = self.query(_PagingQuery)
         events = selection.events_of_runs(run).order_by("time", "call_id")
         if "csv" in self.request.GET:
-            check_csv_size(summary.calls)
-            return {"calls": _calls_table(self._steps(events, summary.calls))}
+            check_csv_size(_event_count(summary))
+            return {"calls": _calls_table(self._steps(events, _event_count(summary)))}
         return {
             "summary": summary,
             "intro": _intro(summary, agents_of(selection, [summary])[summary.workspace, run]),
+            "keep_alive_words": keep_alive_words(summary.keep_alive),
             "figures": _headline_figures(summary),
             **self._timeline(events, summary, query["skip"], query["breaks"]),
         }
@@ -132,7 +134,7 @@ class Run(Page):
             heading = "Breaks"
         else:
             steps = self._steps(events, _MOST_CALLS)
-        if len(steps) == _MOST_CALLS < (breaks if only_breaks else summary.calls):
+        if len(steps) == _MOST_CALLS < (breaks if only_breaks else _event_count(summary)):
             heading = f"Timeline of the first {len(steps):,} {'breaks' if only_breaks else 'calls'}"
 
         end = start + _CALLS_ON_A_PAGE
@@ -148,10 +150,15 @@ class Run(Page):
     def _jumps(self, steps: list[Step]) -> dict[int, str]:
         """A link to each of the first breaks, by the number of its call."""
         indexes = [index for index, step in enumerate(steps) if step.call.reason]
+        numbers = list(accumulate(int(not step.call.is_renewal) for step in steps))
         return {
-            index + 1: f"{self.here(skip=index - index % _CALLS_ON_A_PAGE)}#call-{index + 1}"
+            numbers[index]: f"{self.here(skip=index - index % _CALLS_ON_A_PAGE)}#call-{index + 1}"
             for index in indexes[:_MOST_JUMPS]
         }
+
+
+def _event_count(summary: RunSummary) -> int:
+    return summary.calls + summary.keep_alive.calls
 
 
 def _intro(summary: RunSummary, agents: list[str]) -> str:
@@ -190,7 +197,7 @@ def _calls_table(steps: list[Step]) -> Table:
             step.target.agent,
             step.target.seat,
             step.target.model,
-            call.outcome,
+            call.purpose or call.outcome,
             span(step.pause),
             count(call.cache_read),
             count(call.cache_write),

@@ -27,7 +27,7 @@ class Step:
 
     call: Call
     target: PolicyTarget
-    # The seconds since the start of the same session's previous call, which is when a TTL starts.
+    # The seconds since the start of the same session's previous call. Renewals do not end a pause.
     pause: int | None
     # The tokens that a bar of full width stands for.
     full_width_tokens: int
@@ -44,7 +44,18 @@ class Step:
         return f"{moment}, after {formats.duration(self.pause)}"
 
     @property
+    def state_words(self) -> str:
+        outcome = self.call.outcome
+        if not self.call.is_renewal:
+            return outcome.capitalize()
+        if outcome == "hit":
+            return "Keep-alive"
+        return f"Keep-alive, {outcome}"
+
+    @property
     def tone(self) -> str:
+        if self.call.is_renewal and self.call.outcome == "hit":
+            return "plain"
         return OUTCOME_TONES.get(self.call.outcome, "plain")
 
     @property
@@ -96,6 +107,7 @@ def steps_of(calls: list[Call], targets_by_series: dict[int, PolicyTarget]) -> l
         pause = None
         if session in previous_times:
             pause = round((call.time - previous_times[session]) / SECOND)
-        previous_times[session] = call.time
+        if not call.is_renewal:
+            previous_times[session] = call.time
         steps.append(Step(call, target, pause, full_width_tokens))
     return steps

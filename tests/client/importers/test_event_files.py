@@ -98,3 +98,13 @@ def test_a_column_that_is_no_field_is_named_once_and_left_out(tmp_path, name, te
 @pytest.mark.parametrize("column", ["request_id", "stage", "resource", "cache_hit"])
 def test_a_word_of_its_own_is_not_taken_for_a_misspelt_field(column):
     assert Columns(["id", "time", "model", column]).left_out == [column]
+
+
+def test_a_table_names_renewals_in_any_spelling_and_may_have_purposes_of_its_own(tmp_path):
+    def read_row(purpose):
+        return read(tmp_path, "events.csv", f"{HEAD},cache_read,Purpose,Can keep alive\n{ROW},9,{purpose},TRUE\n")
+
+    for text, purpose in {"Keep-Alive": "keep_alive", "keep_alive": "keep_alive", "summary": None, "": None}.items():
+        (event,), _ = read_row(text)
+        assert (event.purpose, event.can_keep_alive) == (purpose, True)
+    assert read_row("keep_allive") == ([], ["line 2: purpose must be one of keep_alive"])

@@ -7,6 +7,7 @@ from decimal import Decimal
 import pytest
 
 from diagnostics.pipeline.recount import corrections
+from diagnostics.storage.models.rollups import WEEK
 from tenants.models import Workspace
 from tests.cases import every_case, segments_of
 from tests.clock import TODAY, stopped_at
@@ -153,3 +154,13 @@ def test_a_purge_of_the_real_call_flips_no_verdict(consenting):
         # The call at 0 now seems to be the last before all three.
         deliver(consenting, covered | {"latency_ms": 5}, violating | {"latency_ms": 5}, renewal(1540))
     assert findings(consenting) == [("unverifiable", None, 1), ("violations", 1110, 1)]
+
+
+def test_a_series_outlives_its_last_call_while_a_later_week_has_its_renewal(acme):
+    end_of_week = (WEEK - START.timestamp() % WEEK) - WEEK * 200
+    with stopped_at(TODAY - timedelta(days=200)):
+        deliver(acme, call(end_of_week - 10, write=100_000))
+    deliver(acme, renewal(end_of_week + 260))
+    acme.purge()
+    (group,) = acme.summary(group_by="agent")["groups"]
+    assert (group["agent"], group["calls"], group["keep_alive"]["calls"]) == ("mira", 0, 1)

@@ -21,6 +21,7 @@ def test_an_empty_summary_has_nulls_and_no_made_up_zeros(acme):
         "invalidation_cost_usd": {},
         "input_cost_usd": None,
         "savings_usd": None,
+        "keep_alive": {"calls": 0, "cost_usd": None},
         "unpriced_calls": 0,
         "output_cost_usd": None,
         "estimated_cost_usd": None,
