@@ -128,7 +128,9 @@ def _consent_violations(activity: RecentActivity) -> Iterator[Condition]:
             continue
         seat = AgentSeat(finding.agent, finding.seat)
         labels = seat.labels | {"provider": finding.provider}
-        summary = f"{seat.name} had {finding.provider} cache {finding.tokens:,} tokens beyond consent."
+        # Some providers do not report what they write.
+        cached = f"{finding.tokens:,} tokens" if finding.tokens else "its prompts"
+        summary = f"{seat.name} had {finding.provider} cache {cached} beyond consent."
         if finding.within_lease:
             cause = "A consent was revoked just before, and the agent had not heard."
         elif finding.retention_seconds:
