@@ -16,6 +16,7 @@ from holacache_client.integrations import frameworks
 from holacache_client.planning.dialects import Api, check_api, model_in, usual_api
 from holacache_client.planning.dialects.base import as_object
 from holacache_client.planning.prompt import Json
+from holacache_client.renewals.keeper import DEFAULT_LIMIT_MB
 from holacache_client.rules.bundle import Bundle
 from holacache_client.rules.decision import Decision
 from holacache_client.rules.dimensions import PolicyTarget
@@ -45,6 +46,8 @@ class Holacache:
 
     `url`, `key`, `state_dir`, `team`, `user` and `release` default to HOLACACHE_URL, HOLACACHE_KEY and so on.
     With `threads=False`, the server is asked only by the constructor, `ready`, `flush`, `run_summary` and `close`.
+    With `keep_alive=True`, entries are renewed through pauses for as long as the policy's `keep_alive_seconds` says.
+    Their prefixes are held in memory for that, up to `keep_alive_limit_mb`.
     """
 
     def __init__(
@@ -60,7 +63,14 @@ class Holacache:
         team: str | None = None,
         user: str | None = None,
         release: str | None = None,
+        keep_alive: bool = False,
+        keep_alive_limit_mb: float = DEFAULT_LIMIT_MB,
     ) -> None:
+        if not isinstance(keep_alive, bool):
+            # It spends money, so a string such as "false" must not turn it on.
+            raise TypeError("keep_alive must be True or False. The policy's keep_alive_seconds says for how long.")
+        if not (isinstance(keep_alive_limit_mb, int | float) and keep_alive_limit_mb > 0):
+            raise ValueError("keep_alive_limit_mb must be a number above 0.")
         self._labels = _named(
             team=team or os.environ.get("HOLACACHE_TEAM"),
             user=user or os.environ.get("HOLACACHE_USER"),
@@ -71,6 +81,8 @@ class Holacache:
         url = url or os.environ.get("HOLACACHE_URL", "")
         key = key or os.environ.get("HOLACACHE_KEY", "")
         self._runtime = Runtime(url.strip(), key.strip(), state_dir, as_label(_name(agent)), threads, outbox_limit)
+        if keep_alive:
+            self._runtime.keep_entries_alive(keep_alive_limit_mb)
 
     def wrap(
         self,
@@ -94,14 +106,17 @@ class Holacache:
         names = _named(principal=principal, session=session, run=run, profile=profile)
         names |= sensitive_tool_names(tainted_tools=tainted_tools, restricted_tools=restricted_tools)
 
-        def wrap_client(sdk_client: Any, framework_names: Callable[[], dict[str, object]] = dict) -> Any:
+        def wrap_client(
+            sdk_client: Any, framework_names: Callable[[], dict[str, object]] = dict, *, is_for_one_call: bool = False
+        ) -> Any:
             def start(api: Api, detected: str, model: str, request: Json) -> Plan:
                 call_names = names | _named(**framework_names()) | self._scopes.current()
                 plan = self._plan(api, provider or detected, model, request, seat, call_names)
                 self._runtime.open_plans.add(plan)
                 return plan
 
-            return sdks.wrap(sdk_client, sdks.Hooks(start, self._runtime.notices, self._scopes))
+            keeper = None if is_for_one_call else self._runtime.keeper
+            return sdks.wrap(sdk_client, sdks.Hooks(start, self._runtime.notices, self._scopes, keeper))
 
         if wrap_model := frameworks.wrapper_for(client):
             return cast(Client, wrap_model(client, frameworks.Wrapping(wrap_client, self._runtime.notices)))
@@ -121,6 +136,12 @@ class Holacache:
         names = _named(principal=principal, session=session, run=run, profile=profile)
         names |= sensitive_tool_names(tainted_tools=tainted_tools, restricted_tools=restricted_tools)
         return self._scopes.within(names)
+
+    def end_session(self, name: object) -> None:
+        """Say that a conversation is over, so that its entries are not kept alive. A later call starts it again."""
+        session = _name(name)
+        if self._runtime.keeper and session:
+            self._runtime.keeper.end_session(session)
 
     def decide(
         self, provider: str, model: str, *, seat: str | None = None, prefix_tokens: int | None = None
@@ -211,7 +232,13 @@ class Holacache:
         target = PolicyTarget(self._config.agent, _name(seat), provider.lower(), model)
         subject = Subject(api, target, scope_of(names), self._labels | names)
         runtime = self._runtime
-        return Plan(subject, request, partial(self._decide, target), runtime.call_log, runtime.notices, runtime.watch)
+        decide = partial(self._decide, target)
+        keeps_alive = runtime.keeper is not None
+        plan = Plan(subject, request, decide, runtime.call_log, runtime.notices, runtime.watch, keeps_alive)
+        if runtime.keeper and plan.keep_alive:
+            with runtime.notices.contained("stop renewing"):
+                runtime.keeper.note_call(plan.keep_alive)
+        return plan
 
     def _decide(self, target: PolicyTarget) -> tuple[Decision, Bundle | None]:
         bundle, is_leased = self._runtime.current()

@@ -17,6 +17,7 @@ from holacache_client.link.sender import Sender
 from holacache_client.link.server import Server, Unreachable
 from holacache_client.notices import Notices
 from holacache_client.prefixes.watch import PrefixWatch
+from holacache_client.renewals.keeper import Keeper
 from holacache_client.rules.bundle import Bundle
 from holacache_client.state.call_log import CallLog
 from holacache_client.state.database import Database, Unavailable, state_folder
@@ -49,6 +50,9 @@ class Runtime:
         self._loops: list[Loop] = []
         self._poller: Poller | None = None
         self._polling: Loop | None = None
+        self.keeper: Keeper | None = None
+        # Not among `_loops`, which start again in a forked child.
+        self._renewing: Loop | None = None
         if self._server:
             self._poller = Poller(self._server, Leases(self._database, credential), self.notices)
             self._polling = Loop("fetch the policy", self._poller.poll, self.notices, threads)
@@ -66,6 +70,17 @@ class Runtime:
             self._polling.run_now(deadline - time.monotonic())
         else:
             self._start_loops()
+
+    def keep_entries_alive(self, limit_mb: float) -> None:
+        """Start the keeper. Without threads it only notes, in each event, that the call cannot be renewed."""
+        self.keeper = Keeper(self.call_log, self.notices, limit_mb, self._poll_if_overdue)
+        self._renewing = Loop("keep entries alive", self.keeper.tick, self.notices, self._sending.threaded)
+        self._renewing.start()
+        self.keeper.is_running = self._renewing.threaded
+
+    def _poll_if_overdue(self) -> None:
+        if self._poller and self._polling and self._poller.is_overdue():
+            self._polling.run_now(WAIT_SECONDS)
 
     def current(self) -> tuple[Bundle | None, bool]:
         """The bundle, and whether its lease holds."""
@@ -103,6 +118,10 @@ class Runtime:
     def close(self, seconds: float) -> None:
         if self not in _running:
             return
+        if self.keeper and self._renewing:
+            self._renewing.stop()
+            with self.notices.contained("stop renewing"):
+                self.keeper.stop()
         for plan in list(self.open_plans):
             if plan.is_streaming:
                 plan.finish("cancelled")
@@ -138,6 +157,8 @@ class Runtime:
     def _resume_in_child(self) -> None:
         self.call_log.forget_unwritten()
         self.watch.reset()
+        if self.keeper:
+            self.keeper.disown()
         for plan in list(self.open_plans):
             plan.disown()
         if self._server:

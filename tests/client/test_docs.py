@@ -46,7 +46,10 @@ def assert_caches_and_reports(server, folder, command):
     assert {(event["agent"], event["session"], event["requested"]) for event in reported} == {("planner", "s-4", True)}
 
 
-@pytest.mark.parametrize("example", examples("client.md", "python"), ids=lambda text: text.split()[1])
+PYTHON_EXAMPLES = examples("client.md", "python") + examples("keep-alive.md", "python")
+
+
+@pytest.mark.parametrize("example", PYTHON_EXAMPLES, ids=lambda text: text.split()[1])
 def test_python_examples(server, tmp_path, example):
     assert_caches_and_reports(server, tmp_path, [sys.executable, "-c", example])
 

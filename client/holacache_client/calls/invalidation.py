@@ -145,4 +145,5 @@ def _as_session_call(call: CallSnapshot, usage: Usage, catalog: Capabilities) ->
         segments=lambda: call.segments,
         first_read_tokens=call.first_read_tokens,
         held_tokens=call.last_held_tokens,
+        renewed_at=call.renewed_at,
     )

@@ -11,7 +11,9 @@ from msgspec.structs import replace
 
 from holacache_client.calls import fallback
 from holacache_client.calls.invalidation import note_usage, predates_sorted_keys, reason_for, snapshot_of
+from holacache_client.calls.renewable import CachedCall, KeepAliveState
 from holacache_client.calls.replies import Reply
+from holacache_client.moments import Moment
 from holacache_client.notices import Notices
 from holacache_client.planning.dialects import Api, usage_format_of
 from holacache_client.planning.keys import HASH_BYTES, Hasher, Scope
@@ -54,6 +56,7 @@ class Plan:
         call_log: CallLog,
         notices: Notices,
         watch: PrefixWatch,
+        keeps_alive: bool = False,
     ) -> None:
         self._subject = subject
         self._call_log = call_log
@@ -85,6 +88,31 @@ class Plan:
             with notices.contained("watch the prefix"):
                 session = subject.scope.session
                 self._tools_were_reordered = watch.see(subject.target, session, prefix, self._planned.hashes)
+        self.keep_alive: KeepAliveState | None = None
+        if keeps_alive:
+            state = KeepAliveState(subject.scope.session, self._session_hash, self._decision, self._bundle, call=None)
+            self.keep_alive = state
+            with notices.contained("prepare a renewal"):
+                state.call = self._as_cached_call(decide)
+
+    def _as_cached_call(self, decide: Callable[[], tuple[Decision, Bundle | None]]) -> CachedCall | None:
+        planned = self._planned
+        subject = self._subject
+        if not (planned.reuse_key and planned.ttl_seconds and subject.scope.session):
+            return None
+        return CachedCall(
+            api=subject.api,
+            model=labels_to_send(subject.target._asdict())["model"],
+            scope=subject.scope,
+            session=subject.scope.session,
+            chain=self._session_hash,
+            started=Moment(self._time, self._started),
+            reuse_key=planned.reuse_key,
+            shortest_ttl=planned.shortest_ttl or planned.ttl_seconds,
+            longest_ttl=planned.ttl_seconds,
+            sensitive_from=planned.sensitive_from,
+            decide=decide,
+        )
 
     def _plan(self, request: Json, decision: Decision) -> None:
         subject = self._subject
@@ -199,6 +227,10 @@ class Plan:
             self._call_log.record(Entry(event, reason, self._session_hash, snapshot))
             for side_call in side_calls:
                 self._call_log.record(Entry(side_call, reason=None, chain="", snapshot=None))
+            if self.keep_alive and self.keep_alive.after_finish:
+                self.keep_alive.after_finish(event)
+                # It holds the prefix, which must not outlive its renewals in a stream that the caller keeps.
+                self.keep_alive.after_finish = None
 
     def _event(self, status: Status) -> Event:
         subject = self._subject
@@ -222,6 +254,8 @@ class Plan:
             reuse_key=planned.reuse_key,
             usage=self._usage(),
         )
+        if self.keep_alive:
+            event.can_keep_alive = self.keep_alive.can_keep_alive
         if self._bundle:
             event.policy_revision = self._bundle.revision
             # Without a bundle, the hashes are not under the workspace's key.

@@ -8,6 +8,7 @@ from typing import NamedTuple
 
 from holacache_client.link.backoff import backoff_seconds, with_jitter
 from holacache_client.link.server import Server, Unreachable
+from holacache_client.moments import Moment
 from holacache_client.notices import Notices
 from holacache_client.rules.bundle import Bundle, parse_bundle
 from holacache_client.state.database import Unavailable
@@ -31,6 +32,7 @@ class Poller:
         self._leases = leases
         self._notices = notices
         self._failures = 0
+        self._polled = Moment.now()
         # One attribute, so that a reader on another thread never sees half a change.
         self._held: _HeldLease | None = None
         with suppress(Unavailable):
@@ -47,8 +49,13 @@ class Poller:
         holds_by_monotonic_clock = time.monotonic() < end
         return lease.bundle, holds_by_wall_clock and holds_by_monotonic_clock
 
+    def is_overdue(self) -> bool:
+        """Whether a poll has been missed, as when the clock has jumped or the machine has slept."""
+        return Moment.now().seconds_since(self._polled) > self._interval()
+
     def poll(self, deadline: float = math.inf) -> float:
         """Ask the server for the bundle. Returns the pause until the next poll."""
+        self._polled = Moment.now()
         try:
             problem = self._fetch(deadline)
         except Unreachable as error:

@@ -70,6 +70,10 @@ class PlannedRequest(Struct, kw_only=True):
     explanation: str
     requested: bool | None = None
     ttl_seconds: int | None = None
+    # Of all its markers. `ttl_seconds` is the longest.
+    shortest_ttl: int | None = None
+    # The first block that is tainted or restricted.
+    sensitive_from: Position | None = None
     prefix_tokens: int | None = None
     reuse_key: str | None = None
     segments: list[Segment] = []
@@ -343,6 +347,8 @@ class _Planner:
             explanation=explanation,
             requested=bool(markers) or self.dialect.asks_by_option(request),
             ttl_seconds=max((ttl for _, ttl in markers), default=None) or None,
+            shortest_ttl=min((ttl for _, ttl in markers), default=None) or None,
+            sensitive_from=layout.sensitive,
             prefix_tokens=prefix_tokens,
             reuse_key=reuse_key,
             segments=self._segments(hashes, {position.piece for position in marked}),

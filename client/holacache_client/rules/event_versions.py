@@ -9,6 +9,7 @@ _FIELDS_ADDED_BY_VERSION = {
     3: ("team", "user", "release"),
     4: ("purpose", "can_keep_alive"),
 }
+FIRST_VERSION_WITH_RENEWALS = 4
 EVENT_VERSION = max(_FIELDS_ADDED_BY_VERSION)
 
 

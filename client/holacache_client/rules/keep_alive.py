@@ -23,8 +23,8 @@ def can_renew(capability: Capability | None) -> bool:
 
 
 def renewal_interval(ttl: int) -> int:
-    """The seconds from the start of one use of an entry to its renewal."""
-    return max(ttl - MARGIN_SECONDS, MARGIN_SECONDS)
+    """The seconds from the start of one use of an entry to its renewal. A very short TTL is renewed halfway."""
+    return max(ttl - MARGIN_SECONDS, (ttl + 1) // 2, 1)
 
 
 def most_renewals(ttl: int, horizon: int) -> int:

@@ -5,15 +5,62 @@ import inspect
 from collections.abc import Callable, Iterator
 from contextlib import AbstractContextManager, contextmanager, nullcontext
 from contextvars import ContextVar
+from dataclasses import dataclass
+from functools import partial
 from http import HTTPStatus
 from typing import Any
 
+import msgspec
+
+from holacache_client.planning.prompt import Json
 from holacache_client.sdks.hooks import Hooks
 from holacache_client.sdks.sdk_call import SdkCall, prepare
 from holacache_client.sdks.stainless import copy_of, hook_copies
 
 # While a request is under way: its calls that a retry may still complete.
 _unanswered: ContextVar[list[SdkCall] | None] = ContextVar("holacache_unanswered", default=None)
+
+
+@dataclass
+class _Renewal:
+    """A keep-alive on its way through the caller's middleware."""
+
+    sender: "_Middleware"
+    # None once it has been sent.
+    body: Json | None
+    response: Any = None
+
+    def restored(self, request: Any) -> Any:
+        """The request with our body. The middleware had already changed the real call's, and may have done so again."""
+        if self.body is None:
+            raise RuntimeError("holacache sends a renewal only once.")
+        restored = copy.copy(request)
+        restored.stream = False
+        restored.options = copy.copy(request.options)
+        restored.options.json_data, self.body = self.body, None
+        restored.options.extra_json = None
+        return restored
+
+    @contextmanager
+    def under_way(self) -> Iterator[None]:
+        token = _renewal.set(self)
+        try:
+            yield
+        except Exception:
+            # Middleware may stumble over an empty answer, which the provider has billed all the same.
+            if self.response is None or not self.response.is_success:
+                raise
+        finally:
+            _renewal.reset(token)
+
+    def reply(self) -> Any:
+        if self.response is None:
+            raise RuntimeError("Middleware answered in the provider's place.")
+        self.response.raise_for_status()
+        return msgspec.json.decode(self.response.content)
+
+
+_renewal: ContextVar[_Renewal | None] = ContextVar("holacache_renewal", default=None)
 
 
 def wrap(original: Any, hooks: Hooks, **changes: Any) -> Any:
@@ -55,11 +102,32 @@ class _Middleware:
         sdk_call, planned.options = prepare(self.client, self._hooks, request.options, request.stream, unanswered)
         if sdk_call is not None and sdk_call not in unanswered:
             unanswered.append(sdk_call)
+        if sdk_call is not None:
+            self._offer_renewal(sdk_call, planned)
         return sdk_call, planned
+
+    def _offer_renewal(self, sdk_call: SdkCall, planned: Any) -> None:
+        if self._hooks.keeper:
+            with self._hooks.notices.contained("prepare a renewal"):
+                sdk_call.offer_renewal(planned.options, partial(self._renew, planned.cast_to))
+
+    def _renew(self, reply_type: Any, options: Any) -> Any:
+        """Send a renewal through all of the client's middleware, and return the JSON of its reply."""
+        raise NotImplementedError
 
 
 class _SyncMiddleware(_Middleware):
+    def _renew(self, reply_type: Any, options: Any) -> Any:
+        renewal = _Renewal(self, copy.deepcopy(options.json_data))
+        with renewal.under_way():
+            self.client.request(reply_type, options)
+        return renewal.reply()
+
     def __call__(self, request: Any, call_next: Callable[[Any], Any]) -> Any:
+        if (renewal := _renewal.get()) and renewal.sender is self:
+            response = call_next(renewal.restored(request))
+            renewal.response = response.http_response
+            return response
         with _joining_request() as unanswered:
             sdk_call, planned = self._planned(request, unanswered)
             response = call_next(planned)
@@ -67,13 +135,24 @@ class _SyncMiddleware(_Middleware):
                 return response
             if response.status_code == HTTPStatus.BAD_REQUEST and sdk_call.prepare_resend(response.read()):
                 planned.options = sdk_call.planned_options(request.options)
+                self._offer_renewal(sdk_call, planned)
                 response = call_next(planned)
             _watch_if_answered(sdk_call, response.http_response, unanswered)
             return response
 
 
 class _AsyncMiddleware(_Middleware):
+    async def _renew(self, reply_type: Any, options: Any) -> Any:
+        renewal = _Renewal(self, copy.deepcopy(options.json_data))
+        with renewal.under_way():
+            await self.client.request(reply_type, options)
+        return renewal.reply()
+
     async def __call__(self, request: Any, call_next: Callable[[Any], Any]) -> Any:
+        if (renewal := _renewal.get()) and renewal.sender is self:
+            response = await call_next(renewal.restored(request))
+            renewal.response = response.http_response
+            return response
         with _joining_request() as unanswered:
             sdk_call, planned = self._planned(request, unanswered)
             response = await call_next(planned)
@@ -81,6 +160,7 @@ class _AsyncMiddleware(_Middleware):
                 return response
             if response.status_code == HTTPStatus.BAD_REQUEST and sdk_call.prepare_resend(await response.read()):
                 planned.options = sdk_call.planned_options(request.options)
+                self._offer_renewal(sdk_call, planned)
                 response = await call_next(planned)
             _watch_if_answered(sdk_call, response.http_response, unanswered)
             return response

@@ -8,6 +8,7 @@ from holacache_client.calls.scopes import Scopes
 from holacache_client.notices import Notices
 from holacache_client.planning.dialects import Api
 from holacache_client.planning.prompt import Json
+from holacache_client.renewals.keeper import Keeper
 
 
 class Hooks(NamedTuple):
@@ -15,6 +16,8 @@ class Hooks(NamedTuple):
     start: Callable[[Api, str, str, Json], Plan]
     notices: Notices
     scopes: Scopes
+    # None unless the agent has opted in to keep-alives.
+    keeper: Keeper | None = None
 
     def warn_uncovered(self, calls: str) -> None:
         """For a route that can ask a provider to cache, and that holacache passes on unchanged."""

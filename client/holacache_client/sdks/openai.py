@@ -4,6 +4,7 @@ import inspect
 from collections.abc import Iterator
 from contextlib import contextmanager
 from contextvars import ContextVar
+from functools import partial
 from typing import Any
 
 from holacache_client.sdks.hooks import Hooks
@@ -49,6 +50,10 @@ def _planned_and_watched(client: Any, hooks: Hooks, options: Any, is_stream: boo
     if sdk_call is None:
         yield planned
         return
+    if hooks.keeper:
+        with hooks.notices.contained("prepare a renewal"):
+            # Through the class, whose method is not hooked. With `object` as its type, a reply is its JSON.
+            sdk_call.offer_renewal(planned, partial(type(client).request, client, object))
     responses: list[Any] = []
     token = _responses.set(responses)
     try:

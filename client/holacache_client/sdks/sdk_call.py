@@ -1,7 +1,7 @@
 """One model call through the anthropic or openai SDK, with all of its retries."""
 
 import copy
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
 from holacache_client.planning.dialects import Api
@@ -9,6 +9,7 @@ from holacache_client.planning.prompt import Json
 from holacache_client.planning.safeguards import uncached
 from holacache_client.sdks import thinking
 from holacache_client.sdks.hooks import Hooks
+from holacache_client.sdks.renewing import channel_for
 from holacache_client.sdks.response_tap import ResponseTap
 from holacache_client.sdks.watch import Watch
 
@@ -51,6 +52,7 @@ class SdkCall:
     def __init__(self, client: Any, hooks: Hooks, api: Api, body: Json, is_stream: bool) -> None:
         self._client = client
         self._notices = hooks.notices
+        self._keeper = hooks.keeper
         self._given_body = body
         self._is_stream = is_stream
         self._drops_thinking = False
@@ -101,6 +103,12 @@ class SdkCall:
         if betas := (defaults | headers).get("anthropic-beta"):
             return headers | {"anthropic-beta": f"{betas},{thinking.BETA}"}
         return headers | {"anthropic-beta": thinking.BETA}
+
+    def offer_renewal(self, planned_options: Any, send: Callable[[Any], Any]) -> None:
+        """Before an attempt. `send` takes a request's options, and sends it past the planner."""
+        state = self._plan.keep_alive
+        if self._keeper and state and (channel := channel_for(self._client, planned_options, send)):
+            self._keeper.offer(state, self._request, channel)
 
     def prepare_resend(self, refusal: bytes) -> bool:
         """After a 400, change the request if a tag of ours caused it. Returns whether to send the call again."""

@@ -111,6 +111,15 @@ class CallLog:
         else:
             self._calls_since_write = 0
 
+    def note_renewal(self, chain: str, call_time: float, renewed_at: float) -> None:
+        """The entry of the session's call at `call_time` was renewed, so its TTL now runs from `renewed_at`."""
+        snapshot = self.previous(chain)
+        if snapshot is None or snapshot.time != call_time:
+            return
+        snapshot.renewed_at = renewed_at
+        with suppress(Unavailable), self._database.writing(patient=False) as connection:
+            _insert(connection, _Rows(session=(chain, snapshot.time, msgspec.json.encode(snapshot))))
+
     def _keep_for_later(self, rows: _Rows) -> None:
         self._calls_since_write += 1
         if self._calls_since_write > self._limit:
@@ -238,7 +247,8 @@ class CallLog:
         rows = _Rows()
         if entry.snapshot:
             rows.session = (entry.chain, entry.snapshot.time, msgspec.json.encode(entry.snapshot))
-        if event.run:
+        # A renewal is no call of the run. The server adds its cost.
+        if event.run and not event.purpose:
             facts = (event.run, event.time.timestamp(), event.outcome, event.bypass_reason, entry.reason)
             usage = event.usage or Usage()
             tokens = (usage.uncached, usage.cache_read, usage.cache_write, usage.output)

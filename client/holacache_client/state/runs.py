@@ -28,6 +28,8 @@ class RunSummary(Struct, frozen=True, kw_only=True):
     output_cost_usd: Decimal | None = None
     estimated_cost_usd: Decimal | None = None
     cost_usd: Decimal | None = None
+    # The server's `calls` and `cost_usd` of the run's renewals. That cost is part of `input_cost_usd`.
+    keep_alive: dict[str, Any] | None = None
 
 
 def summarise(run: str, rows: list[Any], served: dict[str, Any]) -> RunSummary:
@@ -62,7 +64,14 @@ def summarise(run: str, rows: list[Any], served: dict[str, Any]) -> RunSummary:
         output_cost_usd=_money(served.get("output_cost_usd")),
         estimated_cost_usd=_money(served.get("estimated_cost_usd")),
         cost_usd=_money(served.get("cost_usd")),
+        keep_alive=_renewals(served.get("keep_alive")),
     )
+
+
+def _renewals(served: dict[str, Any] | None) -> dict[str, Any] | None:
+    if served is None:
+        return None
+    return served | {"cost_usd": _money(served.get("cost_usd"))}
 
 
 def _money(amount: str | None) -> Decimal | None:

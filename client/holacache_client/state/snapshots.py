@@ -32,3 +32,5 @@ class CallSnapshot(Struct, kw_only=True):
     # A hash of the tools with their keys in the order sent, or "" if there were none to cache. It is None in the
     # snapshots of 0.1.0, which did not sort the keys.
     tools_as_sent: str | None = None
+    # When a keep-alive last read or wrote what this call cached.
+    renewed_at: float | None = None

@@ -43,11 +43,40 @@ def signature(body):
     return hashlib.sha256("".join(block.text for block in blocks).encode()).hexdigest()
 
 
+def _check_short_reply(body, is_cloud):
+    """The rules that a keep-alive could break."""
+    if body.get("max_tokens") not in (0, 1):
+        return
+    blocks = [block for turn in body["messages"] if isinstance(turn["content"], list) for block in turn["content"]]
+    calls = {block["id"] for block in blocks if block["type"] == "tool_use"}
+    if calls != {block["tool_use_id"] for block in blocks if block["type"] == "tool_result"}:
+        raise BadRequest("every tool_use needs its tool_result")
+    if not body["messages"] or body["messages"][-1]["role"] != "user":
+        raise BadRequest("the conversation must end with a user message")
+    if body.get("thinking", {}).get("type") == "enabled":
+        raise BadRequest("max_tokens must be greater than thinking.budget_tokens")
+    is_forced = body.get("tool_choice", {}).get("type") in ("tool", "any")
+    needs_output = (
+        is_forced or body.get("stream") or body.get("compaction") or "format" in body.get("output_config", {})
+    )
+    if body["max_tokens"] == 0 and (needs_output or is_cloud):
+        raise BadRequest("max_tokens must be at least 1")
+
+
+def _check_outputs(body):
+    if not body.get("prompt_cache_options", {}).get("prewarm") or isinstance(body["input"], str):
+        return
+    calls = {item["call_id"] for item in body["input"] if item.get("type") == "function_call"}
+    if calls != {item["call_id"] for item in body["input"] if item.get("type") == "function_call_output"}:
+        raise BadRequest("no tool output found for a function call")
+
+
 class Provider(LocalServer):
     def __init__(self):
         self.cache, self.requests, self.counts, self.ids = PrefixCache(), [], [], []
         # Each is used once, in place of an answer: a status, or "cut" or "error" for a stream that breaks.
         self.faults = []
+        self.headers = []
         self.stream_reads = None
         self.repeats_usage = False
         self.finish_reason = "stop"
@@ -61,6 +90,7 @@ class Provider(LocalServer):
 
     def answer(self, path, headers, content):
         body, path = json.loads(content), unquote(path)
+        self.headers.append(headers)
         self.requests.append(body)
         self.may_answer.wait(30)
         fault = self.faults.pop(0) if self.faults else None
@@ -106,10 +136,18 @@ class Provider(LocalServer):
         if path.endswith("/responses/compact"):
             return self._compaction(model, body), []
         if "/responses" in path:
-            return self._responses(model, self._count(model, prefix_cache.openai_blocks(body, is_chat=False)))
+            _check_outputs(body)
+            whole, events = self._responses(model, self._count(model, prefix_cache.openai_blocks(body, is_chat=False)))
+            if body.get("prompt_cache_options", {}).get("prewarm"):
+                whole |= {"output": [], "usage": whole["usage"] | {"output_tokens": 0}}
+            return whole, events
+        _check_short_reply(body, is_cloud=bool(in_path))
         self._check_thinking(headers, body)
         self._check_credit(body)
         whole, events = self._messages(model, body, self._count(model, prefix_cache.anthropic_blocks(body)))
+        if body.get("max_tokens") in (0, 1):
+            usage = whole["usage"] | {"output_tokens": body["max_tokens"]}
+            whole |= {"content": [], "stop_reason": "max_tokens", "usage": usage}
         if path.startswith("/model/"):
             return whole, [frame("chunk", {"bytes": base64.b64encode(json.dumps(e).encode()).decode()}) for e in events]
         return whole, [sse(event, named=True) for event in events]

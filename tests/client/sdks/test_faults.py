@@ -10,6 +10,7 @@ from botocore.exceptions import ClientError
 
 from holacache_client import sdks
 from tests.client.conversations import CLAUDE, GPT, LONG, Conversation, marker, marker_count, text
+from tests.client.fakes.control import bundle_with
 from tests.client.faults import failing_once, functions_called_by
 from tests.client.routes import BEDROCK_CLAUDE, ROUTES
 
@@ -17,7 +18,8 @@ SDKS = ["anthropic", "anthropic-bedrock", "responses", "chat", "gemini", "conver
 HOOKS = ("sdks", "calls", "client.py")
 # The guards themselves, and the functions that only pass a call or a chunk between the SDK and a guard.
 GUARDS = {
-    "anthropic": "request request_async __call__ _planned _tracking_unanswered _joining_request _watch_if_answered",
+    "anthropic": "request request_async __call__ _planned _tracking_unanswered _joining_request _watch_if_answered"
+    " _offer_renewal",
     "openai": "request request_async process_response _planned_and_watched",
     "sdk_call": "prepare follow prepare_resend",
     "response_tap": "__init__ iter_bytes aiter_bytes close aclose _note_close _pass_on _pop_event _show _finish",
@@ -55,6 +57,24 @@ def assert_survives_each_fault(call):
         call()
         with failing_once(code):
             assert call() == expected, name
+
+
+@pytest.mark.parametrize("name", ["anthropic", "responses"])
+def test_a_call_survives_a_fault_in_preparing_its_renewal(control, connect, provider, name):
+    control.bundle = bundle_with({"event_version": 4}, keep_alive_seconds=3600)
+    route = ROUTES[name]
+    client = route.connect(connect(keep_alive=True, threads=True), provider.url, session="s")
+
+    def call():
+        return route.send(client, TALK).usage.output_tokens
+
+    call()
+    hooks = functions_called_by(call, "renewals", "sdks/renewing.py", "planning/renewal.py")
+    assert len(hooks) > 15
+    for code in hooks.values():
+        call()
+        with failing_once(code):
+            assert call() == 7
 
 
 @pytest.mark.parametrize("name", SDKS)

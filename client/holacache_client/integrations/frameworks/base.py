@@ -7,8 +7,13 @@ from holacache_client.notices import Notices
 
 
 class WrapClient(Protocol):
-    def __call__(self, sdk_client: Any, framework_names: Callable[[], dict[str, object]] = ...) -> Any:
-        """A governed copy of an SDK's client. `framework_names` is asked at each call, and a scope overrides it."""
+    def __call__(
+        self, sdk_client: Any, framework_names: Callable[[], dict[str, object]] = ..., *, is_for_one_call: bool = ...
+    ) -> Any:
+        """A governed copy of an SDK's client. `framework_names` is asked at each call, and a scope overrides it.
+
+        A client that `is_for_one_call` is closed after that call, and so can renew nothing.
+        """
 
 
 class Wrapping(NamedTuple):

@@ -35,6 +35,6 @@ def _wrapping_each_client(model_class: Any, wrapping: Wrapping) -> Any:
     @asynccontextmanager
     async def get_client(self: Any) -> AsyncIterator[Any]:
         async with model_class._get_client(self) as client:
-            yield wrapping.wrap_client(client)
+            yield wrapping.wrap_client(client, is_for_one_call=True)
 
     return subclass_of(model_class, {"_get_client": get_client})

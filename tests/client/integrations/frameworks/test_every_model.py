@@ -1,14 +1,18 @@
 """What holds for each model of each framework."""
 
 import asyncio
+import time
 
 import pytest
 
 from holacache_client import restricted, tainted
 from holacache_client.sensitive.memory import MARKED_TEXTS
 from tests.client.conversations import marker_count, tags
+from tests.client.fakes.control import bundle_with
 from tests.client.integrations.frameworks.checks import asked_to_cache, assert_governed
 from tests.client.integrations.frameworks.drivers import QUESTION, SALARY, SETUPS, Task
+from tests.client.renewals.pauses import Pauses
+from tests.clock import stopped_at
 
 
 @pytest.fixture(params=SETUPS)
@@ -39,6 +43,26 @@ def test_the_original_stays_ungoverned_and_a_second_wrap_governs_once(setup, cac
     assert_governed(provider, sent(), calls=2)
     setup.driver(original, Task()).call()
     assert (len(provider.requests), tags(provider.requests[2:]), len(sent())) == (4, [], 2)
+
+
+@pytest.mark.parametrize("name", [name for name in SETUPS if name.endswith(("anthropic", "responses"))])
+def test_an_async_agent_is_kept_alive_unless_its_client_is_closed(name, control, connect, provider):
+    setup = SETUPS[name]
+    interval = 270 if setup.provider == "anthropic" else 1770
+
+    async def call_and_pause():
+        await setup.driver(agent.cache.wrap(setup.new_model(), session="s-4"), Task()).call_async()
+        await asyncio.to_thread(agent.pause, interval, interval)
+
+    control.bundle = bundle_with({"event_version": 4}, keep_alive_seconds=3600)
+    with stopped_at(int(time.time())) as clock:
+        agent = Pauses(connect(keep_alive=True, threads=True), provider, clock, control)
+        asyncio.run(call_and_pause())
+        is_renewed = name != "strands-responses"
+        assert {event.can_keep_alive for event in agent.events()} == {is_renewed}
+        assert [(event.outcome, event.usage.cache_write) for event in agent.events("keep_alive")] == [
+            ("hit", 0)
+        ] * is_renewed
 
 
 def test_disabled_removes_the_frameworks_own_markers(setup, control, connect, provider):

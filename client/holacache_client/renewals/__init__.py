@@ -1,0 +1,1 @@
+"""Keep-alives: renewing a session's cache entry through a pause."""
