@@ -1,6 +1,6 @@
 """Django finds an app's models here. Each lives with its feature."""
 
-from diagnostics.advice.models import Advice
+from diagnostics.advice.models import Advice, Autopilot, AutopilotStep
 from diagnostics.alerts.models import Alert, Channel, Delivery
 from diagnostics.budgets.models import Budget
 from diagnostics.pricing.models import Discount, PriceSnapshot
@@ -15,6 +15,8 @@ from diagnostics.storage.models.telemetry import CodexConversation, UnusedRecord
 __all__ = [
     "Advice",
     "Alert",
+    "Autopilot",
+    "AutopilotStep",
     "Budget",
     "Channel",
     "CodexConversation",

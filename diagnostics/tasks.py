@@ -18,11 +18,14 @@ from django.utils import timezone
 from django_scopes import scope, scopes_disabled
 
 from diagnostics.advice.refresh import advice_steps, queue_daily_refresh
+from diagnostics.advice.services import is_refreshing
 from diagnostics.alerts.deliveries import claim_due, deliver
 from diagnostics.alerts.models import Delivery
 from diagnostics.alerts.rules import can_change_with_time
 from diagnostics.alerts.services import check_alerts
+from diagnostics.autopilot.job import autopilot_steps, queue_daily_run
 from diagnostics.pipeline.job import process_pending
+from diagnostics.replay.comparison import Steps
 from diagnostics.replay.jobs import replay_steps, run_jobs
 from diagnostics.replay.models import ReplayJob
 from diagnostics.retention.purge import purge_tenant
@@ -46,7 +49,13 @@ _WHILE_IN_USE = timedelta(hours=1)
 _MOST_SENDERS = 4
 _SENDER_THREAD_NAME = "sender"
 
-_STEPS_BY_JOB_KIND = {"replay": replay_steps, "advice": advice_steps}
+
+def _advice_then_autopilot(job: ReplayJob) -> Steps[None]:
+    yield from advice_steps(job)
+    queue_daily_run(job.tenant_id)
+
+
+_STEPS_BY_JOB_KIND = {"replay": replay_steps, "advice": _advice_then_autopilot, "autopilot": autopilot_steps}
 
 
 @shared_task
@@ -76,7 +85,7 @@ def settle_workspace(tenant_id: int, workspace_id: int) -> None:
 
 @shared_task
 def study() -> None:
-    """Run the queued replays and advice refreshes."""
+    """Run the queued replays, advice refreshes and runs of the autopilot."""
     load_price_library()
     run_jobs(_STEPS_BY_JOB_KIND, _between_job_turns)
 
@@ -108,12 +117,15 @@ def _next_check() -> datetime:
 
 @shared_task
 def watch(tenant_id: int) -> None:
-    """Check a tenant's alerts, and queue its daily refresh of advice."""
+    """Check a tenant's alerts, and queue its daily refresh of advice, which the autopilot follows."""
     with scope(tenant=tenant_id):
         if Tenant.objects.filter(deleted_at=None).exists():
             check_alerts(tenant_id)
             with suppress(TooMany):
                 queue_daily_refresh(tenant_id)
+            if not is_refreshing():
+                # A refresh that someone asked for may have taken the place of the daily one.
+                queue_daily_run(tenant_id)
 
 
 @shared_task

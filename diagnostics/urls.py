@@ -5,6 +5,7 @@ from django.urls import include, path
 from diagnostics.advice import api as advice
 from diagnostics.alerts import api as alerts
 from diagnostics.alerts import budgets_api
+from diagnostics.autopilot import api as autopilot
 from diagnostics.catalog.api import capabilities, discounts, prices
 from diagnostics.compliance import api as compliance
 from diagnostics.ingest import api as ingest
@@ -32,6 +33,8 @@ _tenant_routes = [
     path("advice/<uuid:id>", advice.OneAdvice.as_view()),
     path("advice/<uuid:id>/apply", advice.Application.as_view()),
     path("advice/<uuid:id>/undo", advice.Undoing.as_view()),
+    path("workspaces/<str:workspace>/autopilot", autopilot.Switch.as_view()),
+    path("workspaces/<str:workspace>/autopilot/steps", autopilot.StepList.as_view()),
     path("alerts", alerts.Alerts.as_view()),
     path("alert-channels", alerts.Channels.as_view()),
     path("alert-channels/<uuid:id>", alerts.OneChannel.as_view()),

@@ -2,7 +2,10 @@
 
 from unittest import mock
 
+from diagnostics.advice.services import find_advice
 from diagnostics.alerts.services import check_alerts
+from diagnostics.autopilot.record import ACTOR_NAME, record_step
+from tenants.ledger.changes import Actor, audited_change
 from tests.diagnostics.fleets import conversation
 from tests.otlp import JSON, Exporter, log
 
@@ -17,6 +20,7 @@ def furnish_loop(organisation, number=1):
         items = [each for each in owner.post("advice/refresh")["results"] if each["kind"] == "longer_ttl"]
     open_id, applied_id = (each["id"] for each in items if each["seat"].endswith(str(number)))
     owner.post(f"advice/{applied_id}/apply")
+    furnish_autopilot(organisation, applied_id)
     channel = owner.post("alert-channels", {"kind": "slack", "address": "https://hooks.example/x"})["id"]
     owner.post(f"alert-channels/{channel}/test")
     organisation.report(conversation(1, 1, model="unpriced", agent="a1")[0])
@@ -38,6 +42,14 @@ def furnish_loop(organisation, number=1):
         "alert-channels": channel,
         "replays": replay,
     }
+
+
+def furnish_autopilot(organisation, applied_id):
+    """A switch, and a step."""
+    organisation.owner.put("workspaces/prod/autopilot", {"enabled": False, "settings": ["keep_alive_seconds"]})
+    with organisation.scope(), audited_change(Actor(organisation.id, ACTOR_NAME)) as change:
+        before, after = ({"ttl_seconds": ttl, "keep_alive_seconds": 0} for ttl in (300, 3600))
+        record_step(change, find_advice(applied_id), "applied", before, after, "It saves money.")
 
 
 def furnish_spend(organisation):

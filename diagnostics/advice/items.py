@@ -143,7 +143,12 @@ def with_real_states(rows: Iterable[Advice]) -> list[Advice]:
 def is_in_force(row: Advice, document: Document) -> bool:
     """Whether the workspace's document holds the advice's change."""
     written = settings_at(document, place_of(row.target))
-    return msgspec.convert(row.change, Change).settings.items() <= written.items()
+    return settings_of(row).items() <= written.items()
+
+
+def settings_of(row: Advice) -> dict[str, Any]:
+    """The policy settings that the advice changes."""
+    return msgspec.convert(row.change, Change).settings
 
 
 def best_among(items: list[Item]) -> list[Item]:

@@ -1,4 +1,4 @@
-"""The stored advice."""
+"""The stored advice, and the autopilot that applies it."""
 
 import uuid
 
@@ -44,3 +44,34 @@ class Advice(TenantOwned):
     @property
     def target(self) -> PolicyTarget:
         return PolicyTarget(self.agent, self.seat, self.provider, self.model)
+
+
+# The autopilot's tables are here, below `retention` in the layers, so that it can export and delete them.
+
+
+class Autopilot(TenantOwned):
+    """A workspace's switch. A workspace with no row has it off."""
+
+    workspace = models.OneToOneField(Workspace, on_delete=models.CASCADE, related_name="+")
+    enabled = models.BooleanField(default=False)
+    # The names of the policy settings that it may change.
+    settings = models.JSONField(default=list)
+    # The tenant's revision when it was first turned on.
+    first_revision = models.BigIntegerField(null=True)
+    # The entries, in words, that its last run would have changed if a person had not edited them.
+    left_alone = models.JSONField(default=list)
+
+
+class AutopilotStep(TenantOwned):
+    """A revision of the policy that the autopilot made."""
+
+    workspace = models.ForeignKey(Workspace, on_delete=models.CASCADE, related_name="+")
+    advice = models.ForeignKey(Advice, on_delete=models.CASCADE, related_name="+")
+    # `applied` or `undone`.
+    action = models.CharField(max_length=16)
+    # The seat's TTL and keep-alive in force, by the setting's name.
+    before = models.JSONField()
+    after = models.JSONField()
+    reason = models.TextField()
+    revision = models.BigIntegerField()
+    created_at = models.DateTimeField()

@@ -62,11 +62,11 @@ def update_realised_saving(advice: Advice) -> Steps[None]:
 
 def _measured_further(advice: Advice, so_far: _Measured, until: int) -> Steps[_Measured]:
     labels = {name: value for name in ("agent", "seat", "provider") if (value := getattr(advice, name))}
-    seats = [seat for seat in seats_in(advice.workspace, labels) if _is_about(advice, seat)]
+    seats = [seat for seat in seats_in(advice.workspace, labels) if is_about(advice, seat)]
     seats = [seat for seat in seats if (seat.latest_series.last_time or 0) >= so_far.until]
     for seat in seats:
         seat.from_revision = advice.revision
-        seat.add_trial("old", _old_scenario(advice))
+        seat.add_trial("old", old_scenario(advice))
     yield from run(Selection([advice.workspace], labels, so_far.until, until), seats)
 
     result = compare(seats, before="old", after=None)
@@ -96,11 +96,11 @@ def realised_in_all(rows: QuerySet[Advice]) -> Decimal | None:
     return sum(savings, Decimal(0)) if savings else None
 
 
-def _is_about(advice: Advice, seat: SeatReplay) -> bool:
+def is_about(advice: Advice, seat: SeatReplay) -> bool:
     return seat_key(seat.target, seat.bundle.catalog) == seat_key(advice.target, seat.bundle.catalog)
 
 
-def _old_scenario(advice: Advice) -> Scenario:
+def old_scenario(advice: Advice) -> Scenario:
     """The settings from before the advice. None would keep what the new calls have, so some are spelt out."""
     settings = {"keep_alive_seconds": 0} | advice.old_settings
     if settings["mode"] not in SWITCHED_OFF:

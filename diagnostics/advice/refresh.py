@@ -86,10 +86,28 @@ def _refresh_open_advice(workspace: Workspace, selection: Selection) -> Steps[No
         # An item gives its period, so that it can be replayed. A sender's clock may be ahead of ours.
         after_last_calls = [(seat.latest_series.last_time or 0) + 1 for seat in seats]
         selection = replace(selection, end=max([to_micros(timezone.now()), selection.start, *after_last_calls]))
+    reviews = yield from reviews_of(selection, seats)
+    found = yield from advice_from(reviews, selection, seats)
+    new_advice = [fields | {"based_on": based_on} for _, fields in found]
+
+    # Days in which a seat has too few calls to judge say nothing against its advice.
+    unjudged = [review.seat for review in reviews if not review.has_enough_calls]
+    kept = {seat.target for seat in unjudged if not (reaches_the_present and _has_retired(seat))}
+    _replace_open_advice(workspace, new_advice, kept_targets=kept)
+
+
+def reviews_of(selection: Selection, seats: list[SeatReplay]) -> Steps[list[Review]]:
+    """Replay those of the seats whose model can cache, under each change that advice can suggest."""
     ttl_by_series = _latest_ttls(selection)
     reviews = [Review(seat, seat.behaviour, _last_ttl(seat, ttl_by_series)) for seat in seats if seat.behaviour]
     yield from run(selection, [review.seat for review in reviews])
+    return reviews
 
+
+def advice_from(
+    reviews: list[Review], selection: Selection, workspace_seats: list[SeatReplay]
+) -> Steps[list[tuple[Review, dict[str, Any]]]]:
+    """The fields of an `Advice` row for each change that would clearly have saved money, with its review."""
     prices = stored_prices()
     costs_by_review = {review: costs for review in reviews if (costs := review.costs(prices))}
     proposals = {review: proposals_for(review, costs) for review, costs in costs_by_review.items()}
@@ -97,14 +115,10 @@ def _refresh_open_advice(workspace: Workspace, selection: Selection) -> Steps[No
     new_advice = []
     for review, seats_proposals in proposals.items():
         for proposal in seats_proposals:
-            _add_path_or_obstacle(proposal, review, seats)
+            _add_path_or_obstacle(proposal, review, workspace_seats)
             evidence = _evidence(proposal, review, costs_by_review[review], selection)
-            new_advice.append(_advice_fields(proposal, review, evidence, based_on))
-
-    # Days in which a seat has too few calls to judge say nothing against its advice.
-    unjudged = [review.seat for review in reviews if not review.has_enough_calls]
-    kept = {seat.target for seat in unjudged if not (reaches_the_present and _has_retired(seat))}
-    _replace_open_advice(workspace, new_advice, kept_targets=kept)
+            new_advice.append((review, _advice_fields(proposal, review, evidence)))
+    return new_advice
 
 
 def _has_retired(seat: SeatReplay) -> bool:
@@ -172,7 +186,7 @@ def _evidence(proposal: Proposal, review: Review, costs: TrialCosts, selection: 
     )
 
 
-def _advice_fields(proposal: Proposal, review: Review, evidence: Evidence, based_on: list[int]) -> dict[str, Any]:
+def _advice_fields(proposal: Proposal, review: Review, evidence: Evidence) -> dict[str, Any]:
     """The fields of the proposal's `Advice` row."""
     change = proposal.change
     return review.seat.target._asdict() | {
@@ -183,7 +197,6 @@ def _advice_fields(proposal: Proposal, review: Review, evidence: Evidence, based
         "change": msgspec.to_builtins(change),
         "evidence": msgspec.to_builtins(evidence),
         "old_settings": review.settings,
-        "based_on": based_on,
     }
 
 

@@ -47,7 +47,7 @@ class Delivery(TenantOwned):
 
     uid = models.UUIDField(default=uuid.uuid4, unique=True)
     channel = models.ForeignKey(Channel, on_delete=models.CASCADE, related_name="+")
-    # None for a test.
+    # None for a test, and for a step of the autopilot.
     alert = models.ForeignKey(Alert, null=True, on_delete=models.CASCADE, related_name="+")
     payload = models.JSONField()
     # `waiting`, `delivered` or `failed`.

@@ -157,10 +157,15 @@ def _announce(tenant: Tenant, alert: Alert) -> None:
     else:
         message_type = "alert.fired"
         lines = [info.summary, info.words]
-    if info.workspace:
-        lines.append(f"In {tenant.slug} / {info.workspace}.")
-    else:
-        lines.append(f"In {tenant.slug}.")
+    announce(tenant, info.workspace, message_type, lines, info, alert)
+
+
+def announce(
+    tenant: Tenant, workspace: str | None, message_type: str, lines: list[str], data: Any, alert: Alert | None = None
+) -> None:
+    """Queue a message to every channel. It ends with where it comes from."""
+    origin = f"{tenant.slug} / {workspace}" if workspace else tenant.slug
+    lines = [*lines, f"In {origin}."]
     if settings.PUBLIC_URL:
         lines.append(f"{settings.PUBLIC_URL}/t/{tenant.slug}/")
-    queue_deliveries(Channel.objects.all(), message_type, "\n".join(lines), info, alert)
+    queue_deliveries(Channel.objects.all(), message_type, "\n".join(lines), data, alert)

@@ -4,6 +4,7 @@ from django.urls import path
 
 from diagnostics.advice import pages as advice
 from diagnostics.alerts import pages as alerts
+from diagnostics.autopilot import pages as autopilot
 from diagnostics.catalog.pages import capabilities, cards, prices
 from diagnostics.compliance import pages as compliance
 from diagnostics.dashboard.pages import budgets, overview, policy, policy_edits, policy_yaml, spend
@@ -23,7 +24,8 @@ _PAGES = (
     ("spend/bill", reconciliation.Bill, "bill"),
     ("spend/budgets/new", budgets.NewBudget, "new-budget"),
     ("spend/budgets/<uuid:id>/remove", budgets.RemoveBudget, "remove-budget"),
-    ("advice", advice.AdvicePage, "advice"),
+    ("advice", autopilot.AdviceWithAutopilot, "advice"),
+    ("advice/autopilot", autopilot.EditSwitch, "autopilot"),
     ("advice/what-if", replay.WhatIf, "what-if"),
     ("advice/refresh", advice.Refresh, "refresh-advice"),
     ("advice/<uuid:id>/apply", advice.Apply, "apply-advice"),

@@ -8,10 +8,10 @@ from tenants.workspaces.models import TenantOwned, Workspace
 
 
 class ReplayJob(TenantOwned):
-    """A long job over the raw events: a replay, or a refresh of the advice."""
+    """A long job over the raw events: a replay, a refresh of the advice, or a run of the autopilot."""
 
     uid = models.UUIDField(default=uuid.uuid4, unique=True)
-    # `replay` or `advice`.
+    # `replay`, `advice` or `autopilot`.
     kind = models.CharField(max_length=16)
     # None for a job over all of the tenant's workspaces.
     workspace = models.ForeignKey(Workspace, null=True, on_delete=models.CASCADE, related_name="+")

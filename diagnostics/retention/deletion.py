@@ -2,8 +2,8 @@
 
 from collections.abc import Iterator
 
-from diagnostics.advice.models import Advice
-from diagnostics.alerts.models import Alert
+from diagnostics.advice.models import Advice, Autopilot, AutopilotStep
+from diagnostics.alerts.models import Alert, Delivery
 from diagnostics.budgets.models import Budget
 from diagnostics.database import SECONDS_IN_A_REQUEST, work_through
 from diagnostics.pipeline.erasure import erase_hidden_series
@@ -38,8 +38,10 @@ def delete_workspace(actor: Actor, slug: str) -> None:
         workspace = find_workspace(slug)
         EventStore(workspace).lock()
         close_workspace(change, workspace)
-        for model in (Advice, Alert, Budget, ReplayJob):
+        for model in (AutopilotStep, Autopilot, Advice, Alert, Budget, ReplayJob):
             model.objects.filter(workspace=workspace).delete()
+        # The autopilot's messages. Those of alerts went with their alerts.
+        Delivery.objects.filter(alert=None, payload__data__workspace=workspace.slug).delete()
     work_through(finish_deletions(), SECONDS_IN_A_REQUEST)
 
 

@@ -4,7 +4,7 @@ from typing import NamedTuple
 
 from django.db.models import Model
 
-from diagnostics.advice.models import Advice
+from diagnostics.advice.models import Advice, Autopilot, AutopilotStep
 from diagnostics.alerts.models import Alert, Channel, Delivery
 from diagnostics.budgets.models import Budget
 from diagnostics.pricing.models import Discount, PriceSnapshot
@@ -80,6 +80,12 @@ EXPORTED_TABLES = (
         """id tenant_id uid workspace_id kind agent seat provider model saving_usd actionable change evidence based_on
         old_settings state applied_at revision replaced realised settled""",
         json_columns="replaced",
+    ),
+    ExportedTable(Autopilot, "autopilot", "id tenant_id workspace_id enabled settings first_revision left_alone"),
+    ExportedTable(
+        AutopilotStep,
+        "autopilotstep",
+        "id tenant_id workspace_id advice_id action before after reason revision created_at",
     ),
     ExportedTable(
         Alert,

@@ -9,6 +9,7 @@ from django.db.models import F, Min
 from django.db.models.functions import Coalesce, Greatest
 from django.utils import timezone
 
+from diagnostics.advice.models import AutopilotStep
 from diagnostics.database import in_index_order, work_through
 from diagnostics.pipeline.long_runs import take_out_of_runs
 from diagnostics.retention.deletion import finish_deletions
@@ -51,6 +52,7 @@ def _batches() -> Iterator[None]:
         yield from purge_receipts(store, _first_of_month(today, Retention.of(tenant).receipt_months).date())
         _purge_set_aside(store, arrived_before)
         _purge_telemetry_notes(workspace, arrived_before)
+        _purge_autopilot_steps(workspace, dated_before)
         _record_in_ledger(workspace, tenant, arrived_before, dated_before)
 
 
@@ -167,6 +169,14 @@ def _purge_telemetry_notes(workspace: Workspace, arrived_before: datetime) -> No
         # A look first, since a deletion takes SQLite's one write lock.
         if expired.exists():
             expired.delete()
+
+
+def _purge_autopilot_steps(workspace: Workspace, dated_before: datetime) -> None:
+    """The step of a change that is still applied stays, since it lets the autopilot undo that change."""
+    steps = AutopilotStep.objects.filter(workspace=workspace, created_at__lt=dated_before)
+    expired = steps.exclude(advice__state="applied")
+    if expired.exists():
+        expired.delete()
 
 
 def _record_in_ledger(workspace: Workspace, tenant: Tenant, arrived_before: datetime, dated_before: datetime) -> None:

@@ -35,6 +35,7 @@ PAGES = [
     Page("advice", READ),
     Page("advice/what-if", READ, {"ttl_seconds": 3600, "workspace": "prod"}),
     Page("advice/refresh", WRITE, {}, {}, is_recorded=False),
+    Page("advice/autopilot", WRITE, {}, {"enabled": "on", "ttl_seconds": "on"}),
     Page("advice/{id}/apply", WRITE, {}, {}),
     Page("advice/{id}/undo", WRITE, {}, {}),
     Page("settings/alerts", AUDIT),
