@@ -114,12 +114,12 @@ class Keeper:
 
     def tick(self, deadline: float) -> float:
         """Start the renewals that are due. Returns the pause until the next tick."""
+        # After a jump of the clock, the lease would seem to have lapsed until the next poll.
+        self._refresh_policy()
         with self._lock:
             prefixes = self._held.all()
         now = Moment.now()
         due = [prefix for prefix in prefixes if self._is_due(prefix, now)]
-        if due:
-            self._refresh_policy()
         room = _MOST_AT_ONCE - sum(prefix.is_being_renewed for prefix in prefixes if prefix.holds)
         for prefix in due:
             if room > 0 and (hold := self._latest_allowed(prefix)) and not hold.channel.is_paused():

@@ -213,6 +213,13 @@ def test_a_loss_after_a_bridged_pause_is_not_blamed_on_expiry(agent, provider):
     assert agent.cache.run_summary("r").invalidation_reasons == {"unexplained": 1}
 
 
+def test_a_jump_of_the_clock_brings_the_next_poll_forward(agent):
+    agent.call("responses")
+    agent.pause(1200, step=1200)
+    agent.call("responses")
+    assert [event.outcome for event in agent.events()] == ["miss", "hit"]
+
+
 def test_a_short_ttl_is_renewed_before_it_ends():
     assert [renewal_interval(ttl) for ttl in (2, 5, 30, 60, 300, 1800)] == [1, 3, 15, 30, 270, 1770]
     assert most_renewals(4, 10) == 5
