@@ -1,18 +1,21 @@
 """Counts of how a seat's calls behave, which explain its advice."""
 
-from collections import Counter
+from collections import Counter, defaultdict
 from math import ceil
 
 from diagnostics.advice.items import Bar
 from diagnostics.replay.behaviour import CacheBehaviour
-from diagnostics.replay.observer import CacheObservation
+from diagnostics.replay.observer import CacheObservation, instructions_in
 from diagnostics.replay.prefixes import readable
 from diagnostics.storage.calls import Call
 from holacache_client.rules.durations import spell_duration
+from holacache_client.rules.segments import Segment
 
 # Choices for the charts: a bar for pauses of up to a minute, and bars for the four segments that change most.
 _SHORT_PAUSE_SECONDS = 60
 _MOST_SEGMENT_BARS = 4
+# A choice: a prompt is unstable from this many new versions, or this many further changes within sessions.
+_FEWEST_CHANGES = 10
 
 
 def spell_pause(seconds: int) -> str:
@@ -37,6 +40,10 @@ class Habits:
         # Calls whose prefix had changed. Where no hash names the segment, the reason stands for it.
         self.changes_by_reason: Counter[str] = Counter()
         self._changes_by_segment: Counter[str] = Counter()
+        # By reason: the versions that those calls had, the sessions that changed, and their changes after the first.
+        self._versions: dict[str, set[object]] = defaultdict(set)
+        self._changed_sessions: dict[str, set[str]] = defaultdict(set)
+        self._further_changes: Counter[str] = Counter()
         # Calls that read nothing, although another session had cached the start of their prompt.
         self.calls_that_could_share = 0
         # Uncached calls whose prefix is below the model's minimum, and the sum of those prefixes.
@@ -54,6 +61,8 @@ class Habits:
         if observation.changed:
             self.changes_by_reason[observation.changed] += 1
             self._changes_by_segment[observation.changed_segment or observation.changed] += 1
+            if not self.keeps_changing(observation.changed):
+                self._note_change(call, observation.changed, observation.segments)
 
         missed_instructions = observation.instruction_tokens and not call.cache_read
         shared = observation.shared_candidates
@@ -63,6 +72,19 @@ class Habits:
         if not observation.was_cached and observation.prefix_tokens < self._behaviour.min_prefix_tokens:
             self.short_calls += 1
             self.short_prefix_tokens += observation.prefix_tokens
+
+    def _note_change(self, call: Call, reason: str, segments: list[Segment]) -> None:
+        instructions = instructions_in(segments)
+        # With no hash, each change counts as a new version.
+        self._versions[reason].add(instructions[-1].hash if instructions else call.seq)
+        if call.session in self._changed_sessions[reason]:
+            self._further_changes[reason] += 1
+        elif call.session:
+            self._changed_sessions[reason].add(call.session)
+
+    def keeps_changing(self, reason: str) -> bool:
+        """False for a few stable variants, and for one edit, however many running sessions it met."""
+        return max(len(self._versions[reason]), self._further_changes[reason]) >= _FEWEST_CHANGES
 
     @property
     def compared_calls(self) -> int:
@@ -99,5 +121,5 @@ class Habits:
         for name, calls in self._changes_by_segment.most_common(_MOST_SEGMENT_BARS):
             bars.append(Bar(name, calls, is_the_cause=name.startswith(cause_prefixes)))
         unchanged_calls = self.compared_calls - self._changes_by_segment.total()
-        bars.append(Bar("Nothing", unchanged_calls, is_the_cause=False))
+        bars.append(Bar("No change seen", unchanged_calls, is_the_cause=False))
         return bars

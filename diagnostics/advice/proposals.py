@@ -11,6 +11,7 @@ from diagnostics.advice.review import ACTUAL, BASELINE, STABILITY_FIXES, Review,
 from holacache_client.rules.durations import spell_duration
 from holacache_client.rules.keep_alive import lifetime, retention_with_renewals
 
+_CACHING_LESS = ("shorter_ttl", "turn_off")
 _PAUSES_CAPTION = "Calls by the pause before them"
 
 
@@ -32,12 +33,15 @@ def proposals_for(review: Review, costs: TrialCosts) -> list[Proposal]:
     """Every change that would clearly have saved money. They are alternatives, so their savings do not add up."""
     # A seat has one item of each kind. A consent for keep-alives is asked for only if it beats one for a TTL.
     by_kind = {each.kind: each for each in (*_ttl_proposals(review, costs), *_keep_alive_proposals(review, costs))}
-    return [
+    proposals = [
         *by_kind.values(),
         *_turn_off_proposals(review, costs),
         *_sharing_proposals(review, costs),
         *_code_proposals(review, costs),
     ]
+    # To cache less would only make a broken prefix cheaper, and would be wrong once it is mended.
+    mending_saves = max((each.saving for each in proposals if each.kind in STABILITY_FIXES), default=0)
+    return [each for each in proposals if each.kind not in _CACHING_LESS or each.saving > mending_saves]
 
 
 def _ttl_proposals(review: Review, costs: TrialCosts) -> Iterator[Proposal]:
@@ -248,7 +252,7 @@ def _stability_proposals(review: Review, costs: TrialCosts) -> Iterator[Proposal
     habits = review.habits
     for kind, fix in STABILITY_FIXES.items():
         saving = _saving_of_code_change(review, costs, kind)
-        if not saving:
+        if not saving or not habits.keeps_changing(fix.reason):
             continue
         changes = habits.changes_by_reason[fix.reason]
         yield Proposal(

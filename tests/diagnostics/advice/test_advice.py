@@ -132,7 +132,7 @@ def test_sharing_widens_only_by_an_explicit_step(acme):
 
 def test_a_fault_that_was_put_right_gets_no_more_advice(acme):
     broken = [call(n * 60, 0, PREFIX, segments=segments(system=n)) for n in range(700)]
-    assert kinds(advice(acme, *broken)) == ["unstable_instructions", "turn_off"]
+    assert kinds(advice(acme, *broken)) == ["unstable_instructions"]
     assert advice(acme, *(call(n * 60, PREFIX, 0, segments=segments(system=699)) for n in range(700, 920))) == []
 
 
@@ -257,3 +257,23 @@ def test_only_openai_takes_a_longer_ttl_after_the_agents_own_marker(acme, model,
     # A call that the client cannot mark gets no tag, and goes on sharing.
     page = acme.member("admin").submit("policy/edit", based_on=revision, predict=1, mode="automatic", ttl_seconds=ttl)
     assert ("That is about" in page, "would have cost the same" in page) == (is_parted, not is_parted)
+
+
+def test_a_broken_prefix_gets_no_advice_to_cache_less(acme):
+    broken = [call(n * 60, 0, PREFIX, ttl_seconds=3600, segments=segments(system=n)) for n in range(120)]
+    assert kinds(advice(acme, *broken)) == ["unstable_instructions"]
+
+
+def test_one_edit_that_meets_many_running_sessions_is_not_unstable(acme):
+    def turn(session, number):
+        read = PREFIX * (number in (1, 2))
+        prompt = segments(system=(number == 3))
+        return call(number * 60 + session, read, PREFIX - read, f"s{session}", segments=prompt)
+
+    events = [turn(session, number) for session in range(30) for number in range(4)]
+    assert "unstable_instructions" not in kinds(advice(acme, *events))
+
+
+def test_two_prompts_that_take_turns_within_a_session_are_unstable(acme):
+    flipping = [call(n * 200, 0, PREFIX, segments=segments(system=n % 2)) for n in range(120)]
+    assert "unstable_instructions" in kinds(advice(acme, *flipping))
