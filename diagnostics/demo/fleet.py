@@ -20,6 +20,7 @@ _STATUS_WEIGHTS = {"ok": 985, "failed": 9, "cancelled": 6}
 _FALLBACK_TTL_SECONDS = 600
 
 _ENGINEERS = 8
+_BREAK_CHANCE = 0.2
 # An agent sometimes compacts a long history, and keeps only its first turns.
 _LONG_HISTORY_TURNS = 30
 _COMPACTION_CHANCE = 0.1
@@ -116,7 +117,13 @@ class _Session:
                 self._cache_used_at = self._time
                 answer_tokens = round(seat.turn_tokens * rng.uniform(*_ANSWER_SHARE_OF_TURN))
                 self._turn_tokens.append(question_tokens + answer_tokens)
-            self._time += timedelta(seconds=rng.randint(*seat.pause_seconds))
+            self._time += timedelta(seconds=self._pause_seconds())
+
+    def _pause_seconds(self) -> int:
+        seat = self._seat
+        if seat.break_seconds and self._rng.random() < _BREAK_CHANCE:
+            return self._rng.randint(*seat.break_seconds)
+        return self._rng.randint(*seat.pause_seconds)
 
     def _compact_history(self) -> None:
         self._turn_tokens = self._turn_tokens[:_TURNS_KEPT]

@@ -18,6 +18,8 @@ class Seat(NamedTuple):
     # Each is the least and the most.
     calls_a_session: tuple[int, int] = (1, 1)
     pause_seconds: tuple[int, int] = (1, 1)
+    # The least and the most seconds of a longer pause, which follows about one call in five.
+    break_seconds: tuple[int, int] | None = None
     # Whether its system prompt holds the time, and so changes with every call.
     has_clock: bool = False
     # The day of the demo, from 0, on which a release adds such a clock.
@@ -50,6 +52,7 @@ TEAMS = {
     "watcher": "platform",
     "sentinel": "platform",
     "scheduler": "product",
+    "tutor": "product",
     "analyst": "research",
     "librarian": "research",
     "indexer": "research",
@@ -145,6 +148,21 @@ SEATS = [
         tool_tokens=3000,
         system_tokens=30000,
         turn_tokens=2500,
+    ),
+    # Quick turns and a few short breaks, which keep-alives bridge for less than the longer TTL does.
+    Seat(
+        workspace="prod",
+        agent="tutor",
+        seat="lesson",
+        provider="anthropic",
+        model="claude-opus-5-5",
+        sessions_a_day=3,
+        calls_a_session=(8, 16),
+        pause_seconds=(15, 120),
+        break_seconds=(320, 800),
+        tool_tokens=2000,
+        system_tokens=24000,
+        turn_tokens=1800,
     ),
     # This and the next are both ambient, but the policy comes to say so only of the sentinel.
     Seat(

@@ -27,6 +27,7 @@ def test_the_demo_has_a_history_and_its_planted_problems(db):
         "faq": "unstable_instructions",
         "scheduler": "unstable_instructions",
         "translator": "missing_consent",
+        "tutor": "keep_alive",
         "watcher": "turn_off",
     }
     check_figures(demo)
