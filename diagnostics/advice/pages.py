@@ -28,7 +28,7 @@ _MOST_SHOWN = 50
 HEADINGS = {
     "longer_ttl": "A longer TTL",
     "shorter_ttl": "A shorter TTL",
-    "keep_alive": "A change of keep-alive",
+    "keep_alive": "A keep-alive setting",
     "turn_on": "Caching",
     "turn_off": "No caching",
     "share_instructions": "Shared instructions",
@@ -89,7 +89,7 @@ class AdvicePage(FilteredPage):
             what_if_url = self.url("what-if", **labels, **_replay_query(item))
         return {
             "item": item,
-            "heading": HEADINGS[item.kind],
+            "heading": _heading(item),
             "subject": _subject(item),
             "basis": _basis(item.evidence),
             "bars": _bars_with_widths(item.evidence),
@@ -134,6 +134,12 @@ def _replay_query(item: Item) -> dict[str, str]:
     if item.needs_consent:
         query["assume_consent"] = "true"
     return query
+
+
+def _heading(item: Item) -> str:
+    if item.change.keep_alive_seconds == 0 and item.kind == "keep_alive":
+        return "No keep-alives"
+    return HEADINGS[item.kind]
 
 
 def _subject(item: Item) -> str:
@@ -189,10 +195,11 @@ class Apply(Action):
     def prepare(self) -> None:
         item = find_item(self.kwargs["id"])
         self.item = item
-        self.title = f"{HEADINGS[item.kind]} for {seat_name(item)}"
+        self.title = f"{_heading(item)} for {seat_name(item)}"
+        that = "With the opt-in, that" if item.change.needs_opt_in else "That"
         self.intro = (
-            f"{item.change.summary} That would have saved {formats.dollars(item.saving_usd)}. It is one revision of the"
-            f" policy of {item.workspace}, for {seat_name(item)} alone, and you can undo it."
+            f"{item.change.summary} {that} would have saved {formats.dollars(item.saving_usd)}. It is one revision of"
+            f" the policy of {item.workspace}, for {seat_name(item)} alone, and you can undo it."
         )
         if is_claude_code(item.target):
             self.intro += " It reaches each machine when its managed settings are next written."

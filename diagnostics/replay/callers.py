@@ -36,7 +36,10 @@ class Caller:
 
     def could_renew(self, call: Call) -> bool:
         """Whether the client could keep this call's entry alive, once its agent had opted in."""
-        if call.can_keep_alive is not None:
+        if not call.session:
+            return False
+        # The client says no of every call that it bypassed, which tells nothing of what it would do with caching on.
+        if call.can_keep_alive is not None and not call.bypass_reason:
             return call.can_keep_alive
         return call.source not in _SOURCES_WITH_NO_CLIENT and not self.is_claude_code and self.api != "chat"
 

@@ -125,8 +125,6 @@ def simulate(
         sharing = share_instructions = None
     elif had_no_tag:
         sharing, share_instructions, _ = scenario.tagging
-    if observation.evidence is None and scenario.keep_alive_seconds and not stays_untagged:
-        return "unjudged"
     if was_cached and ttl == observation.ttl and lifetime == observation.lifetime:
         if stays_untagged and not scenario.kept_stable:
             return "unchanged"

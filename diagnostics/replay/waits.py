@@ -89,7 +89,7 @@ class Waits:
     ) -> None:
         """Tell the observation how its entry could have been kept alive, and start the call's own wait."""
         time = call.time / SECOND
-        if before:
+        if before and observation.evidence:
             observation.possible_horizon = self._possible_horizon(before, time)
             observation.own_horizon = self._own_horizon(before.call)
         if time > self._next_sweep:
@@ -98,7 +98,7 @@ class Waits:
 
         has_no_marker = observation.was_cached and call.requested is False and not call.bypass_reason
         possible_horizon = 0
-        if observation.evidence and not has_no_marker and self._caller.could_renew(call):
+        if not has_no_marker and self._caller.could_renew(call):
             possible_horizon = LONGEST_KEEP_ALIVE_SECONDS
         ttl = min(call.writes()) if call.write_split else call.ttl_seconds
         wait = Wait(call, observation, tagged, time, ttl or observation.ttl, possible_horizon)

@@ -83,11 +83,22 @@ def test_one_consent_must_cover_the_ttl_and_the_horizon(acme):
 
 def test_what_the_client_cannot_renew_stays_as_it_was(acme):
     kinds = [{"can_keep_alive": False}, {"source": "import"}, {"source": "otlp"}, {"agent": "claude-code"}]
-    kinds += [{"bypass_reason": "off", "requested": True}, {"requested": False}]
+    kinds += [
+        {"bypass_reason": "off", "requested": True},
+        {"requested": False},
+        {"session": None, "segments": segments()},
+    ]
     for number, fields in enumerate(kinds):
         acme.report(*kept_alive([1000], seat=f"seat-{number}", **fields))
     result = replayed(acme, horizon_of(1200))
-    assert (result["calls"], result["replayed"]) == (12, result["actual"])
+    assert (result["calls"], result["replayed"]) == (14, result["actual"])
+
+
+def test_calls_that_start_to_cache_are_renewed_too(acme):
+    off = {"uncached": PREFIX, "bypass_reason": "off", "can_keep_alive": False}
+    acme.report(call(0, 0, 0, **off), call(1000, 0, 0, **off))
+    side = replayed(acme, {"mode": "automatic", **horizon_of(1200)})["replayed"]
+    assert (side["tokens"]["cache_read"], side["keep_alive"]["calls"]) == (PREFIX, 3 + 4)
 
 
 def test_a_prefix_that_sessions_share_is_renewed_once(acme):
