@@ -89,7 +89,7 @@ def evidence_for(plan: Plan, review: Review) -> tuple[str, list[Bar]]:
         sentence = "Only {calls}, yet sessions that had ended were renewed for that long too."
     elif plan.horizon:
         shorter, longer = plan.ttl, new_lifetime
-        sentence = "{calls}. Renewing their entries is the cheapest way to bridge that."
+        sentence = "{calls}. The cheapest way to bridge that is by renewals, and one more TTL after the last."
     else:
         shorter, longer = sorted((review.ttl, plan.ttl))
         sentence = "{calls}. The TTL alone bridges those for less than renewals do."
