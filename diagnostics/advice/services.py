@@ -71,7 +71,7 @@ def apply_advice(actor: Actor, uid: UUID, widen_sharing: bool = False, even_if_u
         target = advice.target
         before = current_policy(advice.workspace).document
         after = with_settings_alone(before, place_of(target), change.settings)
-        if change.mode != "disabled" and not _has_consent(advice, after):
+        if change.mode != "disabled" and not _has_consent(advice, change, after):
             raise Conflict(FieldError("consent", "no longer covers this change; refresh the advice"))
 
         # Or advice that was rolled back would read as applied again.
@@ -106,10 +106,13 @@ def _has_policy_changed(workspace: Workspace, *based_on: int) -> bool:
     )
 
 
-def _has_consent(advice: Advice, document: Document) -> bool:
+def _has_consent(advice: Advice, change: Change, document: Document) -> bool:
     """Whether a consent would cover the advice's seat, with this document as the workspace's policy."""
     bundle = msgspec.structs.replace(build_bundle(advice.workspace.id).bundle, workspace_policy=document)
-    return bool(decision_for(bundle, advice.target, timezone.now()).consent_ids)
+    decision = decision_for(bundle, advice.target, timezone.now())
+    # With no renewals, the shorter TTL that may come with them would raise the bill.
+    covers_renewals = change.keep_alive_seconds in (None, decision.keep_alive_seconds)
+    return bool(decision.consent_ids) and covers_renewals
 
 
 def undo_advice(actor: Actor, uid: UUID) -> Item:

@@ -7,6 +7,7 @@ from django.utils import timezone
 from tests.clock import stopped_at
 from tests.diagnostics.advice.links import check_figures
 from tests.diagnostics.fleets import kept_alive
+from tests.organisation import faults
 
 # Mostly quick turns, and pauses that one renewal bridges.
 SHORT_BREAKS = [20, 20, 400, 20, 20]
@@ -103,3 +104,11 @@ def test_it_is_not_offered_where_it_could_not_act(acme):
 @pytest.mark.parametrize("lock", ["keep_alive_seconds", "ttl_seconds"])
 def test_locks_hold(acme, lock):
     assert advise(acme, sessions(ttl=3600, **OPTED_IN), locked=[lock], ttl_seconds=3600) == {}
+
+
+def test_it_is_not_applied_once_the_consent_covers_only_its_ttl(acme):
+    item = advise(acme, sessions(**OPTED_IN))["keep_alive"]
+    (old,) = acme.owner.all_of("consents")
+    acme.consent(max_retention_seconds=300)
+    acme.owner.post(f"consents/{old['id']}/revoke")
+    assert "no longer covers" in faults(acme.owner.send("POST", f"advice/{item['id']}/apply"), 409)["consent"]
