@@ -56,6 +56,11 @@ class Attempt:
         usage = self.usage
         return self.status == "ok" and usage is not None and bool(usage.cache_read) and not usage.cache_write
 
+    @property
+    def ignored_prewarm(self) -> bool:
+        """Whether it got an answer, as it may from a gateway that drops the options that it does not know."""
+        return self._reply.api == "openai-responses" and self.usage is not None and bool(self.usage.output)
+
     def record(self) -> None:
         latency_ms = round((time.monotonic() - self.started.monotonic) * 1000)
         event = replace(

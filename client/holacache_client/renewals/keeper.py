@@ -9,7 +9,7 @@ from typing import Any
 
 import msgspec
 
-from holacache_client.calls.renewable import KeepAliveState
+from holacache_client.calls.renewable import CachedCall, KeepAliveState
 from holacache_client.moments import Moment
 from holacache_client.notices import Notices
 from holacache_client.planning.layout import json_as_given
@@ -18,6 +18,7 @@ from holacache_client.planning.renewal import NoSafeForm, renewal_of
 from holacache_client.planning.safeguards import capability_of
 from holacache_client.renewals.attempt import Attempt, left_an_entry, renewal_event
 from holacache_client.renewals.channel import Channel
+from holacache_client.renewals.loops import EventLoops
 from holacache_client.renewals.permission import horizon_for
 from holacache_client.renewals.prefixes import HeldPrefix, HeldPrefixes, Hold
 from holacache_client.rules.events import Event
@@ -49,6 +50,7 @@ class Keeper:
         # Reentrant, because the garbage collector may end a dropped stream's call at any point.
         self._lock = threading.RLock()
         self._held = HeldPrefixes(self._limit_mb * _BYTES_PER_MB)
+        self._loops = EventLoops()
         self._unreported: set[Attempt] = set()
         # An event loop keeps only weak references to its tasks.
         self._tasks: set[Any] = set()
@@ -73,12 +75,22 @@ class Keeper:
             if horizon:
                 self._notices.once(f"keep alive {cause}", f"a call is not kept alive if {cause}.")
             return
-        state.can_keep_alive = True
+        state.can_keep_alive = self._will_stay_open(call, channel)
+        if horizon and not state.can_keep_alive:
+            problem = "entries are not kept alive while the event loop is stopped between turns."
+            self._notices.once("keep-alive loop", f"{problem} Fix: use one lasting loop, or a sync client.")
         if horizon:
             hold = Hold(call, channel, horizon)
             state.after_finish = partial(self._keep, hold, json_as_given(renewal))
             with self._lock:
                 self._held.expect(hold)
+
+    def _will_stay_open(self, call: CachedCall, channel: Channel) -> bool:
+        if channel.loop is None:
+            return True
+        with self._lock:
+            self._loops.note_call(call, channel.loop)
+            return self._loops.will_last(call, channel.loop)
 
     def _keep(self, hold: Hold, body: bytes, event: Event) -> None:
         # After a fallback on the provider's side, the entry is another model's.
@@ -117,6 +129,7 @@ class Keeper:
         # After a jump of the clock, the lease would seem to have lapsed until the next poll.
         self._refresh_policy()
         with self._lock:
+            self._loops.forget_stopped()
             prefixes = self._held.all()
         now = Moment.now()
         due = [prefix for prefix in prefixes if self._is_due(prefix, now)]
@@ -211,7 +224,9 @@ class Keeper:
             if not (is_allowed and hold.event and self._held.is_current(hold) and prefix.holds[-1] is hold):
                 return None
             attempt = Attempt(hold.call.api, hold.event, self._call_log)
-            if prefix.has_expired(attempt.started) or not prefix.is_due(attempt.started):
+            # By the time that its event will have, which is what Compliance goes by.
+            started = attempt.started
+            if prefix.has_expired(started) or not prefix.is_due(started) or not hold.is_within_horizon(started):
                 return None
             prefix.renewals_since_call += 1
             self._unreported.add(attempt)
@@ -223,7 +238,7 @@ class Keeper:
                 return
             self._unreported.remove(attempt)
             renewed = [hold.call for hold in prefix.holds] if left_an_entry(attempt.status, attempt.usage) else []
-            if attempt.only_read:
+            if attempt.only_read and not attempt.ignored_prewarm:
                 prefix.used = max(prefix.used, attempt.started)
             else:
                 self._held.drop(prefix)
@@ -232,3 +247,5 @@ class Keeper:
             self._call_log.note_renewal(call.chain, call.started.wall, attempt.started.wall)
         if attempt.status == "ok" and not attempt.only_read:
             self._notices.once("renewal missed", "a renewal did not read all of its entry, so no more follow it.")
+        if attempt.ignored_prewarm:
+            self._notices.once("renewal answered", "the provider ignored a renewal's prewarm, so no more follow it.")

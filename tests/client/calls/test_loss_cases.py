@@ -5,8 +5,11 @@ import sqlite3
 from contextlib import closing
 from datetime import timedelta
 
+from holacache_client.renewals.channel import Channel
 from tests.cases import every_case
 from tests.client.conversations import LONG
+from tests.client.fakes.control import bundle_with
+from tests.client.renewals.pauses import Pauses
 from tests.clock import TODAY, stopped_at
 
 _reply_ids = (f"reply-{number:016}" for number in itertools.count())
@@ -59,6 +62,40 @@ def test_the_client_gives_the_reason(case, connect, control):
     control.settings(sharing="workspace")
     summaries = [make_call(connect, call, f"r{number}") for number, call in enumerate(case["calls"])]
     assert next(iter(summaries[-1].invalidation_reasons), None) == case["expect"]["reason"]
+
+
+@every_case("losses", section="renewal_cases")
+def test_the_client_gives_the_reason_after_renewals(case, connect, control):
+    control.bundle = bundle_with({"event_version": 4}, sharing="workspace", keep_alive_seconds=3600)
+    with stopped_at(TODAY) as clock, connect(keep_alive=True, threads=True) as cache:
+        pauses = Pauses(cache, provider=None, clock=clock)
+        for number, call in enumerate(case["calls"]):
+            clock.move_to(TODAY + timedelta(seconds=call["seconds"]))
+            cache._runtime._polling.run_now(30)
+            plan = cache.plan(call["provider"], request_of(call), session=call["session"], run=f"r{number}")
+            renewals = call.get("renewals", [])
+            cache._runtime.keeper.offer(plan.keep_alive, plan.request, channel_that_answers(call, renewals))
+            cache.report(plan, reply_of(call))
+            for renewal in renewals:
+                clock.move_to(TODAY + timedelta(seconds=renewal["seconds"]))
+                pauses.settle()
+            cache.end_session(call["session"])
+        reasons = cache.run_summary(f"r{number}").invalidation_reasons
+    assert next(iter(reasons), None) == case["expect"]["reason"]
+    sent = {event.id for event in control.events if event.purpose}
+    assert len(sent) == sum(len(call.get("renewals", [])) for call in case["calls"])
+
+
+def channel_that_answers(call, renewals):
+    waiting = iter(renewals)
+
+    def send(body):
+        renewal = next(waiting)
+        if "status" in renewal:
+            raise ConnectionError
+        return reply_of(call | renewal)
+
+    return Channel(send, client_is_closed=lambda: False, account=b"", loop=None)
 
 
 def test_after_a_snapshot_of_the_first_release_the_server_gives_the_reason(connect, control, tmp_path):

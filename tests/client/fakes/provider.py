@@ -79,6 +79,7 @@ class Provider(LocalServer):
         self.headers = []
         self.stream_reads = None
         self.repeats_usage = False
+        self.takes_prewarm = True
         self.finish_reason = "stop"
         self.refusing_models = set()
         # For each retry that claimed a fallback credit, whether it repeated the refused request.
@@ -138,7 +139,7 @@ class Provider(LocalServer):
         if "/responses" in path:
             _check_outputs(body)
             whole, events = self._responses(model, self._count(model, prefix_cache.openai_blocks(body, is_chat=False)))
-            if body.get("prompt_cache_options", {}).get("prewarm"):
+            if self.takes_prewarm and body.get("prompt_cache_options", {}).get("prewarm"):
                 whole |= {"output": [], "usage": whole["usage"] | {"output_tokens": 0}}
             return whole, events
         _check_short_reply(body, is_cloud=bool(in_path))

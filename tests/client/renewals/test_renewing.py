@@ -145,6 +145,23 @@ def test_which_calls_say_that_they_can_be_kept_alive(start, control, provider):
     assert [event.can_keep_alive for event in agent.events()] == [True, False, False, False, False, False, None]
 
 
+@pytest.mark.parametrize("is_closed", [True, False])
+def test_a_loop_that_stops_between_turns_promises_no_renewals(agent, provider, caplog, is_closed):
+    async def turn(session, *pauses):
+        async with ROUTES["anthropic"].connect(agent.cache, provider.url, is_async=True, session=session) as client:
+            for seconds in pauses:
+                agent.clock.shift(seconds)
+                await ROUTES["anthropic"].send(client, Conversation())
+
+    with asyncio.Runner() as runner:
+        run = asyncio.run if is_closed else runner.run
+        for session, pauses in [("a", [0, 1]), ("b", [1]), ("a", [1, 1]), ("c", [1, 400])]:
+            run(turn(session, *pauses))
+            agent.settle()
+    assert [event.can_keep_alive for event in agent.events()] == [True, True, True, False, False, False, True]
+    assert "stopped between turns" in caplog.text
+
+
 @pytest.mark.parametrize("route", BOTH)
 @pytest.mark.parametrize("results", [["Plain.", SECRET, "After it."], [SECRET, "After it."]])
 def test_nothing_past_marked_data_is_held(agent, provider, route, results):

@@ -103,6 +103,13 @@ def test_a_renewal_that_wrote_is_the_last(agent, provider):
     assert (len(agent.renewals), event.usage.cache_write) == (1, provider.counts[0].write)
 
 
+def test_a_renewal_that_was_answered_despite_prewarm_is_the_last(agent, provider):
+    agent.call("responses")
+    provider.takes_prewarm = False
+    agent.pause(3540, step=1770)
+    assert [(event.outcome, event.usage.output) for event in agent.events("keep_alive")] == [("hit", 7)]
+
+
 def test_a_session_that_ends_during_its_call_is_not_renewed(agent, provider):
     stream = ROUTE.send(ROUTE.connect(agent.cache, provider.url, session=7), Conversation(), stream=True)
     agent.cache.end_session(7)
