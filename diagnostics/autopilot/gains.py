@@ -11,7 +11,7 @@ from diagnostics.advice.items import Change, Evidence, settings_of
 from diagnostics.advice.models import Advice
 from diagnostics.advice.refresh import advice_from, reviews_of
 from diagnostics.advice.review import BASELINE, Review, is_worth_advice
-from diagnostics.autopilot.periods import SPLITS, Split, days_ago
+from diagnostics.autopilot.periods import FEWEST_HELD_OUT_CALLS, Split, days_ago, seats_by_split
 from diagnostics.replay.comparison import Steps, compare
 from diagnostics.replay.engine import SeatReplay, run
 from diagnostics.storage.selection import Selection
@@ -19,8 +19,6 @@ from holacache_client.rules.settings import SETTINGS
 from tenants.web.formats import counted, dollars
 from tenants.workspaces.models import Workspace
 
-# A choice: fewer held-out calls confirm nothing.
-_FEWEST_HELD_OUT_CALLS = 30
 _CHANGED = "changed"
 
 
@@ -36,16 +34,13 @@ def find_gains(
 ) -> Steps[list[Gain]]:
     """For each of `seats`, the best change of these settings, if it holds on the latest days. The largest is first."""
     gains: list[Gain] = []
-    for split in SPLITS:
+    by_split = yield from seats_by_split(workspace, seats)
+    for split, split_seats in by_split.items():
         held_out = Selection([workspace], start=days_ago(split.held_out_days))
-        start = days_ago(split.choosing_days + split.held_out_days)
-        earlier = Selection([workspace], start=start, end=held_out.start)
-        active = [seat.without_trials() for seat in seats if (seat.latest_series.last_time or 0) >= held_out.start]
-        reviews = yield from reviews_of(earlier, active)
+        earlier = Selection([workspace], start=days_ago(split.days), end=held_out.start)
+        reviews = yield from reviews_of(earlier, [seat.without_trials() for seat in split_seats])
         choices = yield from _choose(reviews, earlier, workspace_seats, settings)
         gains += yield from _confirm(choices, held_out, split)
-        judged = {review.seat.target for review in reviews if review.has_enough_calls}
-        seats = [seat for seat in seats if seat.target not in judged]
     return sorted(gains, key=lambda gain: Decimal(gain.advice.saving_usd), reverse=True)
 
 
@@ -105,7 +100,7 @@ def _settings_after(advice: Advice, review: Review) -> dict[str, Any]:
 
 def _held_out_saving(replay: SeatReplay) -> Decimal | None:
     """None unless the change clearly beats both what the calls really cost and the present policy."""
-    if replay.evidence.total() < _FEWEST_HELD_OUT_CALLS:
+    if replay.evidence.total() < FEWEST_HELD_OUT_CALLS:
         return None
     savings = []
     for rival in (None, BASELINE):

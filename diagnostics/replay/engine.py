@@ -105,13 +105,18 @@ class SeatReplay:
         """Whether any of its latest calls can be renewed. None if none of them came from an agent that has opted in."""
         until = self.latest_series.last_time or 0
         events = EventRow.objects.filter(workspace=self.latest_series.workspace_id, series__in=self.series)
-        last_day = events.filter(time__range=(until - DAY * SECOND, until), purpose=None)
+        last_day = events.filter(time__gte=until - DAY * SECOND)
+        calls = last_day.filter(purpose=None)
         with in_index_order():
-            latest = last_day.order_by("-time").values_list("can_keep_alive", flat=True)[:_CALLS_THAT_SHOW_AN_OPT_IN]
+            latest = calls.order_by("-time").values_list("can_keep_alive", flat=True)[:_CALLS_THAT_SHOW_AN_OPT_IN]
             stated = {value for value in latest if value is not None}
-        if not stated:
-            return None
-        return True in stated
+        if stated:
+            return True in stated
+        # A sender of its own may renew without saying that it can. One that said so earlier has since opted out.
+        has_renewed = last_day.filter(renewed_chain__isnull=False).exists()
+        if has_renewed and not calls.filter(can_keep_alive=True).exists():
+            return True
+        return None
 
     def horizon_under(self, decision: Decision) -> int:
         """The horizon that its agent would really act on."""

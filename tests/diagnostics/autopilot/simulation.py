@@ -55,6 +55,7 @@ def bill(day, ttl, horizon=0):
 class Agent:
     def __init__(self, organisation, clock, opts_in=False):
         self.organisation, self.clock, self.opts_in = organisation, clock, opts_in
+        self.says_so = True
         self.paid = Decimal(0)
 
     def settings(self, seat="chat"):
@@ -69,7 +70,7 @@ class Agent:
         self.paid += bill(day, ttl, horizon)
         revision = self.organisation.agent.get("policy")["revision"]
         labels = {"agent": "mira", "seat": seat, "ttl_seconds": ttl, "policy_revision": revision, **SONNET}
-        if self.opts_in:
+        if self.opts_in and self.says_so:
             labels["can_keep_alive"] = True
         events = []
         for number, pauses in enumerate(day):

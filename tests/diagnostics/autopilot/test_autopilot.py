@@ -170,7 +170,31 @@ def test_a_quiet_seat_is_judged_on_more_days_even_after_a_refresh_by_hand(acme, 
     agent.work_for(1, has_long_pauses=True)
     acme.owner.post("advice/refresh")
     agent.daily_job()
-    assert "in the 7 days since" in steps(acme)[0]["reason"]
+    assert "in the 27 days that it was chosen by" in steps(acme)[0]["reason"]
+
+
+@pytest.mark.parametrize(
+    ("days", "calls_a_day", "idle_days", "held_out_days"),
+    [(13, 10, 0, 3), (14, 10, 2, 5), (10, 20, 2, 5), (8, 25, 5, 7), (12, 10, 0, None)],
+)
+def test_a_small_or_idle_seat_is_tuned_once_it_has_the_calls(acme, agent, days, calls_a_day, idle_days, held_out_days):
+    turn_on(acme)
+    agent.work_for(days, has_long_pauses=True, conversations=calls_a_day // 5)
+    agent.clock.shift(idle_days * DAY)
+    agent.daily_job()
+    if held_out_days:
+        assert f"in the {held_out_days} days since" in steps(acme)[0]["reason"]
+    else:
+        assert steps(acme) == []
+
+
+def test_a_seat_whose_renewals_alone_show_that_it_opted_in_is_tuned(acme, agent):
+    acme.owner.put(POLICY, {"defaults": {KEEP_ALIVE: 900}})
+    turn_on(acme, KEEP_ALIVE)
+    agent.opts_in, agent.says_so = True, False
+    show_a_gain(agent, earlier=False, later=False)
+    agent.daily_job()
+    assert agent.settings() == (300, 0)
 
 
 def test_old_gains_hide_no_loss_and_an_undone_change_waits_two_weeks(acme, tuned):
