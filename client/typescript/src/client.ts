@@ -1,0 +1,121 @@
+/** The class that agents use. */
+
+import { AsyncLocalStorage } from "node:async_hooks";
+
+import { Call } from "./calls/call.js";
+import { decide } from "./calls/deciding.js";
+import { asName, type Name, nested, type ScopeNames, scopeOf } from "./calls/scopes.js";
+import type { Fetch } from "./fetch/outgoing.js";
+import { wrapFetch } from "./fetch/wrapper.js";
+import type { OutboxCounts } from "./link/outbox.js";
+import { Server } from "./link/server.js";
+import { type Logger, Notices } from "./notices.js";
+import type { Scope } from "./planning/index.js";
+import type { Decision } from "./rules/decision.js";
+import type { ReportOnlyNames } from "./rules/dimensions.js";
+import { CLOSE_SECONDS, Runtime } from "./runtime.js";
+
+// A choice: an event with all its segments takes a few kilobytes.
+const DEFAULT_OUTBOX_LIMIT = 10_000;
+// For a request that leaves the model to a stored prompt, or to a gateway.
+const UNNAMED_MODEL = "unknown";
+
+/** `url`, `key`, `team`, `user` and `release` default to HOLACACHE_URL, HOLACACHE_KEY and so on. */
+export interface HolacacheOptions {
+  agent?: Name;
+  url?: string | undefined;
+  key?: string | undefined;
+  team?: Name;
+  user?: Name;
+  release?: Name;
+  /** The most events that wait in memory. Beyond it, the oldest are dropped. */
+  outboxLimit?: number | undefined;
+  /** Where warnings go, in place of `console`. */
+  logger?: Logger | undefined;
+}
+
+export interface FetchOptions extends ScopeNames {
+  seat?: Name;
+  /** Name it where the calls go through a gateway. */
+  provider?: string | undefined;
+  /** What sends the requests, in place of the global `fetch`. */
+  fetch?: Fetch | undefined;
+}
+
+export interface DecideOptions {
+  seat?: Name;
+  prefixTokens?: number | undefined;
+}
+
+/** Governs the prompt caching of one agent. Make one for the whole process. Timeouts are in seconds. */
+export class Holacache {
+  readonly #agent: string | null;
+  readonly #labels: ReportOnlyNames;
+  readonly #scopes = new AsyncLocalStorage<Scope>();
+  readonly #runtime: Runtime;
+
+  constructor(options: HolacacheOptions = {}) {
+    const { env } = process;
+    const { outboxLimit = DEFAULT_OUTBOX_LIMIT, logger = console } = options;
+    if (typeof options !== "object") throw new TypeError('Holacache takes an object, such as { agent: "planner" }.');
+    if (!Number.isInteger(outboxLimit) || outboxLimit < 1) {
+      throw new RangeError("outboxLimit must be a whole number above 0.");
+    }
+    this.#agent = asName(options.agent);
+    this.#labels = {
+      team: asName(options.team) ?? env.HOLACACHE_TEAM,
+      user: asName(options.user) ?? env.HOLACACHE_USER,
+      release: asName(options.release) ?? env.HOLACACHE_RELEASE,
+    };
+    const notices = new Notices(logger);
+    const url = asName(options.url) ?? env.HOLACACHE_URL ?? "";
+    const key = asName(options.key) ?? env.HOLACACHE_KEY ?? "";
+    this.#runtime = new Runtime(Server.at(url.trim(), key.trim(), notices), outboxLimit, notices);
+  }
+
+  /** A `fetch` for an SDK, whose model calls follow the policy. A surrounding `scope` overrides the names here. */
+  fetch(options: FetchOptions = {}): Fetch {
+    const ownScope = scopeOf(options);
+    const seat = asName(options.seat);
+    const namedProvider = asName(options.provider)?.toLowerCase();
+    return wrapFetch(options.fetch ?? globalThis.fetch, {
+      notices: this.#runtime.notices,
+      start: (api, provider, body, attempt) => {
+        const named = body.field("model");
+        const model = typeof named === "string" && named ? named : UNNAMED_MODEL;
+        const target = { agent: this.#agent, seat, provider: namedProvider ?? provider, model };
+        const scope = nested(ownScope, this.#scopes.getStore());
+        return new Call({ api, target, scope, labels: this.#labels }, body, attempt, this.#runtime);
+      },
+    });
+  }
+
+  /** Names whose calls `work` makes, at once or later, and returns its result. An inner scope adds to an outer one. */
+  scope<Result>(names: ScopeNames, work: () => Result): Result {
+    return this.#scopes.run(nested(this.#scopes.getStore(), scopeOf(names)), work);
+  }
+
+  /** What `/decision` would answer, from memory. */
+  decide(provider: string, model: string, { seat, prefixTokens }: DecideOptions = {}): Decision {
+    return decide(this.#runtime.policy(), { agent: this.#agent, seat: asName(seat), provider, model }, prefixTokens);
+  }
+
+  outbox(): OutboxCounts {
+    return this.#runtime.outbox();
+  }
+
+  /** Whether there is a policy within its lease. If not, it asks the server first. It never rejects. */
+  ready(timeout = 2): Promise<boolean> {
+    return this.#runtime.ready(timeout);
+  }
+
+  /** Sends what waits. False if some events are still in the outbox, where they stay for later. It never rejects. */
+  flush(timeout = 5): Promise<boolean> {
+    return this.#runtime.flush(timeout);
+  }
+
+  /** Flushes, and stops talking to the server. It never rejects. */
+  close(timeout = CLOSE_SECONDS): Promise<void> {
+    return this.#runtime.close(timeout);
+  }
+}
