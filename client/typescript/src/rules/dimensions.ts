@@ -22,14 +22,20 @@ export type ReportOnlyNames = Partial<Record<ReportOnlyName, string | number | n
 type ReportOnlyLabels = Partial<Record<ReportOnlyName, string>>;
 type Labels = ReportOnlyLabels & { provider: string; model: string; agent?: string; seat?: string };
 
-/** The dimensions among `names`, as fields of an event. */
-export function labelsToSend(names: PolicyTarget & ReportOnlyNames): Labels {
-  const labels: Labels = { provider: asLabel(names.provider), model: asLabel(names.model, MODEL_LENGTH) };
-  if (names.agent) labels.agent = asLabel(names.agent);
-  if (names.seat) labels.seat = asLabel(names.seat);
+/** The team, user and release among `names`, as fields of an event. */
+export function reportOnlyLabels(names: ReportOnlyNames): ReportOnlyLabels {
+  const labels: ReportOnlyLabels = {};
   for (const { name, length, morePunctuation } of REPORT_ONLY_DIMENSIONS) {
     const text = String(names[name] || "").trim();
     if (text) labels[name] = isLabel(text, length, morePunctuation) ? text : nameAsLabel(text);
   }
   return labels;
+}
+
+/** The dimensions among `names`, as fields of an event. */
+export function labelsToSend(names: PolicyTarget & ReportOnlyNames): Labels {
+  const labels: Labels = { provider: asLabel(names.provider), model: asLabel(names.model, MODEL_LENGTH) };
+  if (names.agent) labels.agent = asLabel(names.agent);
+  if (names.seat) labels.seat = asLabel(names.seat);
+  return { ...labels, ...reportOnlyLabels(names) };
 }
