@@ -1,0 +1,103 @@
+/** What is kept of a marked text: enough to find it inside a request's JSON, and too little to read it. */
+
+import { randomInt } from "node:crypto";
+
+import { spell } from "../wire/values.js";
+import { canonicalJson } from "../wire/writing.js";
+
+export const ANCHOR_BYTES = 8;
+// A choice: a shorter text, such as "thank you", occurs inside other texts by chance. It counts only as a whole string.
+const DISTINCTIVE_BYTES = 16;
+// From `ANCHOR_BYTES` on, these make a short text distinctive too: an account number, say, or an email address.
+const DISTINCTIVE_CHARACTER = /[0-9@\\]/;
+
+/** The values of these fields are the APIs' own words, which recur in blocks that were never marked. */
+export const STRUCTURAL_FIELDS = [
+  "type",
+  "role",
+  "format",
+  "status",
+  "media_type",
+  "mime_type",
+  "mimeType",
+  "mediaType",
+];
+// The text of each short JSON string that is no key, also in JSON that is itself inside a string.
+const SHORT_STRING = new RegExp(
+  String.raw`"(?<!"(?:${STRUCTURAL_FIELDS.join("|")})":")((?:[^"\\]|\\[^"\\]){1,${DISTINCTIVE_BYTES}})(?=\\*"(?!:))`,
+  "g",
+);
+
+// Unknown outside the process, so that no one can write a text whose hash is that of another.
+const LOW_SEED = randomInt(2 ** 31);
+const HIGH_SEED = randomInt(2 ** 31);
+
+/** One spelling of a distinctive text. */
+export interface Fingerprint {
+  /** Of the bytes in its middle. Starts and ends are often boilerplate that many texts share. */
+  readonly anchor: number;
+  readonly length: number;
+  readonly hashOfEnds: number;
+  readonly hashOfWhole: number;
+}
+
+export function fingerprintOf(spelling: Buffer): Fingerprint {
+  const { length } = spelling;
+  const offset = anchorOffset(length);
+  return {
+    anchor: spelling.subarray(offset, offset + ANCHOR_BYTES).reduce(nextAnchor, 0),
+    length,
+    hashOfEnds: hashOfEnds(spelling, 0, length),
+    hashOfWhole: hashOf(spelling),
+  };
+}
+
+export function anchorOffset(length: number): number {
+  return Math.floor((length - ANCHOR_BYTES) / 2);
+}
+
+/** The anchor one byte further on. The shift pushes out of its 32 bits all but the last `ANCHOR_BYTES` bytes. */
+export function nextAnchor(anchor: number, byte: number): number {
+  return (anchor << 4) ^ byte;
+}
+
+/** 53 bits. It need not be cryptographic: two texts with one hash only end a cached prefix early. */
+export function hashOf(data: Buffer, start = 0, end = data.length): number {
+  let low = LOW_SEED;
+  let high = HIGH_SEED;
+  for (let index = start; index < end; index += 1) {
+    const byte = data[index] ?? 0;
+    low = Math.imul(low ^ byte, 0x9e3779b1);
+    low ^= low >>> 15;
+    high = Math.imul(high ^ byte, 0x85ebca6b);
+    high ^= high >>> 13;
+  }
+  return (high >>> 11) * 2 ** 32 + (low >>> 0);
+}
+
+export function hashOfEnds(data: Buffer, start: number, end: number): number {
+  return hashOf(data, start, start + ANCHOR_BYTES) - hashOf(data, end - ANCHOR_BYTES, end) / 2;
+}
+
+/** The hash of each string in the JSON that is too short to be distinctive. */
+export function* shortHashesIn(data: Buffer): Iterable<number> {
+  // In Latin-1, each character is one byte of the data.
+  for (const found of data.toString("latin1").matchAll(SHORT_STRING)) {
+    yield hashOf(data, found.index + 1, found.index + found[0].length);
+  }
+}
+
+/** How the text may read in canonical JSON: as it is, and after a framework has put it in JSON once or twice. */
+export function spellingsOf(text: string): Buffer[] {
+  const trimmed = text.trim();
+  const forms = new Set([trimmed, spell(trimmed), spell(spell(trimmed))]);
+  // A short text is compared with whole strings, so its white space matters.
+  if (trimmed.length < DISTINCTIVE_BYTES) forms.add(text);
+  return [...forms].map((form) => canonicalJson(spell(form)).subarray(1, -1));
+}
+
+/** Whether the text is unlikely to occur inside another by chance. */
+export function isDistinctive(spelling: Buffer): boolean {
+  if (spelling.length >= DISTINCTIVE_BYTES) return true;
+  return spelling.length >= ANCHOR_BYTES && DISTINCTIVE_CHARACTER.test(spelling.toString("latin1"));
+}

@@ -1,0 +1,115 @@
+/**
+ * Marks data that must not be cached.
+ *
+ * A string cannot carry a mark, and an SDK turns the request into JSON before we see it. So the data stays as it is,
+ * and the process remembers what it says.
+ */
+
+import { isUtf8 } from "node:buffer";
+
+import { fromPlain } from "../wire/reading.js";
+import { canonicalJson } from "../wire/writing.js";
+import { isDistinctive, spellingsOf, STRUCTURAL_FIELDS } from "./fingerprints.js";
+import { markedTexts, type Mark } from "./memory.js";
+
+// These name a tool or a call, which other blocks name too. In a user's own record they may hold anything, though.
+const REFERENCE_FIELDS = new Set(["name", "id", "call_id", "tool_call_id", "tool_use_id", "toolCallId", "toolName"]);
+const IDENTIFIER = /^[A-Za-z][\w-]*$/;
+// The fields that hold what is said. No field stands for a string by itself, or in a list.
+const SPEECH_FIELDS = new Set(["", "text", "content", "output"]);
+// Text that has nothing else would match the JSON around it.
+const MORE_THAN_PUNCTUATION = /[^\s"\\,:[\]{}]/;
+const DATA_URL_HEAD = /^data:[^,]*,/;
+
+interface Text {
+  readonly text: string;
+  readonly field: string;
+}
+
+/** Marks an untrusted string, block, message or tool, and returns it. The cacheable prefix ends before it. */
+export function tainted<Data>(data: Data): Data {
+  remember(data, "tainted");
+  return data;
+}
+
+/** Marks a confidential string, block, message or tool, and returns it. The cacheable prefix ends before it. */
+export function restricted<Data>(data: Data): Data {
+  remember(data, "restricted");
+  return data;
+}
+
+function remember(data: unknown, mark: Mark): void {
+  if (data instanceof Promise) throw new TypeError(`${mark}() was given a promise. Await it first.`);
+  const holder = isObject(data) ? new WeakRef(data) : undefined;
+  // Each block of a list may be sent without the others.
+  const blocks: unknown[] = Array.isArray(data) && data.every(isObject) ? data : [data];
+  for (const block of blocks) {
+    const texts = [...textsIn(block, "", new Set())].filter(({ text }) => MORE_THAN_PUNCTUATION.test(text));
+    const content = texts.filter((found) => !isReference(found));
+    for (const { text, field } of telling(content.length > 0 ? content : texts)) {
+      markedTexts.remember(spellingsOf(text), { mark, isSpeech: SPEECH_FIELDS.has(field), holder });
+    }
+    if (content.length === 0) {
+      const spellings = spellingsAsPrinted(block);
+      if (spellings.length > 0) markedTexts.remember(spellings, { mark, isSpeech: false, holder });
+    }
+  }
+  // A framework may parse it, and send its parts.
+  if (typeof data === "string" && /^\s*[{[]/.test(data)) remember(parsed(data), mark);
+}
+
+/** Every string in the data, as it would be sent, but for the APIs' own words. */
+function* textsIn(data: unknown, field: string, seen: Set<object>): Iterable<Text> {
+  if (typeof data === "string") {
+    // An SDK may send the two parts of a data URL apart.
+    if (!STRUCTURAL_FIELDS.includes(field)) yield { text: data.replace(DATA_URL_HEAD, ""), field };
+  } else if (data instanceof URL) {
+    yield* textsIn(data.href, field, seen);
+  } else if (data instanceof ArrayBuffer || data instanceof Uint8Array) {
+    const bytes = Buffer.from(data instanceof ArrayBuffer ? new Uint8Array(data) : data);
+    yield { text: bytes.toString("base64"), field };
+    if (isUtf8(bytes)) yield { text: bytes.toString(), field };
+  } else if (isObject(data) && !seen.has(data)) {
+    seen.add(data);
+    if (Array.isArray(data) || data instanceof Set || data instanceof Map) {
+      for (const item of data.values()) yield* textsIn(item, "", seen);
+    } else if ("toJSON" in data && typeof data.toJSON === "function") {
+      yield* textsIn(JSON.parse(JSON.stringify(data)), field, seen);
+    } else {
+      for (const [name, value] of Object.entries(data)) yield* textsIn(value, name, seen);
+    }
+  }
+}
+
+/** The texts by which a block is known. The longest stand for one that has nothing distinctive. */
+function telling(texts: Text[]): Text[] {
+  const longest = texts.reduce((most, { text }) => Math.max(most, text.length), 0);
+  const isSaid = (field: string) => field !== "" && SPEECH_FIELDS.has(field);
+  return texts.filter(
+    ({ text, field }) => text.length === longest || isSaid(field) || isDistinctive(Buffer.from(text)),
+  );
+}
+
+/** Data with no text, such as a record of numbers, is known by the ways in which it is usually written out. */
+function spellingsAsPrinted(data: unknown): Buffer[] {
+  if (typeof data === "number" || typeof data === "bigint") return spellingsOf(String(data));
+  if (!isObject(data) || Object.keys(data).length === 0) return [];
+  const printed = [JSON.stringify(data), JSON.stringify(data, null, 2)];
+  return [canonicalJson(fromPlain(data)), ...printed.flatMap(spellingsOf)];
+}
+
+function isReference({ text, field }: Text): boolean {
+  return REFERENCE_FIELDS.has(field) && IDENTIFIER.test(text);
+}
+
+function isObject(data: unknown): data is object {
+  return typeof data === "object" && data !== null;
+}
+
+function parsed(text: string): unknown {
+  try {
+    return JSON.parse(text);
+  } catch {
+    return null;
+  }
+}

@@ -1,0 +1,133 @@
+/** Remembers the texts that this process has marked, and finds them in a request. It keeps hashes, never text. */
+
+import { hashOf } from "./fingerprints.js";
+import { TextIndex, tracesOf, type Traces } from "./search.js";
+
+/** A choice: it bounds the memory, for each of the two marks. Objects that the program holds are kept beyond it. */
+export const MOST_REMEMBERED = 20_000;
+// A choice: the pieces of a few hundred long conversations.
+const MOST_PIECES = 50_000;
+// Each new text can retire this many old ones, so the memory shrinks again after the program lets go of many.
+const RETIRED_AT_ONCE = 2;
+
+export type Mark = "tainted" | "restricted";
+/** Where in a request a piece is. `setup` is the parameters, the tools and the instructions. */
+export type Place = "setup" | "turn";
+
+/** How a text was marked. */
+export interface Marking {
+  readonly mark: Mark;
+  /** Whether as something that is said, and not as part of a tool or a setting. */
+  readonly isSpeech: boolean;
+  /** The object that was marked. A string cannot be watched, so none stands for a string by itself. */
+  readonly holder?: WeakRef<object>;
+}
+
+interface MarkedText extends Traces, Marking {
+  /** Its place in the order of marking, from 1. */
+  readonly number: number;
+  readonly key: string;
+  holder?: WeakRef<object>;
+}
+
+class MarkedTexts {
+  /** How many texts have been marked so far. */
+  private count = 0;
+  /** The least recently used first. Apart, so that no flood of untrusted text pushes out a confidential one. */
+  private byMark = { tainted: new Map<string, MarkedText>(), restricted: new Map<string, MarkedText>() };
+  private index: TextIndex<MarkedText> | undefined;
+  /** The pieces that have been found to hold no marked text, since the last one was marked. */
+  private clean = new Set<string>();
+  /** By the hash of a piece of the setup: how many texts had been marked when it was first sent. */
+  private firstSentAt = new Map<number, number>();
+
+  get isEmpty(): boolean {
+    return this.count === 0;
+  }
+
+  forgetAll(): void {
+    Object.assign(this, new MarkedTexts());
+  }
+
+  remember(spellings: readonly Buffer[], marking: Marking): void {
+    const key = [marking.isSpeech, ...spellings.map((spelling) => hashOf(spelling))].join();
+    const text = this.byMark[marking.mark].get(key) ?? this.add(key, spellings, marking);
+    if (!text.holder?.deref()) text.holder = marking.holder;
+    this.keepLonger(text);
+    this.retireOldest(marking.mark);
+  }
+
+  /** Whether the canonical JSON of a piece holds a marked text. `id` is a hash that no other piece has. */
+  occurIn(data: Buffer, place: Place, id: string): boolean {
+    if (this.clean.has(id)) return false;
+    const firstSentAt = place === "setup" ? this.noteSent(data) : this.count;
+    for (const text of this.index?.foundIn(data) ?? []) {
+      if (text.number <= firstSentAt || !mayOnlyBeQuoted(text, data)) {
+        this.keepLonger(text);
+        // Should the text be forgotten and marked again, the piece must not seem to be the older of the two.
+        if (place === "setup") this.firstSentAt.delete(hashOf(data));
+        return true;
+      }
+    }
+    if (this.clean.size >= MOST_PIECES) this.clean.clear();
+    if (this.index || place === "setup") this.clean.add(id);
+    return false;
+  }
+
+  /** As `occurIn`, with no exception for text that is only quoted. */
+  occurAtAllIn(data: Buffer): boolean {
+    const [first] = this.index?.foundIn(data) ?? [];
+    return first !== undefined;
+  }
+
+  private noteSent(data: Buffer): number {
+    if (this.firstSentAt.size >= MOST_PIECES) this.firstSentAt.clear();
+    const hash = hashOf(data);
+    const count = this.firstSentAt.get(hash) ?? this.count;
+    this.firstSentAt.set(hash, count);
+    return count;
+  }
+
+  private add(key: string, spellings: readonly Buffer[], marking: Marking): MarkedText {
+    this.count += 1;
+    const text = { number: this.count, key, ...tracesOf(spellings), ...marking };
+    this.index ??= new TextIndex();
+    this.index.add(text);
+    this.clean.clear();
+    return text;
+  }
+
+  /** A text that requests still hold is the last to be forgotten. */
+  private keepLonger(text: MarkedText): void {
+    const texts = this.byMark[text.mark];
+    texts.delete(text.key);
+    texts.set(text.key, text);
+  }
+
+  private retireOldest(mark: Mark): void {
+    const texts = this.byMark[mark];
+    for (let step = 0; step < RETIRED_AT_ONCE && texts.size > MOST_REMEMBERED; step += 1) {
+      const [oldest] = texts.values();
+      if (!oldest) return;
+      if (oldest.holder?.deref()) {
+        this.keepLonger(oldest);
+      } else {
+        texts.delete(oldest.key);
+        this.index?.delete(oldest);
+      }
+    }
+  }
+}
+
+/**
+ * Whether tools or instructions that were being sent before this text was marked may keep their cache.
+ *
+ * A user's question may stand word for word in the agent's handbook. That does not make the handbook untrusted,
+ * and treating it so would let any user end caching for all. Confidential text has no such exception.
+ */
+function mayOnlyBeQuoted(text: MarkedText, data: Buffer): boolean {
+  const isASmallPart = text.shortHashes.length > 0 || text.fingerprints.some(({ length }) => length < data.length / 2);
+  return text.mark === "tainted" && text.isSpeech && isASmallPart;
+}
+
+export const markedTexts = new MarkedTexts();
