@@ -10,7 +10,7 @@ from holacache_client.rules.bundle import LiveConsent
 from holacache_client.rules.consents import CacheUse, covers, live_consents
 from holacache_client.rules.gates import GateInputs, closed_gates
 from holacache_client.rules.segments import Segment, first_changed_segment
-from tests.cases import every_case, policy_of, segments_of
+from tests.cases import cases, every_case, policy_of, segments_of
 from tests.client.fakes.control import bundle_with
 from tests.clock import TODAY
 
@@ -60,3 +60,9 @@ def test_a_consent_covers_a_call_for_the_rule_and_for_a_decision(case):
 def test_the_first_segment_that_changed(case):
     before, after = (msgspec.convert(segments_of(call["prompt"]), list[Segment]) for call in case["calls"][-2:])
     assert first_changed_segment(before, after) == case["expect"]["changed_segment"]
+
+
+def test_the_published_models_are_the_shipped_ones():
+    for row in cases("models", section="capabilities"):
+        shipped = msgspec.to_builtins(SHIPPED_CATALOG.find(row["provider"], row["model"]))
+        assert row == {name: shipped[name] for name in row}

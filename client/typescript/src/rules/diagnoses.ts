@@ -3,7 +3,7 @@
 import { valueAt } from "../json.js";
 import type { InvalidationReason } from "./events.js";
 
-// Anthropic's `CacheMissReason` types and OpenAI's `prompt_cache_diagnostics.reason`. Their other values name no change.
+// Anthropic's `CacheMissReason` types and OpenAI's `prompt_cache_diagnostics.reason`. Other values name no change.
 const REASONS = new Map<unknown, InvalidationReason>([
   ["model_changed", "model"],
   ["system_changed", "instructions"],

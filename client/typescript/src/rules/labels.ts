@@ -1,4 +1,4 @@
-/** What a label may be. Labels are the only text that holacache stores, so these checks keep prompts and secrets out. */
+/** What a label may be. holacache stores no other text, so these checks keep prompts and secrets out. */
 
 import { createHash } from "node:crypto";
 

@@ -22,7 +22,7 @@ export interface Settings {
 }
 export type SettingName = keyof Settings;
 
-/** Whether a setting is part of the reuse key. `always` is only for those of 0.1.0: a new one would change every key. */
+/** Whether a setting is part of the reuse key. `always` is for those of 0.1.0: a new one would change every key. */
 export type KeyUse = "always" | "unless_default" | "never";
 
 export interface Setting {
