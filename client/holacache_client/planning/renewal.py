@@ -44,7 +44,7 @@ def renewal_of(api: Api, provider: str, request: Json, sensitive: Position | Non
     if api == "anthropic":
         return _messages_renewal(needed, provider, is_sensitive=sensitive is not None)
     if api == "openai-responses":
-        return _responses_renewal(needed, is_sensitive=sensitive is not None)
+        return _responses_renewal(needed, provider, is_sensitive=sensitive is not None)
     raise NoSafeForm("it uses neither Anthropic's Messages nor OpenAI's Responses")
 
 
@@ -127,10 +127,12 @@ def _open_claude_calls(messages: list[Any]) -> list[str]:
     return list(open_calls)
 
 
-def _responses_renewal(request: Json, is_sensitive: bool) -> Json:
+def _responses_renewal(request: Json, provider: str, is_sensitive: bool) -> Json:
     _refuse_fields(request, _GPT_UNSAFE_FIELDS)
     tools = [tool for tool in as_list(request.get("tools")) if not _is_local_shell(as_object(tool))]
-    _refuse_tools(_types(tools), _GPT_OWN_TOOLS + _SEARCH_TOOLS)
+    # Only OpenAI itself is known to generate nothing for `prewarm`.
+    safe_tools = _GPT_OWN_TOOLS + _SEARCH_TOOLS if provider == "openai" else _GPT_OWN_TOOLS
+    _refuse_tools(_types(tools), safe_tools)
     items = request.get("input")
     items = [{"role": "user", "content": items}] if isinstance(items, str) else as_list(items)
     if any(kind.startswith(("mcp_approval", "compaction_trigger", "additional_tools")) for kind in _types(items)):

@@ -59,7 +59,8 @@ class Fleet(Page):
         table = Table("Agents", headings, "No agent has reported yet.", hidden_on_phone=(2, 4, 5, 6))
         catalog = tenant_catalog()
         staleness = {workspace.id: Staleness(workspace, catalog) for workspace in shown_workspaces}
-        people_of = {workspace: list(people_in(workspace, staleness[workspace.id])) for workspace in shown_workspaces}
+        with_claude_code = [workspace for workspace in shown_workspaces if (workspace.id, AGENT) in series_by_agent]
+        people_of = {workspace: list(people_in(workspace, staleness[workspace.id])) for workspace in with_claude_code}
         for (workspace_id, agent), agent_series in series_by_agent.items():
             workspace = workspaces[workspace_id]
             state = _state(agent_series, staleness[workspace_id])
@@ -71,13 +72,12 @@ class Fleet(Page):
         troubled = sum(_tone_of(row) in _TROUBLED_TONES for row in table.rows)
         people = self._people(people_of)
         behind = sum(_tone_of(row) in _TROUBLED_TONES for row in people.rows)
-        has_claude_code = any(agent == AGENT for _, agent in series_by_agent)
         return {
             "agents": table,
             "troubled": troubled,
             "people": people,
             "behind": behind,
-            "has_claude_code": has_claude_code,
+            "has_claude_code": bool(with_claude_code),
         }
 
     def _people(self, people_of: dict[Workspace, list[Person]]) -> Table:

@@ -51,6 +51,15 @@ def test_azure_is_prewarmed(agent, provider):
     assert [(event.provider, event.outcome) for event in agent.events("keep_alive")] == [("azure", "hit")]
 
 
+def test_azure_is_not_trusted_to_run_no_search(agent, provider):
+    client = agent.cache.wrap(ROUTES["azure"].make(provider.url, False), session="s")
+    client.responses.create(
+        **Conversation().request("openai-responses", "gpt-5.6-sol") | {"tools": [{"type": "web_search"}]}
+    )
+    agent.pause(1770, step=1770)
+    assert (agent.renewals, [event.can_keep_alive for event in agent.events()]) == ([], [False])
+
+
 def test_responses_are_prewarmed_and_never_stored(agent, provider):
     agent.call("responses", store=True, background=True, metadata={"a": "b"})
     agent.pause(3540, step=590)

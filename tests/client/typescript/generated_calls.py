@@ -10,7 +10,21 @@ from tests.client.fakes.control import bundle_with, consents
 from tests.client.planning.sdk_requests import MAKERS
 from tests.client.routes import ROUTES
 
-NUMBERS = "1.0 1e21 1E+21 1e-7 -0 -0.0 0.10 1e15 1e16 0.00001 0.000001 9007199254740993 1234567890123456789012".split()
+NUMBERS = [
+    "1.0",
+    "1e21",
+    "1E+21",
+    "1e-7",
+    "-0",
+    "-0.0",
+    "0.10",
+    "1e15",
+    "1e16",
+    "0.00001",
+    "0.000001",
+    "9007199254740993",
+    "1234567890123456789012",
+]
 TEXTS = ["zoë", "日本語", "😀", "\uffff", "\ud83d", "a\udc00", "\\ud800", "\u2028", "\x00\x7f", 'a"b\\', "</a>", "a\nb"]
 BLANKS = ["", " \n", "\x1c\x85\u2028", "\ufeff"]
 KEYS = [*TEXTS, "10", "2", "0", "-1", "__proto__", "constructor", "a", "a!", "a ", "B", "", "type", "cache_control"]
@@ -155,4 +169,6 @@ def generated_bundle(chance, provider):
     granted = chance.choice([consents()] * 6 + [consents(300), consents(86400), []])
     bundle = bundle_with({"consents": granted}, **settings)
     # The other providers' rows would only slow the test.
-    return msgspec.structs.replace(bundle, capabilities=[row for row in bundle.capabilities if row.provider == provider])
+    return msgspec.structs.replace(
+        bundle, capabilities=[row for row in bundle.capabilities if row.provider == provider]
+    )
