@@ -74,8 +74,9 @@ function longerRetention(shipped: Capability, own: Capability, ttl: number | nul
   return Math.max(shippedRetention, ownRetention, askedTtl ?? 0);
 }
 
+/** The length keeps two pairs from having one key. */
 function keyOf(provider: string, model: string): string {
-  return JSON.stringify([provider, model]);
+  return `${provider.length}:${provider}${model}`;
 }
 
 /** Rows of one origin, by their ids and their aliases. */

@@ -73,10 +73,21 @@ export function resolve(bundle: Bundle, providerName: string, model: string, opt
   if (horizon !== askedHorizon) explanation += ` ${explainNoRenewals(askedHorizon, inputs)}`;
 
   return {
-    ...target,
-    ...settings,
+    // Field by field: spreading the target and the settings made a decision several times slower.
+    provider,
+    model,
+    agent,
+    seat,
+    mode: settings.mode,
     // A copy, since the layer's own list belongs to the bundle.
     breakpoints: [...settings.breakpoints],
+    ttl_seconds: settings.ttl_seconds,
+    min_prefix_tokens: settings.min_prefix_tokens,
+    expected_reuses: settings.expected_reuses,
+    strategy: settings.strategy,
+    sharing: settings.sharing,
+    share_instructions: settings.share_instructions,
+    caller_markers: settings.caller_markers,
     keep_alive_seconds: horizon,
     ambient: inputs.is_ambient,
     paid_write: inputs.paid_write,
@@ -90,7 +101,7 @@ export function resolve(bundle: Bundle, providerName: string, model: string, opt
     suppress_caching: mustSuppress(gates),
     bypass_reason: bypassReason,
     explanation,
-    sources: { ...merged.sources, ambient: merged.ambientSource ?? DEFAULT_SOURCE },
+    sources: Object.assign(merged.sources, { ambient: merged.ambientSource ?? DEFAULT_SOURCE }),
   };
 }
 

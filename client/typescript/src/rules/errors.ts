@@ -11,6 +11,6 @@ export class FieldError extends Error {
   }
 }
 
-export function joinPath(...parts: string[]): string {
-  return parts.filter(Boolean).join(".");
+export function joinPath(parent: string, name: string): string {
+  return parent ? `${parent}.${name}` : name;
 }

@@ -10,6 +10,9 @@ import { isSettingName, SETTING_NAMES, SETTINGS, type SettingName, type Settings
 export const DEFAULT_SOURCE = "default";
 export const CAPABILITY_SOURCE = "capability";
 
+const DEFAULT_SETTINGS = forEachSetting((name) => SETTINGS[name].default) as Settings;
+const DEFAULT_SOURCES = forEachSetting(() => DEFAULT_SOURCE);
+
 export interface MergedPolicy {
   settings: Settings;
   /** For each setting, the layer and the path that set it, as in `workspace:agents.planner.defaults`. */
@@ -49,8 +52,8 @@ export function mergeLayers(
 
 class Merger {
   readonly merged: MergedPolicy = {
-    settings: forEachSetting((name) => SETTINGS[name].default) as Settings,
-    sources: forEachSetting(() => DEFAULT_SOURCE),
+    settings: { ...DEFAULT_SETTINGS },
+    sources: { ...DEFAULT_SOURCES },
     ambientSource: null,
     paidWrite: false,
     unreadableAt: null,

@@ -180,13 +180,17 @@ function openaiSplit(details: ReturnType<typeof readInputDetails> | null): Split
 /** From an input count that leaves out the read and the write. If `split` exceeds the write, the longest TTL is cut. */
 function fromExclusive(uncached: Count, read: Count, statedWrite: Count, output: Count, split: Split): Usage {
   const write = statedWrite ?? sum(...Object.values(split));
-  const counts = Object.entries({ uncached, cache_read: read, cache_write: write, output });
-  const usage: Usage = Object.fromEntries(counts.filter(([, tokens]) => isReported(tokens)));
+  const usage: Usage = {};
+  if (isReported(uncached)) usage.uncached = uncached;
+  if (isReported(read)) usage.cache_read = read;
+  if (isReported(write)) usage.cache_write = write;
+  if (isReported(output)) usage.output = output;
   let room = write ?? 0;
   for (const [ttl, tokens] of Object.entries(split)) {
     const share = Math.min(tokens ?? 0, room);
     if (share === 0) continue;
-    usage.cache_write_by_ttl = { ...usage.cache_write_by_ttl, [ttl]: share };
+    usage.cache_write_by_ttl ??= {};
+    usage.cache_write_by_ttl[ttl] = share;
     room -= share;
   }
   return usage;
