@@ -22,6 +22,8 @@ REPORTS = [
     *("summary?group_by=agent", "timeseries?interval=hour", "events?limit=1000", "runs", "compliance", "advice"),
     *("audit?limit=1000", "workspaces", "keys", "consents", "prices", "retention", "alert-channels"),
     *("policy/revisions", "workspaces/prod/policy"),
+    *("summary?group_by=team,user", "summary?group_by=release", "budgets", "discounts", "workspaces/prod/autopilot"),
+    "reconciliation?from=2026-12-01&to=2026-12-02",
 ]
 
 
@@ -42,7 +44,7 @@ def reports(installation):
 
 
 def main(folder, server):
-    from tests.diagnostics.fleets import conversation, segments
+    from tests.diagnostics.fleets import call, conversation, kept_alive, segments
     from tests.organisation import M1_PRICE, event
 
     keys, process = server.init(), server.serve()
@@ -57,8 +59,20 @@ def main(folder, server):
         *conversation(600, 100, run="r-1", segments=segments()),
         event(write=9, agent="é"),
         event(status="failed"),
+        *kept_alive([400, 20], horizon=600, session="renewed", seat="tutor", team="web", user="ann", release="1.2"),
+        *(call(n * 60, 0, 9000, f"faq-{n}", seat="faq", segments=segments(system=n), user="bob") for n in range(8)),
     ]
-    server.agent.post("events", json={"events": events})
+    assert server.agent.post("events", json={"events": events}).json()["rejected"] == []
+    day = {"day": "2026-12-01", "is_closed": True, "models": [{"model": "m1", "uncached": 5, "billed_usd": "1"}]}
+    for method, path, body in [
+        ("PUT", "provider-usage", {"provider": "acme", "days": [day]}),
+        ("POST", "discounts", {"provider": "anthropic", "percent": "15", "effective_from": "2026-01-01"}),
+        ("POST", "budgets", {"monthly_usd": "1000", "team": "web"}),
+        ("PUT", "workspaces/prod/autopilot", {"enabled": False, "settings": ["keep_alive_seconds"]}),
+        ("DELETE", "users/bob", None),
+    ]:
+        owner.request(method, path, json=body).raise_for_status()
+    server.settled_summary()
     owner.post(f"advice/{owner.post('advice/refresh').json()['results'][0]['id']}/apply").raise_for_status()
     server.output("audit", "rotate-key")
     server.settled_summary()
