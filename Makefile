@@ -6,11 +6,16 @@ COMPILE := --compile-bytecode
 LITELLM := tests/client/integrations/litellm
 FRAMEWORKS := tests/client/integrations/frameworks
 OLDEST_SDKS := tests/client/sdks/oldest
+TYPESCRIPT := client/typescript
+# npm writes this file at the end of an install.
+NODE_MODULES := $(TYPESCRIPT)/node_modules/.package-lock.json
+HAS_NODE := $(shell node -e 'process.exit(parseInt(process.versions.node) < 20 ? 1 : 0)' 2>/dev/null && command -v npm)
 
 # Without bytecode, each of the hundreds of processes that the tests start would compile its imports again.
 unexport PYTHONDONTWRITEBYTECODE
 
-.PHONY: run demo test test-litellm test-frameworks test-oldest-sdks test-coding-agents test-scaled-out lint snapshot bench lock
+.PHONY: run demo test test-litellm test-frameworks test-oldest-sdks test-coding-agents test-scaled-out
+.PHONY: lint lint-python lint-typescript snapshot bench lock
 
 run: .venv/installed
 	@exec $(BIN)/holacache serve $(ARGS)
@@ -19,7 +24,7 @@ demo: .venv/installed
 	@$(BIN)/holacache demo
 	@exec $(BIN)/holacache serve $(ARGS)
 
-test: .venv/installed-dev
+test: .venv/installed-dev $(if $(HAS_NODE),$(NODE_MODULES))
 	$(BIN)/pytest -n auto $(ARGS)
 
 test-litellm: .venv/installed-dev .venv/installed-litellm
@@ -40,9 +45,14 @@ test-scaled-out: .venv/installed-dev
 test-coding-agents: .venv/installed-dev .venv/installed-coding-agents
 	HOLACACHE_CODING_AGENTS=$(CURDIR)/.venv/coding-agents $(BIN)/pytest tests/coding_agents $(ARGS)
 
+lint: lint-python $(if $(HAS_NODE),lint-typescript)
+
+lint-typescript: $(NODE_MODULES)
+	npm run --silent --prefix $(TYPESCRIPT) lint
+
 # These load Django's settings, which would otherwise create the real home.
-lint: export HOLACACHE_HOME = $(CURDIR)/.venv/lint-home
-lint: .venv/installed-dev
+lint-python: export HOLACACHE_HOME = $(CURDIR)/.venv/lint-home
+lint-python: .venv/installed-dev
 	$(BIN)/ruff check .
 	$(BIN)/ruff format --check .
 	$(BIN)/djlint --lint templates
@@ -91,6 +101,10 @@ $(BIN)/pip:
 .venv/installed-litellm .venv/installed-frameworks .venv/installed-oldest-sdks: .venv/installed-%: | .venv/installed-dev
 	$(BIN)/uv venv --quiet --allow-existing --python .venv .venv/$*
 	$(BIN)/uv pip install --quiet --python .venv/$* --requirement $< --editable client
+	@touch $@
+
+$(NODE_MODULES): $(TYPESCRIPT)/package-lock.json
+	npm ci --silent --ignore-scripts --no-audit --no-fund --prefix $(TYPESCRIPT)
 	@touch $@
 
 .venv/installed-coding-agents: tests/coding_agents/package.json | .venv/installed-dev

@@ -41,6 +41,11 @@ def clock_variables():
     return {name: os.environ[name] for name in (*ours, *datefudges) if name in os.environ}
 
 
+def node_clock_variables():
+    """What a Node process needs to follow the clock, beside the environment that it inherits."""
+    return {"NODE_OPTIONS": f"--import={(_HOOKS / 'node-clock.mjs').as_uri()}"}
+
+
 def stopped_at(moment):
     """A context in which this process's clock stands still. Its value moves the clock with `shift` and `move_to`."""
     return time_machine.travel(moment, tick=False)

@@ -49,7 +49,10 @@ export interface Surroundings {
   report(event: Event): void;
 }
 
-/** Send `body`, give the reply to `take`, and `finish`. No method throws. */
+/** After a fault in planning, it is not known whether the request asks for caching. */
+type Plan = Omit<PlannedRequest, "requested"> & { requested: boolean | null };
+
+/** Send `planned.body`, give the reply to `take`, and `finish`. No method throws. */
 export class Call {
   readonly reply: Reply;
   readonly #subject: Subject;
@@ -58,7 +61,7 @@ export class Call {
   readonly #chain: string;
   readonly #previous: Snapshot | undefined;
   readonly #started: Moment;
-  #planned: PlannedRequest;
+  #planned: Plan;
   #decision: Decision | null = null;
   #bundle: Bundle | null = null;
   #recipe: fallback.Recipe | null = null;
@@ -93,7 +96,7 @@ export class Call {
     return this.#subject.target.provider;
   }
 
-  get planned(): Readonly<PlannedRequest> {
+  get planned(): Readonly<Plan> {
     return this.#planned;
   }
 
@@ -239,7 +242,7 @@ export class Call {
     // The counts may be only a part, and absent is better than wrong.
     if (this.#hasLostTrack) return null;
     const usage = normaliseUsage(this.api === "openai-compact" ? "openai-responses" : this.api, this.reply.usage);
-    return Object.keys(usage).length > 0 ? usage : null;
+    return Object.values(usage).some((count) => count !== undefined) ? usage : null;
   }
 
   /** Remembers the call for the session's next one, and says why this one lost tokens. */
@@ -262,12 +265,12 @@ export class Call {
   }
 }
 
-function notPlanned(body: RequestBody): PlannedRequest {
+function notPlanned(body: RequestBody): Plan {
   return {
     body,
     bypassReason: "policy_unavailable",
     explanation: "holacache itself failed.",
-    requested: false,
+    requested: null,
     ttlSeconds: null,
     prefixTokens: null,
     reuseKey: null,

@@ -31,9 +31,11 @@ export interface Snapshot {
   cached: SessionCall | null;
 }
 
+type Prefix = Omit<PlannedRequest, "body" | "requested">;
+
 /** The call as it was sent. */
 export function snapshotOf(
-  planned: PlannedRequest,
+  planned: Prefix,
   bundle: Bundle,
   decision: Decision,
   scope: Scope,
@@ -90,7 +92,7 @@ export function cachedBy(
 }
 
 /** For two calls of one session. Null where the provider's counts show no loss. */
-export function reasonFor(previous: Snapshot, call: Snapshot, planned: PlannedRequest): InvalidationReason | null {
+export function reasonFor(previous: Snapshot, call: Snapshot, planned: Prefix): InvalidationReason | null {
   if (!previous.cached || !call.cached) return null;
   const possible: Cause[] = [...CAUSES_OF_ANY_CALL];
   if (previous.reuseKey || call.reuseKey) possible.push(...CAUSES_IN_THE_TAG);
@@ -101,7 +103,7 @@ export function reasonFor(previous: Snapshot, call: Snapshot, planned: PlannedRe
 }
 
 /** An event holds only the latest turns, so two events may have none in common. The client hashes them all. */
-function lastTurnChanged({ turnCount, lastTurnHash }: Snapshot, planned: PlannedRequest): boolean {
+function lastTurnChanged({ turnCount, lastTurnHash }: Snapshot, planned: Prefix): boolean {
   return turnCount > 0 && planned.hashes[planned.firstTurn + turnCount - 1] !== lastTurnHash;
 }
 
