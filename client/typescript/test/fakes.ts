@@ -35,8 +35,8 @@ const BUNDLE = {
   workspace_policy: {},
   consents: ["anthropic", "openai"].map((provider) => ({ id: provider, provider, max_retention_seconds: null })),
   capabilities: [
-    { provider: "anthropic", model: "claude", marker: "cache_control", max_breakpoints: 4, ...CACHING },
-    { provider: "openai", model: "gpt", marker: "prompt_cache_key", ...CACHING, caching: "implicit" },
+    { provider: "anthropic", model: "claude", marker: "anthropic", max_breakpoints: 4, ...CACHING },
+    { provider: "openai", model: "gpt", marker: "openai-key", ...CACHING, caching: "implicit" },
   ],
   hashing_key: "0123456789abcdef".repeat(4),
 };

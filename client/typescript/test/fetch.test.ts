@@ -28,7 +28,10 @@ describe("a request", () => {
     "a string and an object": () => [MESSAGES, Object.freeze({ ...POST, headers })],
     "a URL and Headers": () => [new URL(`${MESSAGES}?beta=true`), { ...POST, headers: new Headers(pairs) }],
     "pairs and bytes": () => [MESSAGES, { method: "post", headers: pairs, body: Buffer.from(POST.body) }],
-    "an iterator and a Blob": () => [MESSAGES, { ...POST, headers: pairs.values() as never, body: new Blob([POST.body]) }],
+    "an iterator and a Blob": () => [
+      MESSAGES,
+      { ...POST, headers: pairs.values() as never, body: new Blob([POST.body]) },
+    ],
     "a stream": () => [MESSAGES, { ...POST, headers, body: new Blob([POST.body]).stream(), duplex: "half" }],
     "a Request": () => [new Request(MESSAGES, { ...POST, headers })],
     "a Request and a body": () => [new Request(MESSAGES, { ...POST, headers, body: "{}" }), { body: POST.body }],
@@ -191,7 +194,10 @@ describe("a stream", () => {
   for (const ending of ["\n\n", "\r\n\r\n"]) {
     it(`of Chat gets usage unseen, in chunks of any size, with the ending ${JSON.stringify(ending)}`, async (t) => {
       const { cache, reported } = await connect(t);
-      const answer = sse({ id: "chatcmpl-1", choices: [{ delta: { content: "né 😀" }, finish_reason: "stop" }] }, ending);
+      const answer = sse(
+        { id: "chatcmpl-1", choices: [{ delta: { content: "né 😀" }, finish_reason: "stop" }] },
+        ending,
+      );
       const usage = sse({ id: "chatcmpl-1", choices: [], usage: { prompt_tokens: 9 } }, ending);
       const done = sse("[DONE]", ending);
       const bytes = Buffer.from(answer + usage + done);
@@ -256,6 +262,14 @@ describe("a fault of ours", () => {
     assert.deepEqual([marked(), (await reported())[0]?.bypass_reason], [[false], "policy_unavailable"]);
     assert.match(warnings.join(), /could not plan a request \(Error in fetch.test.ts:\d+\)/);
     assert.doesNotMatch(warnings.join(), /secret/);
+  });
+
+  it("before planning removes the markers too", async (t) => {
+    const { cache } = await connect(t);
+    t.mock.method(Sessions.prototype, "previous", fail);
+    const { fetch, marked } = provider();
+    const response = await cache.fetch({ fetch })(MESSAGES, post({ cache_control: { type: "ephemeral" } }));
+    assert.deepEqual([marked(), response.status], [[false], 200]);
   });
 
   it("in reading, or in the logger, leaves the stream whole and the call with no counts", async (t) => {

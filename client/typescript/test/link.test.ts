@@ -9,7 +9,8 @@ import { connect, Control, eventually, MESSAGES, POST, provider } from "./fakes.
 /** Makes calls, and says whether the last one had markers. */
 async function call(cache: Holacache, count = 1): Promise<boolean | undefined> {
   const { fetch, marked } = provider();
-  for (let run = 1; run <= count; run += 1) await (await cache.fetch({ fetch, session: "s", run })(MESSAGES, POST)).text();
+  for (let run = 1; run <= count; run += 1)
+    await (await cache.fetch({ fetch, session: "s", run })(MESSAGES, POST)).text();
   return marked().at(-1);
 }
 

@@ -15,13 +15,17 @@ class TypeScriptError(Exception):
     """What the called function threw."""
 
 
-@contextmanager
-def bridge_to(module):
-    """Yields `call(name, *values)`, which runs a function that `client/typescript/test/<module>.ts` exports."""
+def skip_without_node():
     if shutil.which("node") is None:
         pytest.skip("Node is not installed")
     if not (PACKAGE / "node_modules").is_dir():
         pytest.skip("run `npm ci` in client/typescript")
+
+
+@contextmanager
+def bridge_to(module):
+    """Yields `call(name, *values)`, which runs a function that `client/typescript/test/<module>.ts` exports."""
+    skip_without_node()
     command = ["node", "--import", "tsx", "test/bridge.ts", module]
     with subprocess.Popen(
         command, cwd=PACKAGE, stdin=subprocess.PIPE, stdout=subprocess.PIPE, encoding="utf-8"

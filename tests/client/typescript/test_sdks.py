@@ -118,7 +118,7 @@ def test_a_python_call_reads_what_a_typescript_call_wrote(agent, control, provid
 def test_a_call_has_one_event_however_often_the_sdk_retries(agent, control, provider, sdk):
     provider.faults = [429, 500, None, 500, 500, 500]
     assert ask(agent, provider, sdk) == ANSWER
-    with pytest.raises(TypeScriptError, match="try again"):
+    with pytest.raises(TypeScriptError, match=r"500|Internal Server Error"):
         ask(agent, provider, sdk)
     assert (len(provider.requests), statuses(agent, control)) == (6, ["ok", "failed"])
 

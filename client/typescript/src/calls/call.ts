@@ -19,7 +19,7 @@ import {
 import type { Bundle } from "../rules/bundle.js";
 import type { Decision } from "../rules/decision.js";
 import { labelsToSend, type PolicyTarget, type ReportOnlyNames } from "../rules/dimensions.js";
-import type { Event, InvalidationReason, Status } from "../rules/events.js";
+import type { BypassReason, Event, InvalidationReason, Status } from "../rules/events.js";
 import { asLabel, ID_LENGTH, SHORTEST_UNIQUE_ID } from "../rules/labels.js";
 import { heldTokens } from "../rules/losses.js";
 import { COUNT_LIMIT, normaliseUsage, type Usage } from "../rules/usage.js";
@@ -54,6 +54,7 @@ type Plan = Omit<PlannedRequest, "requested"> & { requested: boolean | null };
 
 /** Send `planned.body`, give the reply to `take`, and `finish`. No method throws. */
 export class Call {
+  readonly planned: Readonly<Plan>;
   readonly reply: Reply;
   readonly #subject: Subject;
   readonly #attempt: Attempt;
@@ -61,7 +62,6 @@ export class Call {
   readonly #chain: string;
   readonly #previous: Snapshot | undefined;
   readonly #started: Moment;
-  #planned: Plan;
   #decision: Decision | null = null;
   #bundle: Bundle | null = null;
   #recipe: fallback.Recipe | null = null;
@@ -79,12 +79,11 @@ export class Call {
     this.#previous = client.sessions.previous(this.#chain);
     // A retry is planned anew, because a consent may have ended since the first attempt.
     this.#started = client.retries.resume(attempt, this.#chain) ?? now();
-    this.#planned = notPlanned(body);
     try {
-      this.#plan(body);
+      this.planned = this.#plan(body);
     } catch (error) {
       client.notices.fault("plan a request", error);
-      client.notices.contained("remove a request's markers", () => this.#sendUnplanned(body));
+      this.planned = this.#afterFault(body);
     }
   }
 
@@ -94,10 +93,6 @@ export class Call {
 
   get provider(): string {
     return this.#subject.target.provider;
-  }
-
-  get planned(): Readonly<Plan> {
-    return this.#planned;
   }
 
   /** Whether holacache may have changed the conversation's start. If so, the session remembers it. */
@@ -121,7 +116,7 @@ export class Call {
     try {
       this.reply.take(data);
       const { creditToken } = this.reply;
-      if (creditToken && this.#recipe) fallback.remember(creditToken, this.#recipe, this.#planned.body);
+      if (creditToken && this.#recipe) fallback.remember(creditToken, this.#recipe, this.planned.body);
     } catch (error) {
       this.#hasLostTrack = true;
       this.#client.notices.fault("read a reply", error);
@@ -145,7 +140,7 @@ export class Call {
     this.#conclude(status, (event) => retries.hold(this.#attempt, this.#chain, event, this.#started, retryAfter));
   }
 
-  #plan(body: RequestBody): void {
+  #plan(body: RequestBody): Plan {
     const { api, target, scope } = this.#subject;
     const { notices, sessions } = this.#client;
     const policy = this.#client.policy();
@@ -153,32 +148,31 @@ export class Call {
     const hints = sessions.hints(this.#chain);
     this.#bundle = policy.bundle;
     this.#decision = decision;
+    let planned: Plan;
     if (api === "anthropic") {
-      [this.#planned, this.#recipe] = fallback.planWithCredit(body, decision, policy.bundle, scope, hints);
+      [planned, this.#recipe] = fallback.planWithCredit(body, decision, policy.bundle, scope, hints);
     } else {
-      this.#planned = planRequest(api, body, decision, policy.bundle, scope, hints);
+      planned = planRequest(api, body, decision, policy.bundle, scope, hints);
     }
-    const planned = this.#planned;
     if (planned.hints.sensitive) sessions.noteSensitive(this.#chain);
     if (planned.bypassReason) notices.bypass(planned.bypassReason, planned.explanation);
     for (const [kind, message] of Object.entries(planned.warnings)) notices.once(kind, message);
+    return planned;
   }
 
-  #sendUnplanned(body: RequestBody): void {
+  #afterFault(body: RequestBody): Plan {
     const { api, scope } = this.#subject;
+    const { notices, sessions } = this.#client;
     const decision = this.#decision;
-    this.#planned = notPlanned(body);
-    if (!decision) {
-      this.#planned.body = uncached(body);
-      return;
-    }
-    this.#planned.bypassReason = decision.bypass_reason ?? this.#planned.bypassReason;
-    this.#planned.body = unplanned(api, body, decision, this.#bundle, scope, this.#client.sessions.hints(this.#chain));
+    const withinConsent = notices.contained("keep a request within consent", () => {
+      return decision && unplanned(api, body, decision, this.#bundle, scope, sessions.hints(this.#chain));
+    });
+    return notPlanned(withinConsent ?? withoutMarkers(body, notices), decision?.bypass_reason ?? "policy_unavailable");
   }
 
   #hasChangedStart(): boolean {
     const previous = this.#previous;
-    return previous !== undefined && (previous.retagged || previous.reuseKey !== this.#planned.reuseKey);
+    return previous !== undefined && (previous.retagged || previous.reuseKey !== this.planned.reuseKey);
   }
 
   #conclude(status: Status, report: (event: Event) => void): void {
@@ -203,7 +197,7 @@ export class Call {
 
   #event(status: Status): Event {
     const { target, scope, labels } = this.#subject;
-    const planned = this.#planned;
+    const planned = this.planned;
     const event: Event = {
       id: this.#eventId(),
       time: new Date(this.#started.wall * 1000).toISOString(),
@@ -251,7 +245,7 @@ export class Call {
     const { scope } = this.#subject;
     const previous = this.#previous;
     const time = this.#started.wall;
-    const call = snapshotOf(this.#planned, this.#bundle, this.#decision, scope, time);
+    const call = snapshotOf(this.planned, this.#bundle, this.#decision, scope, time);
     call.retagged = this.#wasResent || this.#hasChangedStart();
     call.cached = cachedBy(event, time, previous, this.#decision, this.#bundle);
     if (!call.cached && previous?.cached && heldTokens(previous.cached) > 0) {
@@ -261,14 +255,19 @@ export class Call {
     }
     this.#client.sessions.remember(this.#chain, call);
     // Calls with no session may be of different conversations, so the previous one says nothing of a loss.
-    return previous && scope.session ? reasonFor(previous, call, this.#planned) : null;
+    return previous && scope.session ? reasonFor(previous, call, this.planned) : null;
   }
 }
 
-function notPlanned(body: RequestBody): Plan {
+/** For a fault after which nothing is known of the call's policy. Consent fails closed. */
+export function withoutMarkers(body: RequestBody, notices: Notices): RequestBody {
+  return notices.contained("remove a request's markers", () => uncached(body)) ?? body;
+}
+
+function notPlanned(body: RequestBody, bypassReason: BypassReason): Plan {
   return {
     body,
-    bypassReason: "policy_unavailable",
+    bypassReason,
     explanation: "holacache itself failed.",
     requested: null,
     ttlSeconds: null,

@@ -34,13 +34,7 @@ export interface Snapshot {
 type Prefix = Omit<PlannedRequest, "body" | "requested">;
 
 /** The call as it was sent. */
-export function snapshotOf(
-  planned: Prefix,
-  bundle: Bundle,
-  decision: Decision,
-  scope: Scope,
-  time: number,
-): Snapshot {
+export function snapshotOf(planned: Prefix, bundle: Bundle, decision: Decision, scope: Scope, time: number): Snapshot {
   const parts = keyParts(bundle, decision, scope);
   const { ttl_seconds, ...settings } = parts.settings;
   return {

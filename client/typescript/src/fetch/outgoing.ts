@@ -13,12 +13,14 @@ export class Outgoing {
   readonly signal: AbortSignal | null;
   readonly #input: FetchInput;
   readonly #request: Request | null;
+  readonly #givenBody: RequestInit["body"];
   #init: RequestInit | undefined;
   #text: string | null = null;
 
   private constructor(input: FetchInput, request: Request | null, url: URL, init: RequestInit | undefined) {
     this.#input = input;
     this.#request = request;
+    this.#givenBody = init?.body;
     this.#init = init;
     this.url = url;
     this.signal = init?.signal === undefined ? (request?.signal ?? null) : init.signal;
@@ -34,7 +36,7 @@ export class Outgoing {
     const request = typeof input === "object" && "url" in input ? input : null;
     if ((init?.method ?? request?.method)?.toUpperCase() !== "POST") return null;
     // A relative URL is for the inner `fetch` to resolve or refuse.
-    const url = new URL(request?.url ?? (input as string | URL), "http://localhost");
+    const url = new URL(request?.url ?? input, "http://localhost");
     return new Outgoing(input, request, url, init);
   }
 
@@ -60,7 +62,7 @@ export class Outgoing {
   }
 
   /** The arguments that send this text as the body, with these headers set. The caller's objects are not changed. */
-  with(text: string, changedHeaders: Record<string, string>): FetchArguments {
+  with(text: string, changedHeaders: Record<string, string> = {}): FetchArguments {
     const changes = { ...changedHeaders };
     if (text === this.#text && Object.keys(changes).length === 0) return this.untouched();
     if (this.headers.has("content-length")) changes["content-length"] = String(Buffer.byteLength(text));
@@ -78,7 +80,8 @@ export class Outgoing {
 
   #argumentsWith(init: RequestInit | undefined): FetchArguments {
     // An inner `fetch` may read a Request's own body, so the Request has to hold the one to send.
-    if (this.#request instanceof Request && init?.body) return [new Request(this.#request, init), init];
+    const hasNewBody = init?.body !== this.#givenBody;
+    if (this.#request instanceof Request && hasNewBody) return [new Request(this.#request, init), init];
     return [this.#input, init];
   }
 }

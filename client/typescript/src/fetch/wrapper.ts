@@ -1,6 +1,6 @@
 /** The `fetch` that SDKs are given. It plans each model call, sends it, and follows the reply. */
 
-import type { Call } from "../calls/call.js";
+import { type Call, withoutMarkers } from "../calls/call.js";
 import type { Attempt } from "../calls/retries.js";
 import { retryAfterSeconds } from "../link/waiting.js";
 import type { Notices } from "../notices.js";
@@ -28,9 +28,13 @@ export function wrapFetch(given: Fetch, hooks: Hooks): Fetch {
     const outgoing = notices.contained("read a request", () => Outgoing.of(input, init));
     if (!outgoing) return send(input, init);
     const api = governedApi(outgoing, notices);
-    const text = api && (await outgoing.readText());
-    const call = api && text && notices.contained("read a request", () => start(api, text, outgoing, hooks));
-    if (!call) return send(...outgoing.untouched());
+    if (!api) return send(...outgoing.untouched());
+    const text = await outgoing.readText();
+    const body = text && notices.contained("read a request", () => modelRequestIn(text));
+    if (!body) return send(...outgoing.untouched());
+    const call = notices.contained("start a call", () => start(api, body, outgoing, hooks));
+    if (!call) return send(...outgoing.with(withoutMarkers(body, notices).text));
+
     const withUsage = notices.contained("ask for a stream's usage", () => askingForUsage(call));
     const response = await answerTo(call, withUsage ?? call.planned.body, outgoing, send, notices);
     return follow(response, call, outgoing.signal, Boolean(withUsage), notices);
@@ -49,18 +53,21 @@ function governedApi({ url, headers }: Outgoing, notices: Notices): Api | null {
   return null;
 }
 
-function start(api: Api, text: string, { url, headers }: Outgoing, hooks: Hooks): Call | null {
-  let body: RequestBody;
+/** Null unless the text is the body of a model call. */
+function modelRequestIn(text: string): RequestBody | null {
   try {
-    body = RequestBody.read(text);
+    const body = RequestBody.read(text);
+    // Other services have paths that end in the same way.
+    return ["model", "messages", "input", "prompt"].some((name) => body.field(name) !== undefined) ? body : null;
   } catch (error) {
     // The provider will say what is wrong with it.
     if (error instanceof SyntaxError) return null;
     throw error;
   }
-  // Other services have paths that end in the same way.
-  if (!["model", "messages", "input", "prompt"].some((name) => body.field(name) !== undefined)) return null;
-  const attempt = { url: url.href, text, retryCount: headers.get("x-stainless-retry-count") };
+}
+
+function start(api: Api, body: RequestBody, { url, headers }: Outgoing, hooks: Hooks): Call {
+  const attempt = { url: url.href, text: body.text, retryCount: headers.get("x-stainless-retry-count") };
   return hooks.start(api, providerOf(url, api), body, attempt);
 }
 
@@ -72,7 +79,7 @@ async function answerTo(
   notices: Notices,
 ): Promise<Response> {
   try {
-    const response = await send(...outgoing.with(body.text, {}));
+    const response = await send(...outgoing.with(body.text));
     if (response.status !== 400 || call.api !== "anthropic") return response;
     const mended = await mendedBody(response, call, notices);
     if (!mended) return response;
