@@ -10,9 +10,9 @@ from diagnostics.otlp.conventions import FRAMEWORKS, MODEL_OPERATIONS
 from diagnostics.otlp.events import FIVE_MINUTES, ONE_HOUR, new_event
 from diagnostics.otlp.records import Attributes, Record
 from diagnostics.otlp.values import as_id, as_model, as_provider, token_count
-from holacache.catalog.capabilities import SHIPPED_CATALOG
 from holacache_client.rules.events import Event
 from holacache_client.rules.labels import as_label, is_placeholder
+from holacache_client.rules.shipped_capabilities import SHIPPED_CATALOG
 from holacache_client.rules.usage import from_exclusive, from_inclusive
 from tenants.workspaces.models import Workspace
 

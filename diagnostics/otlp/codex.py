@@ -6,10 +6,10 @@ from diagnostics.otlp.events import new_event
 from diagnostics.otlp.records import Record
 from diagnostics.otlp.values import as_model, as_name, as_session_id, token_count
 from diagnostics.storage.models.telemetry import CodexConversation
-from holacache.catalog.capabilities import SHIPPED_CATALOG
 from holacache_client.rules import codex
 from holacache_client.rules.events import Event
 from holacache_client.rules.labels import made_up_id
+from holacache_client.rules.shipped_capabilities import SHIPPED_CATALOG
 from holacache_client.rules.usage import from_inclusive
 from tenants.workspaces.models import Workspace
 

@@ -8,11 +8,11 @@ from django.db.models import Q
 from diagnostics.storage.calls import END_OF_TIME, SECOND, Call, to_micros
 from diagnostics.storage.models.findings import RENEWAL_VERDICTS, UNKNOWN_RETENTION, Verdict
 from diagnostics.storage.series import OVERFLOW
-from holacache.catalog.capabilities import SHIPPED_CATALOG
 from holacache_client.rules.capabilities import Capabilities, Capability
 from holacache_client.rules.consents import CacheUse, accepts_retention, applies_to, retention_of_marker
 from holacache_client.rules.dimensions import PolicyTarget
 from holacache_client.rules.keep_alive import retention_with_renewals
+from holacache_client.rules.shipped_capabilities import SHIPPED_CATALOG
 from holacache_client.rules.writes import UNSTATED_TTL
 from tenants.consent.models import Consent
 from tenants.consent.services import end_of, terms_of

@@ -11,11 +11,11 @@ from django.utils import timezone
 
 from diagnostics.pricing.models import Discount, PriceSnapshot
 from holacache.catalog.adjustments import Adjustment, combined, discount_of
-from holacache.catalog.capabilities import SHIPPED_CATALOG
 from holacache.catalog.prices import Price, by_precedence, scaled
 from holacache.catalog.shipped_prices import SOURCE, shipped_prices
 from holacache_client.rules.capabilities import Capabilities
 from holacache_client.rules.model_ids import spellings
+from holacache_client.rules.shipped_capabilities import SHIPPED_CATALOG
 
 decode_price = msgspec.json.Decoder(Price).decode
 

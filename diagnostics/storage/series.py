@@ -5,8 +5,8 @@ from collections.abc import Collection
 from django.conf import settings
 
 from diagnostics.database import WorkspaceSql
-from holacache.catalog.capabilities import SHIPPED_CATALOG
 from holacache_client.rules.dimensions import PolicyTarget
+from holacache_client.rules.shipped_capabilities import SHIPPED_CATALOG
 
 # Stands in for a label that was lost to the cap.
 OVERFLOW = "_other"

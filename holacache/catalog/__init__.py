@@ -1,1 +1,1 @@
-"""What holacache ships knowing about models: how they cache and what they cost. No Django in here."""
+"""What holacache ships knowing about what models cost. No Django in here."""

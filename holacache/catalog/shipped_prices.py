@@ -7,11 +7,11 @@ from typing import TYPE_CHECKING, NamedTuple
 
 from msgspec.structs import replace
 
-from holacache.catalog.capabilities import SHIPPED_CATALOG
 from holacache.catalog.equivalents import equivalent_of
 from holacache.catalog.library_rates import AZURE_BILLS_12H_FROM, price_from_library
 from holacache.catalog.prices import Price, Window, by_precedence, scaled
 from holacache_client.rules.model_ids import spellings
+from holacache_client.rules.shipped_capabilities import SHIPPED_CATALOG
 
 if TYPE_CHECKING:
     from genai_prices.types import ConditionalPrice, ModelInfo, ModelPrice, Provider

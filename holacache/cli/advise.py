@@ -8,7 +8,8 @@ import typer
 
 from holacache.cli.options import AsJson, End, Filter, Start, TenantSlug
 from holacache.cli.server import TenantServer, given, time_range
-from holacache.cli.tables import counted, dollars, print_json, print_table
+from holacache.cli.tables import dollars, print_json, print_table
+from holacache_client.cli.wording import counted
 from holacache_client.rules.durations import spell_duration
 
 # A choice: how often to ask whether a refresh has finished.

@@ -12,8 +12,9 @@ import typer
 from holacache import home
 from holacache.cli.options import AsJson
 from holacache.cli.project import load_django, open_database
-from holacache.cli.tables import counted, print_json
+from holacache.cli.tables import print_json
 from holacache.errors import SetupError
+from holacache_client.cli.wording import counted
 
 _MEGABYTE = 2**20
 # Choices: the free disk below which, and the job's lag above which, something is reported as wrong.

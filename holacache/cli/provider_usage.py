@@ -9,9 +9,10 @@ import typer
 
 from holacache.cli.options import AsJson, TenantSlug
 from holacache.cli.server import TenantServer
-from holacache.cli.tables import counted, print_json
+from holacache.cli.tables import print_json
 from holacache.errors import SetupError
 from holacache.provider_reports.totals import MOST_DAYS, ProviderUsage
+from holacache_client.cli.wording import counted
 
 _DAY = ["%Y-%m-%d", "%Y-%m-%dT00:00:00Z"]
 First = Annotated[datetime | None, typer.Option("--from", formats=_DAY, help="A UTC day. Default: 30 days ago.")]

@@ -8,9 +8,10 @@ import typer
 
 from holacache.cli.options import AsJson, End, Filter, Start, TenantSlug
 from holacache.cli.server import TenantServer, given, time_range
-from holacache.cli.tables import counted, dollars, percent, print_json, print_table
+from holacache.cli.tables import dollars, percent, print_json, print_table
 from holacache.errors import SetupError
 from holacache.months import first_of_next_month
+from holacache_client.cli.wording import counted
 
 # Choices: how long to wait for events that the job has not summed yet, and how often to ask meanwhile.
 _WAIT_SECONDS = 5

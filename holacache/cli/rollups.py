@@ -7,7 +7,8 @@ import typer
 
 from holacache.cli.options import AsJson
 from holacache.cli.project import open_database
-from holacache.cli.tables import counted, print_json
+from holacache.cli.tables import print_json
+from holacache_client.cli.wording import counted
 
 if TYPE_CHECKING:
     from tenants.workspaces.models import Workspace

@@ -9,8 +9,6 @@ from rich import box
 from rich.console import Console
 from rich.table import Column, Table
 
-from holacache_client.cli.wording import counted as counted
-
 UNKNOWN = "n/a"
 _CENT = Decimal("0.01")
 

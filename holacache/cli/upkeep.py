@@ -11,8 +11,8 @@ import typer
 
 from holacache import home
 from holacache.cli.project import migrate_database, uses_embedded_database
-from holacache.cli.tables import counted
 from holacache.errors import SetupError
+from holacache_client.cli.wording import counted
 
 
 def backup(file: Annotated[Path, typer.Argument(help="The file to write, such as backup.zip.")]) -> None:

@@ -8,13 +8,14 @@ import hashlib
 from typing import NamedTuple
 from uuid import UUID, uuid4
 
+import msgspec
 from django.conf import settings
 from django.utils import timezone
 from django.utils.crypto import constant_time_compare
 
-from holacache.catalog.capabilities import SHIPPED_DIGEST
 from holacache_client.rules.bundle import BUNDLE_FORMAT, Bundle, Identity
 from holacache_client.rules.event_versions import EVENT_VERSION
+from holacache_client.rules.shipped_capabilities import SHIPPED
 from tenants.capabilities.services import tenant_catalog
 from tenants.consent.services import has_lapsed, terms_of, unrevoked_consents
 from tenants.database import snapshot
@@ -27,6 +28,8 @@ _SEAL_BYTES = 12
 _DIGEST_BYTES = 6
 # Any number of this many digits fits the 64-bit column of a revision.
 _MOST_REVISION_DIGITS = 18
+# Part of every tag, so that an upgrade of the shipped capabilities reaches clients.
+_SHIPPED_DIGEST = hashlib.sha256(msgspec.json.encode(SHIPPED)).hexdigest()
 
 
 class TaggedBundle(NamedTuple):
@@ -43,7 +46,7 @@ def bundle_tag(workspace_id: int, epoch: UUID | str, revision: int, lapsed_conse
         lapsed_consents,
         BUNDLE_FORMAT,
         EVENT_VERSION,
-        SHIPPED_DIGEST,
+        _SHIPPED_DIGEST,
         settings.LEASE_SECONDS,
         settings.POLL_SECONDS,
     )

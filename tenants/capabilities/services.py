@@ -5,9 +5,9 @@ from typing import Any
 
 from msgspec.structs import replace
 
-from holacache.catalog.capabilities import SHIPPED, SHIPPED_CATALOG
 from holacache_client.rules.capabilities import Capabilities, Capability, no_laxer_than
 from holacache_client.rules.errors import FieldError
+from holacache_client.rules.shipped_capabilities import SHIPPED, SHIPPED_CATALOG
 from tenants.capabilities.models import CapabilityRow
 from tenants.errors import Conflict, Missing, Refused
 from tenants.ledger.changes import Change

@@ -3,8 +3,8 @@ from decimal import Decimal
 
 import pytest
 
-from holacache.catalog.capabilities import SHIPPED, SHIPPED_CATALOG
 from holacache.catalog.shipped_prices import list_price
+from holacache_client.rules.shipped_capabilities import SHIPPED, SHIPPED_CATALOG
 
 TODAY = datetime(2026, 12, 25, 12, tzinfo=UTC)
 ARN = "arn:aws:bedrock:us-east-1:123456789012:inference-profile/"

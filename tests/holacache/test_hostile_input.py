@@ -23,11 +23,11 @@ from diagnostics.otlp import json as otlp_json
 from diagnostics.otlp import protobuf
 from diagnostics.otlp.calls import LogCalls, call_in_span
 from diagnostics.otlp.conventions import FIELDS
-from holacache.catalog.capabilities import SHIPPED_CATALOG
 from holacache_client import normalise_usage
 from holacache_client.importers import claude_code, codex, event_files
 from holacache_client.importers.imported_calls import ImportedCalls
 from holacache_client.rules.errors import FieldError
+from holacache_client.rules.shipped_capabilities import SHIPPED_CATALOG
 from holacache_client.rules.usage import UsageFormat
 from tenants.errors import Refused
 from tests.client.importers.logs import Rollout

@@ -8,9 +8,9 @@ from datetime import UTC, datetime
 import msgspec
 from msgspec.structs import replace
 
-from holacache.catalog.capabilities import SHIPPED
 from holacache_client.rules.bundle import Bundle, Identity, LiveConsent
 from holacache_client.rules.events import EventReader
+from holacache_client.rules.shipped_capabilities import SHIPPED
 from tests.client.fakes.http import LocalServer
 
 PROVIDERS = sorted({row.provider for row in SHIPPED})

@@ -6,9 +6,9 @@ from datetime import timedelta
 
 import msgspec
 
-from holacache.catalog.capabilities import SHIPPED_CATALOG
 from holacache_client.importers import claude_code, codex
 from holacache_client.importers.imported_calls import ImportedCalls
+from holacache_client.rules.shipped_capabilities import SHIPPED_CATALOG
 from tests.clock import START
 
 

@@ -3,9 +3,9 @@ from decimal import Decimal
 
 import pytest
 
-from holacache.catalog.capabilities import SHIPPED_CATALOG
 from holacache_client.importers import claude_code, codex
 from holacache_client.importers.imported_calls import ImportedCalls
+from holacache_client.rules.shipped_capabilities import SHIPPED_CATALOG
 from tests.waiting import eventually
 
 

@@ -4,12 +4,12 @@ from datetime import timedelta
 
 import msgspec
 
-from holacache.catalog.capabilities import SHIPPED_CATALOG
 from holacache_client import resolve
 from holacache_client.rules.bundle import LiveConsent
 from holacache_client.rules.consents import CacheUse, covers, live_consents
 from holacache_client.rules.gates import GateInputs, closed_gates
 from holacache_client.rules.segments import Segment, first_changed_segment
+from holacache_client.rules.shipped_capabilities import SHIPPED_CATALOG
 from tests.cases import cases, every_case, policy_of, segments_of
 from tests.client.fakes.control import bundle_with
 from tests.clock import TODAY

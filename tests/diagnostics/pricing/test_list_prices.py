@@ -7,8 +7,8 @@ import pytest
 
 from diagnostics.storage.models.events import WorkspaceCursor
 from diagnostics.tasks import _workspaces_with_work
-from holacache.catalog.capabilities import SHIPPED
 from holacache.catalog.shipped_prices import ShippedPrices, list_price
+from holacache_client.rules.shipped_capabilities import SHIPPED
 from tests.clock import TODAY
 from tests.organisation import event
 
