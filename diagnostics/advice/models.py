@@ -46,7 +46,7 @@ class Advice(TenantOwned):
         return PolicyTarget(self.agent, self.seat, self.provider, self.model)
 
 
-# The autopilot's tables are here, below `retention` in the layers, so that it can export and delete them.
+# The autopilot's tables are here, in a layer below `retention`, which exports and deletes them.
 
 
 class Autopilot(TenantOwned):
