@@ -11,7 +11,8 @@ from diagnostics.advice.proposals import Proposal
 from diagnostics.advice.review import Review, is_worth_advice
 from diagnostics.pricing.book import StoredPrice
 from diagnostics.replay.comparison import Steps, scenario_for
-from diagnostics.replay.engine import SeatReplay, run
+from diagnostics.replay.engine import run
+from diagnostics.replay.seats import SeatReplay
 from diagnostics.storage.selection import Selection
 from holacache.catalog.prices import EXACT
 

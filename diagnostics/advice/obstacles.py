@@ -6,8 +6,8 @@ from diagnostics.advice.entries import listed_seats, place_of
 from diagnostics.advice.items import Change
 from diagnostics.advice.own_settings import where_to_change
 from diagnostics.advice.review import Review
-from diagnostics.replay.engine import SeatReplay
 from diagnostics.replay.prediction import effective_settings
+from diagnostics.replay.seats import SeatReplay
 from holacache_client.rules.durations import spell_duration
 from tenants.policy.edits import with_settings_alone
 

@@ -14,8 +14,9 @@ from diagnostics.advice.entries import place_of
 from diagnostics.advice.items import Realised, with_real_states
 from diagnostics.advice.models import Advice
 from diagnostics.replay.comparison import Steps, compare
-from diagnostics.replay.engine import SeatReplay, run, seat_key, seats_in
+from diagnostics.replay.engine import run
 from diagnostics.replay.prediction import LOOK_BACK
+from diagnostics.replay.seats import SeatReplay, seat_key, seats_in
 from diagnostics.replay.simulator import Scenario
 from diagnostics.storage.calls import END_OF_TIME, to_micros
 from diagnostics.storage.selection import Selection

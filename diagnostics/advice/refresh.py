@@ -18,10 +18,11 @@ from diagnostics.advice.realised import update_realised_saving
 from diagnostics.advice.review import Review, TrialCosts, ttl_trial
 from diagnostics.pricing.book import stored_prices
 from diagnostics.replay.comparison import Steps, process_pending_events
-from diagnostics.replay.engine import SeatReplay, run, seats_in
+from diagnostics.replay.engine import run
 from diagnostics.replay.jobs import KEPT_FOR, queue_job, selection_of
 from diagnostics.replay.models import ReplayJob
 from diagnostics.replay.prediction import LOOK_BACK
+from diagnostics.replay.seats import SeatReplay, seats_in
 from diagnostics.storage.calls import END_OF_TIME, SECOND, from_micros, to_micros
 from diagnostics.storage.models.rollups import DAY, Rollup
 from diagnostics.storage.selection import Selection

@@ -15,10 +15,10 @@ from diagnostics.advice.items import Kind
 from diagnostics.pricing.book import StoredPrice
 from diagnostics.replay.behaviour import CacheBehaviour
 from diagnostics.replay.bills import Bill
-from diagnostics.replay.engine import SeatReplay
 from diagnostics.replay.observer import CacheObservation
 from diagnostics.replay.policies import asked_horizon
 from diagnostics.replay.prediction import explicit_settings
+from diagnostics.replay.seats import SeatReplay
 from diagnostics.replay.simulator import Scenario
 from diagnostics.replay.waits import Wait
 from diagnostics.storage.calls import Call

@@ -8,7 +8,7 @@ from typing import Any
 
 from diagnostics.advice.items import Item, best_among, ranked
 from diagnostics.advice.models import Advice
-from diagnostics.replay.engine import seat_key
+from diagnostics.replay.seats import seat_key
 from diagnostics.reports.summary import Breakdown
 from diagnostics.storage.selection import Selection
 from holacache_client.rules.capabilities import Capabilities

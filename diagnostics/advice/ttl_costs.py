@@ -7,8 +7,9 @@ from msgspec import Struct
 
 from diagnostics.advice.review import ttl_trial
 from diagnostics.replay.comparison import compare, run_to_end, scenario_for
-from diagnostics.replay.engine import SeatReplay, latest_calls, run, seats_in
+from diagnostics.replay.engine import latest_calls, run
 from diagnostics.replay.prediction import MOST_CALLS_FOR_A_PAGE
+from diagnostics.replay.seats import SeatReplay, seats_in
 from diagnostics.storage.selection import Selection
 
 

@@ -13,7 +13,8 @@ from diagnostics.advice.refresh import advice_from, reviews_of
 from diagnostics.advice.review import BASELINE, Review, is_worth_advice
 from diagnostics.autopilot.periods import FEWEST_HELD_OUT_CALLS, Split, days_ago, seats_by_split
 from diagnostics.replay.comparison import Steps, compare
-from diagnostics.replay.engine import SeatReplay, run
+from diagnostics.replay.engine import run
+from diagnostics.replay.seats import SeatReplay
 from diagnostics.storage.selection import Selection
 from holacache_client.rules.settings import SETTINGS
 from tenants.web.formats import counted, dollars

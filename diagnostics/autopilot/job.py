@@ -18,9 +18,9 @@ from diagnostics.autopilot.losses import Loss, find_losses, own_changes
 from diagnostics.autopilot.record import ACTOR_NAME, record_step
 from diagnostics.autopilot.switch import AutopilotSwitch, switch_of
 from diagnostics.replay.comparison import Steps, process_pending_events
-from diagnostics.replay.engine import SeatReplay, seats_in
 from diagnostics.replay.jobs import queue_job
 from diagnostics.replay.models import ReplayJob
+from diagnostics.replay.seats import SeatReplay, seats_in
 from diagnostics.storage.selection import Selection
 from holacache_client.rules.decision import Decision
 from holacache_client.rules.errors import FieldError

@@ -13,7 +13,7 @@ from diagnostics.advice.items import settings_of
 from diagnostics.advice.models import AutopilotStep
 from diagnostics.autopilot.record import ACTOR_NAME, all_steps
 from diagnostics.autopilot.switch import TUNABLE_SETTINGS
-from diagnostics.replay.engine import SeatReplay
+from diagnostics.replay.seats import SeatReplay
 from holacache_client.rules.dimensions import PolicyTarget
 from holacache_client.rules.settings import SETTINGS
 from tenants.policy.edits import Place, settings_at

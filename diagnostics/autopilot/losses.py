@@ -14,7 +14,8 @@ from diagnostics.advice.review import FEWEST_CALLS
 from diagnostics.autopilot.periods import days_ago
 from diagnostics.autopilot.record import all_steps
 from diagnostics.replay.comparison import Steps, compare
-from diagnostics.replay.engine import SeatReplay, run
+from diagnostics.replay.engine import run
+from diagnostics.replay.seats import SeatReplay
 from diagnostics.storage.selection import Selection
 from tenants.policy.edits import Place
 from tenants.web.formats import counted, dollars

@@ -9,8 +9,8 @@ from django.utils import timezone
 
 from diagnostics.advice.review import FEWEST_CALLS
 from diagnostics.replay.comparison import Steps
-from diagnostics.replay.engine import SeatReplay
 from diagnostics.replay.prediction import LOOK_BACK
+from diagnostics.replay.seats import SeatReplay
 from diagnostics.storage.calls import END_OF_TIME, to_micros
 from diagnostics.storage.selection import Selection
 from holacache_client.rules.events import RATED_OUTCOMES

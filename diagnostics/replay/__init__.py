@@ -1,6 +1,6 @@
 """Replays stored calls under other cache settings, to show what they would have cost.
 
-`engine` takes each call, oldest first, through three steps:
+`seats` groups the calls, and holds each group's trials. `engine` takes each call, oldest first, through three steps:
 
 1. `observer` finds what earlier calls had cached for it, and how long ago. No setting affects that.
    `callers` learns what the agent's own code decides, and `tags` what the call would have found under another tag.

@@ -118,10 +118,10 @@ class _InputBill:
         return Money(total_cost, total_savings)
 
 
-class Renewals:
+class RenewalBill:
     """The keep-alives on a bill. All that they cost counts, even their output."""
 
-    def __init__(self, parts: Sequence["Renewals"]) -> None:
+    def __init__(self, parts: Sequence["RenewalBill"]) -> None:
         """It starts as the sum of `parts`."""
         self.count: int = sum(part.count for part in parts)
         self._input: _InputBill = _InputBill(part._input for part in parts)
@@ -156,7 +156,7 @@ class Bill(_InputBill):
     def __init__(self, bills: Iterable["Bill"] = ()) -> None:
         bills = list(bills)
         super().__init__(bills)
-        self.renewals: Renewals = Renewals([bill.renewals for bill in bills])
+        self.renewals: RenewalBill = RenewalBill([bill.renewals for bill in bills])
 
     def money(self, prices: Mapping[int, StoredPrice]) -> Money | None:
         money = super().money(prices)

@@ -11,7 +11,8 @@ from msgspec import Struct, field
 from diagnostics.pipeline.job import BATCH_SIZE, process_batch
 from diagnostics.pricing.book import StoredPrice, stored_prices
 from diagnostics.replay.bills import KEEPS_THE_CALL, Bill
-from diagnostics.replay.engine import SeatReplay, run, seat_key, seats_in
+from diagnostics.replay.engine import run
+from diagnostics.replay.seats import SeatReplay, seat_key, seats_in
 from diagnostics.replay.simulator import Scenario
 from diagnostics.reports.figures import KeepAlive, Tokens
 from diagnostics.storage.models.events import EventRow

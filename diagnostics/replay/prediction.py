@@ -8,7 +8,8 @@ import msgspec
 from django.utils import timezone
 
 from diagnostics.replay.comparison import Comparison, compare, run_to_end
-from diagnostics.replay.engine import SeatReplay, latest_calls, run, seats_in
+from diagnostics.replay.engine import latest_calls, run
+from diagnostics.replay.seats import SeatReplay, seats_in
 from diagnostics.replay.simulator import Scenario
 from diagnostics.storage.calls import to_micros
 from diagnostics.storage.selection import Selection

@@ -5,7 +5,8 @@ from datetime import timedelta
 import pytest
 
 from diagnostics.alerts.services import check_alerts
-from diagnostics.replay.engine import run, seats_in
+from diagnostics.replay.engine import run
+from diagnostics.replay.seats import seats_in
 from diagnostics.storage.selection import Selection
 from holacache_client.rules.losses import reason_for_segment
 from holacache_client.rules.settings import replayed_settings

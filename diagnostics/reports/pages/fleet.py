@@ -10,7 +10,6 @@ from diagnostics.reports.people import LISTED_FOR, Person, people_in
 from diagnostics.storage.calls import from_micros, to_micros
 from diagnostics.storage.models.events import Series
 from holacache_client.rules.claude_code import AGENT
-from holacache_client.rules.dimensions import PolicyTarget
 from tenants.bundle.staleness import Staleness
 from tenants.capabilities.services import tenant_catalog
 from tenants.web import formats
@@ -160,7 +159,6 @@ def _state_of_seat(seat_series: list[Series], staleness: Staleness) -> _State:
         return _State("No policy", "bad")
     if latest.last_policy_revision is None:
         return _State("Reports only", "plain")
-    targets = [PolicyTarget(series.agent, series.seat, series.provider, series.model) for series in seat_series]
-    if any(staleness.is_stale(target, latest.last_policy_revision) for target in targets):
+    if any(staleness.is_stale(series.target, latest.last_policy_revision) for series in seat_series):
         return _STALE
     return _CURRENT

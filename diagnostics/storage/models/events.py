@@ -7,6 +7,7 @@ from django.db.models import Q
 from django_scopes import ScopedManager
 
 from diagnostics.database import Bytewise, IndexKey
+from holacache_client.rules.dimensions import PolicyTarget
 from tenants.workspaces.models import Workspace
 
 # The values of an event's `todo`, which says what the job still owes it.
@@ -84,6 +85,10 @@ class Series(WorkspaceOwned):
         indexes = [
             models.Index(fields=["workspace"], name="series_deleted", condition=Q(erased_until_seq__isnull=False))
         ]
+
+    @property
+    def target(self) -> PolicyTarget:
+        return PolicyTarget(self.agent, self.seat, self.provider, self.model)
 
     @classmethod
     def deleted_in(cls, workspaces: list[Workspace]) -> models.QuerySet["Series"]:
