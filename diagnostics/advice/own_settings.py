@@ -1,11 +1,10 @@
 """Where a change is made in a tool that no policy reaches."""
 
 from diagnostics.advice.items import Change
-from holacache_client.rules import claude_code
+from holacache_client.rules import claude_code, codex
 from holacache_client.rules.dimensions import PolicyTarget
 from holacache_client.rules.durations import spell_duration
 
-_CODEX = "codex"
 # Where a request states its TTL, by the catalog's kind of marker.
 _TTL_FIELDS = {
     "anthropic": "cache_control",
@@ -20,7 +19,7 @@ def where_to_change(change: Change, target: PolicyTarget, marker: str | None) ->
     if claude_code.is_claude_code(target):
         return _in_claude_code(change, target)
     field = _TTL_FIELDS.get(marker or "", "cache options")
-    if target.agent == _CODEX:
+    if target.agent == codex.AGENT:
         return f"Codex has no setting for this: only a gateway in front of it can set the {field} of its requests."
     tool = target.agent or "that tool"
     if change.ttl_seconds:

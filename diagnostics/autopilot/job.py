@@ -96,6 +96,12 @@ class _Run:
             or policy_revisions(workspace) != self._based_on
         )
 
+    def _has_a_person_chosen(self, seat: SeatReplay) -> bool:
+        if limits.has_edited_entry(self._workspace, seat):
+            return True
+        turned_on_at = self._autopilot.first_revision or 0
+        return limits.has_tuned_whole_seat(self._workspace, seat.target, turned_on_at)
+
     def _decision(self, seat: SeatReplay) -> Decision:
         """What agents would be served now."""
         return seat.decision(build_bundle(self._workspace.id).bundle)
@@ -124,10 +130,7 @@ class _Run:
             return
         if limits.is_resting(workspace, seat.target) or limits.was_just_undone(workspace, seat.target, settings):
             return
-        turned_on_at = self._autopilot.first_revision or 0
-        if limits.has_edited_entry(workspace, seat) or limits.has_tuned_whole_seat(
-            workspace, seat.target, turned_on_at
-        ):
+        if self._has_a_person_chosen(seat):
             self._left_alone.add(place_of(seat.target).words)
             return
 

@@ -1,5 +1,7 @@
 """Codex's log records. A call is a `response.completed` event that has token counts."""
 
+from collections import Counter
+
 from django.utils import timezone
 
 from diagnostics.otlp.events import new_event
@@ -23,7 +25,7 @@ class CodexCalls:
     def __init__(self, workspace: Workspace) -> None:
         self._workspace = workspace
         self._provider_names: dict[str | None, str] = {}
-        self._shared_ids = codex.SharedIds()
+        self._shared_ids = codex.SharedIds(Counter[str]())
         self._shared_id_by_call: dict[str, str | None] = {}
 
     def call_in(self, log: Record, name: str) -> Event | None:

@@ -84,7 +84,7 @@ class Renewals:
         return renewal_seqs | self.seqs_of_next_calls(calls)
 
     def _seqs_that_may_be_renewed(self, calls: Iterable[Call]) -> list[int]:
-        """None in a workspace without renewals, which so pays one look-up for them."""
+        """Empty in a workspace without renewals, which then pays for only this one look-up."""
         seqs = [call.seq for call in calls if call.chain is not None]
         if not seqs:
             return []

@@ -41,7 +41,7 @@ def snapshot_of(planned: PlannedRequest, bundle: Bundle, decision: Decision, sco
         "parameters": short_hash(planned.parameters),
     }
     tools_as_sent = ""
-    if planned.prefix and planned.prefix.prompt.pieces[0].blocks:
+    if planned.prefix and planned.prefix.has_tools:
         tools_as_sent = short_hash(planned.prefix.tools_hash)
     last_turn = None
     if turns := _turn_hashes(planned):
@@ -103,7 +103,7 @@ def _causes_that_no_event_shows(
 
 def predates_sorted_keys(previous: CallSnapshot, planned: PlannedRequest) -> bool:
     """Whether an upgrade since the previous call may have changed the order of the keys in the tools."""
-    has_tools = bool(planned.prefix and planned.prefix.prompt.pieces[0].blocks)
+    has_tools = planned.prefix is not None and planned.prefix.has_tools
     return previous.tools_as_sent is None and planned.reuse_key is not None and has_tools
 
 

@@ -2,10 +2,9 @@
 
 import json
 import os
-from collections import Counter
 from collections.abc import Iterator
 from pathlib import Path
-from typing import Any, NamedTuple, cast
+from typing import Any, NamedTuple
 
 from holacache_client.importers.codex_forks import LoggedCall, Thread, Threads, seconds_of
 from holacache_client.importers.json_lines import LOG_SUFFIXES, UNKNOWN_FORM, JsonLines, has_token_counts
@@ -45,13 +44,6 @@ class _Recorded(NamedTuple):
     fields: dict[str, Any]
 
 
-class _StoredSharedIds(codex.SharedIds):
-    """Counts in a store, since one log may be of any length."""
-
-    def __init__(self, store: Store) -> None:
-        self._occurrences = cast(Counter[str], StoredDict(store, "occurrences", default=0))
-
-
 class _Log:
     """Reads one file. A call's facts are spread over several lines, so it remembers the earlier ones."""
 
@@ -65,9 +57,10 @@ class _Log:
         self._service_tier: str | None = None
         self._running_total: Any = None
         self._recorded: _Recorded | None = None
+        # In a store, since one log may be of any length.
         notes = Store()
         self._counts_by_response = StoredDict(notes, "counts_by_response")
-        self._shared_ids = _StoredSharedIds(notes)
+        self._shared_ids = codex.SharedIds(StoredDict(notes, "occurrences", default=0))
         self._has_calls = False
         self._was_compacted = False
         self._labels: dict[str, str] = {}

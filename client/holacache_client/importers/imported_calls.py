@@ -72,9 +72,6 @@ class ImportedCalls:
         """All the unsent calls at once. For a long history, iterate over `unsent`."""
         return list(self.unsent)
 
-    def further_corrections(self) -> list[Event]:
-        return list(self.unsent.further_corrections())
-
     def forget_events(self) -> None:
         """Drop the events once they are sent. The server merges whatever a later line adds."""
         self.unsent.clear()

@@ -58,6 +58,10 @@ class SentPrefix(NamedTuple):
     def of(cls, dialect: Dialect, prompt: Prompt, shared_key: str | None) -> "SentPrefix":
         return cls(dialect, prompt, hashlib.sha256(json_as_given(prompt.pieces[0].blocks)).digest(), shared_key)
 
+    @property
+    def has_tools(self) -> bool:
+        return bool(self.prompt.pieces[0].blocks)
+
     def named_tools(self) -> list[tuple[str, Json]]:
         return self.dialect.named_tools(self.prompt.pieces[0].blocks)
 

@@ -1,6 +1,6 @@
 """What Codex's session logs and its telemetry must agree on, so that a call which is in both counts once."""
 
-from collections import Counter
+from typing import Protocol
 
 from holacache_client.rules.capabilities import Capabilities
 from holacache_client.rules.labels import as_label, made_up_id, name_as_label
@@ -9,11 +9,19 @@ from holacache_client.rules.providers import provider_id, provider_of_model
 AGENT = "codex"
 
 
+class _Counts(Protocol):
+    """A count for each key, which starts at 0."""
+
+    def __getitem__(self, key: str, /) -> int: ...
+
+    def __setitem__(self, key: str, count: int, /) -> None: ...
+
+
 class SharedIds:
     """Codex's telemetry has no id for a call. So a call is also known by its conversation and its token counts."""
 
-    def __init__(self) -> None:
-        self._occurrences: Counter[str] = Counter()
+    def __init__(self, occurrences: _Counts) -> None:
+        self._occurrences = occurrences
 
     def next_for(self, conversation: object, input_tokens: object, cached: object, output: object) -> str | None:
         """Calls that have all four in common are told apart by their order."""

@@ -27,7 +27,7 @@ def import_into(tenant, tool, *roots):
     imported = gather(tool, *roots)
     assert imported.skipped.messages == []
     answer = tenant.report(*msgspec.to_builtins(imported.events()))
-    tenant.report(*msgspec.to_builtins(imported.further_corrections()))
+    tenant.report(*msgspec.to_builtins(list(imported.unsent.further_corrections())))
     return answer
 
 
