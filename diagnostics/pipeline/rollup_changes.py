@@ -48,17 +48,13 @@ class RollupChanges:
                 continue
             hour = call.time - call.time % _HOUR
             for key, totals in lines_of(call):
-                self.take_out(hour, call.series_id, key, totals, call.long_run_id or None)
+                negated = [-total for total in totals]
+                self._by_hour[hour, call.series_id, key, call.long_run_id or None].append(negated)
                 if any(call.label_ids):
-                    self._by_labels[hour, call.series_id, key, *call.label_ids].append([-total for total in totals])
+                    self._by_labels[hour, call.series_id, key, *call.label_ids].append(negated)
 
     def put_in(self, hour: int, series_id: int, key: RollupKey, totals: Sequence[int]) -> None:
         self._by_hour[hour, series_id, key, None].append(totals)
-
-    def take_out(
-        self, hour: int, series_id: int, key: RollupKey, totals: Sequence[int], long_run_id: int | None = None
-    ) -> None:
-        self._by_hour[hour, series_id, key, long_run_id].append([-total for total in totals])
 
     def rows(self) -> RollupRows:
         """The difference for each rollup that changes: the hour, day and week, of the series and of the workspace."""

@@ -55,6 +55,20 @@ def test_purged_calls_of_the_first_release_get_their_estimate(acme):
     assert (summary["calls"], costs(summary)) == (3, ["0.3", "15", "7.5", "22.8"])
 
 
+def test_purged_calls_get_their_estimate_under_their_team_user_and_release(acme):
+    labels = {"team": "t", "user": "ann", "release": "1"}
+    with mock.patch("diagnostics.pipeline.analyser.has_an_estimated_cost", return_value=False):
+        acme.report(*(call | labels for call in three_calls()))
+        acme.run_job()
+    with stopped_at(timezone.now() + timedelta(days=100)):
+        acme.purge()
+        with acme.scope():
+            WorkspaceCursor.objects.update(rules_version=0)
+        for dimension, name in labels.items():
+            groups = acme.summary(group_by=dimension)["groups"]
+            assert {group[dimension]: costs(group) for group in groups} == {name: ["0.3", "15", "7.5", "22.8"]}
+
+
 def test_output_with_no_rate_is_counted_and_not_guessed(acme):
     acme.owner.post("prices", M1_PRICE | {"per_million": {"input": "2"}})
     acme.report(event(usage={"uncached": MILLION, "cache_read": 0, "output": 7}))
