@@ -23,7 +23,7 @@ from diagnostics.replay.jobs import KEPT_FOR, queue_job, selection_of
 from diagnostics.replay.models import ReplayJob
 from diagnostics.replay.prediction import LOOK_BACK
 from diagnostics.replay.seats import SeatReplay, seats_in
-from diagnostics.storage.calls import END_OF_TIME, SECOND, from_micros, to_micros
+from diagnostics.storage.calls import DAY_MICROS, END_OF_TIME, from_micros, to_micros
 from diagnostics.storage.models.rollups import DAY, Rollup
 from diagnostics.storage.selection import Selection
 from holacache.catalog.prices import plain_decimal
@@ -138,7 +138,7 @@ class _DayOfWrites(NamedTuple):
 
 def _latest_ttls(selection: Selection) -> dict[int, int]:
     """By series: the TTL of most of its last day's writes. A series that only read has 0."""
-    start_of_day = selection.start - selection.start % (DAY * SECOND)
+    start_of_day = selection.start - selection.start % DAY_MICROS
     days = replace(selection, start=start_of_day).narrow(Rollup.objects.filter(span=DAY))
     rows = days.exclude(cache_read=0, cache_write=0).values_list("series", "write_ttl", "time", "cache_write")
     latest: dict[int, _DayOfWrites] = {}

@@ -9,9 +9,8 @@ from django.utils import timezone
 from diagnostics.pricing.book import stored_prices
 from diagnostics.reports.figures import Figures, Tally
 from diagnostics.reports.summary import tallies_by_series
-from diagnostics.storage.calls import END_OF_TIME, SECOND, to_micros
+from diagnostics.storage.calls import END_OF_TIME, HOUR_MICROS, to_micros
 from diagnostics.storage.models.events import Series
-from diagnostics.storage.models.rollups import HOUR
 from diagnostics.storage.selection import Selection
 from tenants.workspaces.models import Workspace
 
@@ -39,17 +38,17 @@ class RecentActivity:
     def __init__(self, workspace: Workspace) -> None:
         self.workspace = workspace
         # In hours since 1970.
-        self.current_hour = to_micros(timezone.now()) // (HOUR * SECOND)
+        self.current_hour = to_micros(timezone.now()) // HOUR_MICROS
         self._series = {series.id: series for series in Series.objects.filter(workspace=workspace)}
         # Cached, because the rules ask about the same few periods for every seat.
         self.figures_by_seat = cache(self._figures_by_seat)
 
     def calls(self, hours_ago: int, until_hours_ago: int | None = None) -> Selection:
         """The calls of a period. With no end given, it includes the current hour."""
-        start = (self.current_hour - hours_ago) * HOUR * SECOND
+        start = (self.current_hour - hours_ago) * HOUR_MICROS
         end = END_OF_TIME
         if until_hours_ago is not None:
-            end = (self.current_hour - until_hours_ago) * HOUR * SECOND
+            end = (self.current_hour - until_hours_ago) * HOUR_MICROS
         return Selection([self.workspace], {}, start, end)
 
     def _figures_by_seat(self, hours_ago: int, until_hours_ago: int | None = None) -> dict[AgentSeat, Figures]:

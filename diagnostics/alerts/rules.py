@@ -22,7 +22,7 @@ from diagnostics.alerts.releases import release_to_blame
 from diagnostics.alerts.share_drops import firing_threshold, share_drops
 from diagnostics.compliance.report import findings_in
 from diagnostics.reports.figures import Figures
-from diagnostics.storage.calls import SECOND, from_micros, to_micros
+from diagnostics.storage.calls import DAY_MICROS, from_micros, to_micros
 from diagnostics.storage.models.events import Series
 from diagnostics.storage.models.rollups import DAY, RENEWAL_OUTCOMES, Rollup
 from diagnostics.storage.selection import Selection
@@ -30,8 +30,6 @@ from holacache.catalog.prices import plain_decimal
 from tenants.consent.models import Consent
 from tenants.web.formats import counted, dollars, duration
 from tenants.workspaces.models import Workspace
-
-_DAY_MICROS = DAY * SECOND
 
 # `negative_savings` fires for a day with at least this many calls, and a loss of more than this many dollars.
 _FEWEST_LOSING_CALLS = 10
@@ -168,8 +166,8 @@ def _active_days(workspace: Workspace, last_times: dict[str | None, int]) -> Cou
     """On how many days each agent made calls, in the week that ends with the day of its last call."""
     if not last_times:
         return Counter()
-    earlier_days = (_DAYS_IN_A_WEEK - 1) * _DAY_MICROS
-    first_days = {agent: time - time % _DAY_MICROS - earlier_days for agent, time in last_times.items()}
+    earlier_days = (_DAYS_IN_A_WEEK - 1) * DAY_MICROS
+    first_days = {agent: time - time % DAY_MICROS - earlier_days for agent, time in last_times.items()}
     agents = dict(Series.objects.filter(workspace=workspace).values_list("id", "agent"))
     rollups = Selection([workspace], start=min(first_days.values())).narrow(Rollup.objects.filter(span=DAY))
     rollups = rollups.exclude(outcome__in=RENEWAL_OUTCOMES)

@@ -17,8 +17,7 @@ from diagnostics.compliance.evidence import evidence
 from diagnostics.compliance.report import compliance
 from diagnostics.reconciliation.services import reconcile
 from diagnostics.reports.pages.filters import FilteredPage
-from diagnostics.storage.calls import END_OF_TIME, SECOND, from_micros, to_micros
-from diagnostics.storage.models.rollups import DAY
+from diagnostics.storage.calls import DAY_MICROS, END_OF_TIME, from_micros, to_micros
 from diagnostics.storage.selection import Selection
 from holacache_client.rules.dimensions import PolicyTarget
 from tenants.api.fields import Input, Text, WholeNumber
@@ -171,7 +170,7 @@ class Ledger(FilteredPage):
         has_dates = not self.period
         if has_dates:
             # An open end is beyond the last year that a datetime can hold.
-            tomorrow = to_micros(timezone.now()) + DAY * SECOND
+            tomorrow = to_micros(timezone.now()) + DAY_MICROS
             start = _sortable_time(self.selection.start)
             end = _sortable_time(min(self.selection.end, tomorrow))
             rows = rows.annotate(time=Cast(KT("entry__time"), TextField()))

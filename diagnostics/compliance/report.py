@@ -11,15 +11,13 @@ from msgspec import Struct, field
 
 from diagnostics.reports.pieces import round_down
 from diagnostics.reports.tallies import pending_calls
-from diagnostics.storage.calls import SECOND, from_micros
+from diagnostics.storage.calls import HOUR_MICROS, from_micros
 from diagnostics.storage.models.findings import RENEWAL_VERDICTS, UNKNOWN_RETENTION, Finding, Verdict
-from diagnostics.storage.models.rollups import HOUR
 from diagnostics.storage.selection import Selection
 from holacache_client.rules.dimensions import PolicyTarget
 from tenants.database import snapshot
 from tenants.workspaces.models import Workspace
 
-_HOUR_MICROS = HOUR * SECOND
 # The names of the classes of call. Several verdicts may share one.
 CLASSES: tuple[str, ...] = tuple(dict.fromkeys(str(label) for label in Verdict.labels))
 # These need no attention, so the report only counts them.
@@ -195,14 +193,14 @@ def _partial_sums(selection: Selection) -> Iterator[tuple[_FindingKey, _Sums]]:
     """The sums of the hourly rows that lie wholly in the range, and then of those that its ends cut."""
     start = selection.start
     end = selection.end
-    rows = Finding.objects.filter(workspace__in=selection.workspaces, time__gt=start - _HOUR_MICROS, time__lt=end)
+    rows = Finding.objects.filter(workspace__in=selection.workspaces, time__gt=start - HOUR_MICROS, time__lt=end)
     rows = rows.filter(last_time__gte=start, first_time__lt=end, **selection.target_labels)
     wholly_in_range = Q(first_time__gte=start, last_time__lt=end)
 
     whole_rows = rows.filter(wholly_in_range).values_list(*_FindingKey._fields)
     for row in whole_rows.annotate(Sum("calls"), Sum("tokens"), Min("first_time"), Max("last_time")):
         yield _key_and_sums(row)
-    for hour in {round_down(start, _HOUR_MICROS), round_down(end, _HOUR_MICROS)}:
+    for hour in {round_down(start, HOUR_MICROS), round_down(end, HOUR_MICROS)}:
         cut_rows = rows.filter(time=hour).exclude(wholly_in_range)
         yield from _sums_of_cut_hour(selection, hour, cut_rows)
 
@@ -231,7 +229,7 @@ def _sums_of_cut_hour(
 
 
 def _raw_events_in(selection: Selection, hour: int) -> dict[_FindingKey, _RawEvents]:
-    whole_hour = replace(selection, start=hour, end=hour + _HOUR_MICROS, column_filters={})
+    whole_hour = replace(selection, start=hour, end=hour + HOUR_MICROS, column_filters={})
     events: QuerySet[Any] = whole_hour.events().exclude(verdict=None)
     in_range = Q(time__gte=selection.start, time__lt=selection.end)
     target_columns = [f"series__{name}" for name in PolicyTarget._fields]

@@ -7,10 +7,9 @@ from typing import Any, NamedTuple
 
 from django.db.models import Count, Max, Min
 
-from diagnostics.storage.calls import SECOND, Call
+from diagnostics.storage.calls import HOUR_MICROS, Call
 from diagnostics.storage.models.events import EventRow, Series
 from diagnostics.storage.models.findings import Finding, Verdict
-from diagnostics.storage.models.rollups import HOUR
 from diagnostics.storage.store import EventStore
 from holacache_client.rules.dimensions import PolicyTarget
 
@@ -24,7 +23,6 @@ _ADDITIONS = {
 }
 _HAS_KEY = " AND ".join(f"{column} = %s" for column in _KEY_COLUMNS)
 _DELETE_EMPTY = f"DELETE FROM diagnostics_finding WHERE {_HAS_KEY} AND calls = 0"
-_HOUR = HOUR * SECOND
 # No report shows when these began or ended, so a bound that is too wide does no harm.
 _UNTIMED = (Verdict.COVERED, Verdict.BEFORE_ENROLMENT)
 
@@ -101,7 +99,7 @@ class FindingChanges:
 def _narrow_times(store: EventStore, key: _FindingKey) -> None:
     """Recompute the first and last time of a finding that lost calls: it may now begin later, or end earlier."""
     series = Series.with_deleted.filter(workspace=store.workspace, **key.target._asdict())
-    events = EventRow.objects.filter(workspace=store.workspace, time__gte=key.hour, time__lt=key.hour + _HOUR)
+    events = EventRow.objects.filter(workspace=store.workspace, time__gte=key.hour, time__lt=key.hour + HOUR_MICROS)
     remaining = events.filter(series__in=series, verdict=key.verdict, retention=key.retention)
     sums = remaining.aggregate(calls=Count("seq"), first_time=Min("time"), last_time=Max("time"))
     key_by_column = dict(zip(_KEY_COLUMNS, key.columns(store.workspace_id), strict=True))
@@ -114,7 +112,7 @@ def _grouped(calls: Iterable[Call]) -> _Groups:
     groups: _Groups = {}
     for call in calls:
         if call.verdict:
-            hour = call.time - call.time % _HOUR
+            hour = call.time - call.time % HOUR_MICROS
             group = (hour, call.series_id, call.verdict, call.retention)
             cached_tokens = (call.cache_read or 0) + (call.cache_write or 0)
             groups.setdefault(group, []).append((call.time, cached_tokens))

@@ -18,20 +18,15 @@ from diagnostics.pipeline.rollup_changes import (
     save_label_rows,
     save_rows,
 )
-from diagnostics.storage.calls import SECOND
+from diagnostics.storage.calls import DAY_MICROS, HOUR_MICROS, WEEK_MICROS
 from diagnostics.storage.models.events import NEW, EventRow, Series, WorkspaceCursor
 from diagnostics.storage.models.labels import LabelRollup
-from diagnostics.storage.models.rollups import DAY, EVERY_SPAN, HOUR, SPANS, WEEK, Rollup
+from diagnostics.storage.models.rollups import EVERY_SPAN, HOUR, SPANS, Rollup
 from diagnostics.storage.selection import Selection
 from diagnostics.storage.store import EventStore
 from holacache_client.rules.dimensions import REPORT_ONLY_NAMES
 from tenants.database import snapshot
 from tenants.workspaces.models import Workspace
-
-# In microseconds.
-_HOUR = HOUR * SECOND
-_DAY = DAY * SECOND
-_WEEK = WEEK * SECOND
 
 
 class Correction(NamedTuple):
@@ -83,9 +78,9 @@ def _weeks_with_rows(workspace: Workspace) -> Iterator[int]:
         tables.append(LabelRollup.objects.filter(workspace=workspace, dimension=dimension, span=span))
     time = _first_time(tables, since=0)
     while time is not None:
-        week = time - time % _WEEK
+        week = time - time % WEEK_MICROS
         yield week
-        time = _first_time(tables, since=week + _WEEK)
+        time = _first_time(tables, since=week + WEEK_MICROS)
 
 
 def _first_time(tables: list[QuerySet[Any]], since: int) -> int | None:
@@ -122,8 +117,8 @@ def _correction_of_week(workspace: Workspace, week: int) -> Correction:
     unpurged_from = _first_unpurged_hour(workspace)
     balance = _Balance()
     label_balance = _Balance()
-    for day in range(week, week + _WEEK, _DAY):
-        whole_day = Selection([workspace], start=day, end=day + _DAY)
+    for day in range(week, week + WEEK_MICROS, DAY_MICROS):
+        whole_day = Selection([workspace], start=day, end=day + DAY_MICROS)
         for page in replace(whole_day, start=max(day, unpurged_from)).pages():
             changes = RollupChanges()
             changes.add(call for call in page if call.todo != NEW)
@@ -141,8 +136,8 @@ def _first_unpurged_hour(workspace: Workspace) -> int:
     purged_until = cursor.values_list("purged_until", flat=True).first()
     if purged_until is None:
         return 0
-    last_purged_hour = purged_until - purged_until % _HOUR
-    return last_purged_hour + _HOUR
+    last_purged_hour = purged_until - purged_until % HOUR_MICROS
+    return last_purged_hour + HOUR_MICROS
 
 
 def _subtract_rollups(balance: _Balance, selection: Selection, unpurged_from: int) -> None:

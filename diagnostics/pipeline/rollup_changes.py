@@ -6,16 +6,15 @@ from typing import Any
 
 from diagnostics.database import WorkspaceSql
 from diagnostics.pipeline.lines import RollupKey, RollupTotals, lines_of, summed
-from diagnostics.storage.calls import SECOND, Call
+from diagnostics.storage.calls import HOUR_MICROS, SECOND, Call
 from diagnostics.storage.models.events import NEW
-from diagnostics.storage.models.rollups import HOUR, SPANS
+from diagnostics.storage.models.rollups import SPANS
 
 # The columns that name a rollup within its workspace.
 ROW_KEY_COLUMNS = ("span", "time", "series_id", *RollupKey._fields)
 LABEL_KEY_COLUMNS = ("dimension", "span", "time", "series_id", "team_id", "label_id", *RollupKey._fields)
 # What an existing rollup `r` becomes when a difference is added to it.
 _ADDITIONS = {name: f"r.{name} + excluded.{name}" for name in RollupTotals._fields}
-_HOUR = HOUR * SECOND
 # The series id of a workspace's totals, which also have a negative span.
 ALL_SERIES = 0
 
@@ -35,7 +34,7 @@ class RollupChanges:
     def add(self, calls: Iterable[Call]) -> None:
         by_hour = self._by_hour
         for call in calls:
-            hour = call.time - call.time % _HOUR
+            hour = call.time - call.time % HOUR_MICROS
             for key, totals in lines_of(call):
                 by_hour[hour, call.series_id, key, call.long_run_id or None].append(totals)
                 if call.team_id or call.user_id or call.release_id:
@@ -46,7 +45,7 @@ class RollupChanges:
         for call in calls:
             if call.todo == NEW:
                 continue
-            hour = call.time - call.time % _HOUR
+            hour = call.time - call.time % HOUR_MICROS
             for key, totals in lines_of(call):
                 negated = [-total for total in totals]
                 self._by_hour[hour, call.series_id, key, call.long_run_id or None].append(negated)

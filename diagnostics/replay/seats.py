@@ -17,7 +17,7 @@ from diagnostics.replay.policies import PolicyHistory
 from diagnostics.replay.simulator import Scenario, Verdict, renewed_entry, simulate
 from diagnostics.replay.tags import TaggedPrefix, Tagging
 from diagnostics.replay.waits import Wait
-from diagnostics.storage.calls import SECOND, Call
+from diagnostics.storage.calls import DAY_MICROS, SECOND, Call
 from diagnostics.storage.models.events import EventRow, Series
 from diagnostics.storage.models.rollups import DAY, WEEK, Rollup
 from holacache_client.rules import claude_code
@@ -101,7 +101,7 @@ class SeatReplay:
         """Whether any of its latest calls can be renewed. None if none of them came from an agent that has opted in."""
         until = self.latest_series.last_time or 0
         events = EventRow.objects.filter(workspace=self.latest_series.workspace_id, series__in=self.series)
-        last_day = events.filter(time__gte=until - DAY * SECOND)
+        last_day = events.filter(time__gte=until - DAY_MICROS)
         calls = last_day.filter(purpose=None)
         with in_index_order():
             latest = calls.order_by("-time").values_list("can_keep_alive", flat=True)[:_CALLS_THAT_SHOW_AN_OPT_IN]

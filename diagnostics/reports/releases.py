@@ -6,7 +6,7 @@ from datetime import datetime
 from django.db.models import Min
 
 from diagnostics.reports.pieces import round_down
-from diagnostics.storage.calls import SECOND, from_micros
+from diagnostics.storage.calls import SECOND, WEEK_MICROS, from_micros
 from diagnostics.storage.models.labels import Label, LabelRollup
 from diagnostics.storage.models.rollups import RENEWAL_OUTCOMES, WEEK
 from diagnostics.storage.selection import Selection
@@ -24,7 +24,7 @@ def new_releases(selection: Selection, span: int) -> dict[str, datetime]:
         rows = rows.filter(label_id__in=selection.label_ids("release"))
 
     # Weeks are the fewest rows that show which releases are older.
-    first_week = round_down(selection.start, WEEK * SECOND)
+    first_week = round_down(selection.start, WEEK_MICROS)
     older = replace(seats, start=0, end=first_week).narrow(rows.filter(span=WEEK))
     older_ids = set(older.values_list("label_id", flat=True).distinct())
     since = replace(seats, start=first_week).narrow(rows.filter(span=span))

@@ -13,9 +13,9 @@ from diagnostics.pipeline.reprocessing import upgrading_workspaces
 from diagnostics.reports.lists import Cursor, newest_calls, page_of
 from diagnostics.reports.pieces import round_down
 from diagnostics.reports.run_figures import RunSummary, run_summaries
-from diagnostics.storage.calls import SECOND, Call
+from diagnostics.storage.calls import HOUR_MICROS, Call
 from diagnostics.storage.models.events import NEW, SHORT_RUN, EventRow
-from diagnostics.storage.models.rollups import HOUR, LongRun, RunRollup
+from diagnostics.storage.models.rollups import LongRun, RunRollup
 from diagnostics.storage.selection import Selection
 from diagnostics.storage.store import EventStore
 from tenants.database import snapshot
@@ -86,7 +86,7 @@ def _ends_of_long_runs(selection: Selection, before: Cursor | None, limit: int) 
 
 def _long_runs_newest_first(selection: Selection, size: int) -> Iterator[tuple[int, list[int]]]:
     """For each group of runs: the earliest of their last times, and the `seq` of each one's last selected call."""
-    whole_hours = replace(selection, start=round_down(selection.start, HOUR * SECOND))
+    whole_hours = replace(selection, start=round_down(selection.start, HOUR_MICROS))
     is_selected = Exists(whole_hours.narrow(RunRollup.objects.filter(long_run_id=OuterRef("id"))))
     runs = LongRun.objects.filter(is_selected, workspace__in=selection.workspaces, last_time__gte=selection.start)
     with_seqs = runs.annotate(seq=Subquery(_seq_of_last_event(selection, OuterRef("name"))))

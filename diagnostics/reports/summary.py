@@ -11,7 +11,7 @@ from msgspec import UNSET, UnsetType, defstruct
 from diagnostics.pricing.book import stored_prices
 from diagnostics.reports.figures import Figures, Tally, Tokens
 from diagnostics.reports.tallies import Cell, tallies_of
-from diagnostics.storage.calls import SECOND, from_micros
+from diagnostics.storage.calls import HOUR_MICROS, from_micros
 from diagnostics.storage.models.labels import Label
 from diagnostics.storage.models.rollups import DAY, HOUR
 from diagnostics.storage.selection import Selection
@@ -22,7 +22,6 @@ GROUP_LABELS = ("workspace", *DIMENSION_NAMES)
 SERIES_LABELS = ("workspace", *PolicyTarget._fields)
 # The length of the rollups that each interval is summed from.
 INTERVALS = {"hour": HOUR, "day": DAY, "month": DAY}
-_HOUR_MICROS = HOUR * SECOND
 
 
 def _group_field(dimension: Dimension) -> tuple[str, Any, UnsetType]:
@@ -76,7 +75,7 @@ def local_days(selection: Selection, zone: tzinfo) -> list[Period]:
     """Like `timeseries`, by the days of a time zone. An hour counts in the day in which its middle falls."""
 
     def midnight_of(hour: int) -> datetime:
-        return from_micros(hour + _HOUR_MICROS // 2).astimezone(zone).replace(hour=0, minute=0, fold=0)
+        return from_micros(hour + HOUR_MICROS // 2).astimezone(zone).replace(hour=0, minute=0, fold=0)
 
     return Breakdown(selection, (), HOUR).periods(midnight_of)
 

@@ -13,15 +13,13 @@ from diagnostics.pipeline.lines import RollupKey, RollupTotals, lines_of
 from diagnostics.pipeline.reprocessing import events_awaiting
 from diagnostics.reports.figures import Tally
 from diagnostics.reports.pieces import pieces_of, round_down, round_up
-from diagnostics.storage.calls import COLUMNS, SECOND, Call
+from diagnostics.storage.calls import COLUMNS, HOUR_MICROS, SECOND, Call
 from diagnostics.storage.models.events import NEW, EventRow
 from diagnostics.storage.models.labels import LabelRollup
 from diagnostics.storage.models.rollups import HOUR, SPANS, ReprocessRequest, Rollup
 from diagnostics.storage.selection import Selection
 from holacache_client.rules.errors import FieldError
 from tenants.errors import Refused
-
-_HOUR_MICROS = HOUR * SECOND
 
 
 class Cell(NamedTuple):
@@ -176,18 +174,18 @@ def _widen_to_purged_hours(selection: Selection) -> Selection:
     if start >= end:
         return selection
     if _cuts_a_purged_hour(selection, start):
-        start = round_down(start, _HOUR_MICROS)
+        start = round_down(start, HOUR_MICROS)
     if _cuts_a_purged_hour(selection, end):
-        end = round_up(end, _HOUR_MICROS)
+        end = round_up(end, HOUR_MICROS)
     return replace(selection, start=start, end=end)
 
 
 def _cuts_a_purged_hour(selection: Selection, time: int) -> bool:
     """Whether the time is inside an hour whose raw events are no longer all there."""
-    hour_start = round_down(time, _HOUR_MICROS)
+    hour_start = round_down(time, HOUR_MICROS)
     if time == hour_start:
         return False
-    whole_hour = replace(selection, labels=selection.target_labels, start=hour_start, end=hour_start + _HOUR_MICROS)
+    whole_hour = replace(selection, labels=selection.target_labels, start=hour_start, end=hour_start + HOUR_MICROS)
     rollups = whole_hour.narrow(Rollup.objects.filter(span=HOUR))
     counted_calls = rollups.aggregate(total=Sum("calls"))["total"]
     if not counted_calls:

@@ -14,7 +14,7 @@ from diagnostics.database import in_index_order, work_through
 from diagnostics.pipeline.long_runs import take_out_of_runs
 from diagnostics.retention.deletion import finish_deletions
 from diagnostics.retention.receipts import note_purged, purge_receipts
-from diagnostics.storage.calls import SECOND, to_micros
+from diagnostics.storage.calls import WEEK_MICROS, to_micros
 from diagnostics.storage.models.events import SHORT_RUN, EventRow, Series, SessionTail, WorkspaceCursor
 from diagnostics.storage.models.labels import Label, LabelRollup
 from diagnostics.storage.models.rollups import EVERY_SPAN, SPANS, WEEK, ReprocessRequest, Rollup, SetAside
@@ -143,7 +143,7 @@ def _end_of_expired_week(workspace: Workspace, dated_before: datetime) -> int | 
     start = weeks.aggregate(first=Min("time"))["first"]
     if start is None:
         return None
-    end = int(start) + WEEK * SECOND
+    end = int(start) + WEEK_MICROS
     if end > to_micros(dated_before):
         return None
     # A week stays while it has raw events, as after an import, since those can still change it.

@@ -11,7 +11,7 @@ import msgspec
 from msgspec.structs import astuple
 
 from diagnostics.storage.models.events import NEW
-from diagnostics.storage.models.rollups import WEEK
+from diagnostics.storage.models.rollups import DAY, HOUR, WEEK
 from holacache_client.rules.dimensions import REPORT_ONLY_NAMES, PolicyTarget
 from holacache_client.rules.events import Event, Outcome
 from holacache_client.rules.merging import Merged
@@ -21,8 +21,11 @@ from holacache_client.rules.writes import writes_by_ttl
 
 # Stored times are microseconds since 1970.
 SECOND = 1_000_000
+HOUR_MICROS = HOUR * SECOND
+DAY_MICROS = DAY * SECOND
+WEEK_MICROS = WEEK * SECOND
 # A whole number of weeks, past any event and within a 64-bit integer.
-END_OF_TIME = 1_000_000 * WEEK * SECOND
+END_OF_TIME = 1_000_000 * WEEK_MICROS
 # A choice: about two batches' worth of calls.
 _CACHE_SIZE = 4096
 

@@ -11,9 +11,8 @@ from rest_framework.serializers import DateField
 
 from diagnostics.reports.api import filter_fields
 from diagnostics.reports.pieces import round_down, round_up
-from diagnostics.storage.calls import END_OF_TIME, SECOND, to_micros
+from diagnostics.storage.calls import DAY_MICROS, END_OF_TIME, HOUR_MICROS, to_micros
 from diagnostics.storage.models.events import Series
-from diagnostics.storage.models.rollups import DAY, HOUR
 from diagnostics.storage.selection import Selection
 from holacache.months import first_of_next_month, first_of_previous_month, utc_midnight
 from holacache_client.rules.dimensions import DIMENSION_NAMES, DIMENSIONS
@@ -36,8 +35,6 @@ _MOST_OPTIONS = 200
 # A choice.
 _MONTHS_OFFERED = 3
 _TIME_PARAMETERS = ("period", "month", "day", "first", "last")
-_HOUR_MICROS = HOUR * SECOND
-_DAY_MICROS = DAY * SECOND
 
 
 def _date_field() -> DateField:
@@ -141,8 +138,8 @@ class FilteredPage(Page):
         if "first" in self.filters:
             return _midnight(date.fromisoformat(self.filters["first"]))
         if self.period == "24h":
-            end_of_this_hour = round_down(to_micros(timezone.now()), _HOUR_MICROS) + _HOUR_MICROS
-            return end_of_this_hour - _DAY_MICROS
+            end_of_this_hour = round_down(to_micros(timezone.now()), HOUR_MICROS) + HOUR_MICROS
+            return end_of_this_hour - DAY_MICROS
         if self.period in _DAYS_IN_PERIOD:
             earlier_days = _DAYS_IN_PERIOD[self.period] - 1
             return _midnight(timezone.localdate() - timedelta(days=earlier_days))
@@ -161,7 +158,7 @@ class FilteredPage(Page):
         It goes as far into that period as we are into this one, so that an unfinished day does not look like a drop.
         """
         current = self.selection
-        end = min(current.end, round_up(to_micros(timezone.now()), _HOUR_MICROS))
+        end = min(current.end, round_up(to_micros(timezone.now()), HOUR_MICROS))
         if not 0 < current.start < end:
             return None
         length = end - current.start
@@ -171,10 +168,10 @@ class FilteredPage(Page):
             return replace(current, start=start, end=current.start if is_over else min(start + length, current.start))
         if is_over:
             # Whole local days, which are an hour longer or shorter if the clocks changed.
-            shift = round(length / _DAY_MICROS) * _DAY_MICROS
+            shift = round(length / DAY_MICROS) * DAY_MICROS
         else:
             # The unfinished day counts as a whole one.
-            shift = round_up(length, _DAY_MICROS)
+            shift = round_up(length, DAY_MICROS)
         return replace(current, start=max(current.start - shift, 0), end=end - shift)
 
     @property
