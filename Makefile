@@ -67,11 +67,12 @@ snapshot: .venv/installed-dev
 
 # On SQLite and, where HOLACACHE_DATABASE_URL is set, on PostgreSQL too. A miss fails it, but stops no other benchmark.
 BENCHMARKS = ingest poll isolation people otlp scale
-bench: .venv/installed-dev
+bench: .venv/installed-dev $(if $(HAS_NODE),$(NODE_MODULES))
 	@status=0; run() { $(BIN)/python -m benchmarks.$$1 || status=1; }; \
 	for name in $(if $(HOLACACHE_DATABASE_URL),$(BENCHMARKS)); do run $$name; done; \
 	unset HOLACACHE_DATABASE_URL HOLACACHE_REDIS_URL; \
 	for name in $(BENCHMARKS) client shared_state imports $(if $(HOLACACHE_TEST_DATA),advice); do run $$name; done; \
+	$(if $(HAS_NODE),(cd $(TYPESCRIPT) && node --import tsx benchmarks/overhead.ts) || status=1;) \
 	exit $$status
 
 lock: .venv/installed-dev

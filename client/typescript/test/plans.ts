@@ -7,6 +7,7 @@ import { restricted, tainted } from "../src/sensitive/index.js";
 import { markedTexts } from "../src/sensitive/memory.js";
 import { readJson } from "../src/wire/reading.js";
 import { canonicalJson } from "../src/wire/writing.js";
+import { caseFile } from "./cases.js";
 
 export interface Call {
   api: Api;
@@ -18,6 +19,16 @@ export interface Call {
   tainted?: unknown[];
   restricted?: unknown[];
   sensitive_tools?: string[];
+}
+
+/** The bundle of `planning.json`, with these fields changed. */
+export function bundleWith(fields: object = {}): Bundle {
+  return parseBundle(JSON.stringify({ ...caseFile<{ bundle: object }>("planning").bundle, ...fields }));
+}
+
+export function claudeCall(request: object): Call {
+  const target = { provider: "anthropic", model: "claude-sonnet-4-6" };
+  return { api: "anthropic", ...target, request: JSON.stringify(request), scope: { session: "s" } };
 }
 
 export function planned(bundle: Bundle, call: Call) {
@@ -32,7 +43,7 @@ function inputsOf(bundle: Bundle, call: Call) {
   return [call.api, RequestBody.read(call.request), decision, bundle, scope, call.hints] as const;
 }
 
-/** The plan, as in a new process, and what would be sent had planning failed. */
+/** The plan, with no earlier marks, and what would be sent had planning failed. */
 export function planAfresh(bundleText: string, call: Call) {
   markedTexts.forgetAll();
   const inputs = inputsOf(parseBundle(bundleText), call);

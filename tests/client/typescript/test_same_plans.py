@@ -59,7 +59,10 @@ def test_generated_calls_are_planned_alike(typescript):
         call = generated_call(chance)
         bundle = generated_bundle(chance, call["provider"])
         expected = pythons_plan(bundle, call)
-        plan = typescript("planAfresh", msgspec.json.encode(bundle).decode(), call)
+        served = msgspec.json.encode(bundle).decode()
+        plan = typescript("planAfresh", served, call)
+        # This time it reuses the pieces that it kept.
+        assert typescript("planAfresh", served, call) == plan, seed
         assert numerals(plan["sent"]) == numerals(call["request"]), seed
         if expected["bypassReason"] == "off":
             assert plan["sent"] == call["request"], seed

@@ -11,8 +11,8 @@ import { canonicalJson } from "../wire/writing.js";
 const KEY_SCHEMA = 1;
 // 64 bits keep any two keys of one provider account apart, and cost the prompt only a few tokens.
 const TAG_DIGITS = 16;
-// Half of a digest is plenty, and an event has up to 32 of them.
-const HASH_DIGITS = 32;
+/** Of a segment's hash. Half of a digest is plenty, and an event has up to 32 of them. */
+export const HASH_DIGITS = 32;
 
 /** For segments that are hashed before any bundle has come. Anyone can compute those hashes: never send them. */
 export const OFFLINE_KEY = "";
@@ -103,12 +103,11 @@ export class Hasher {
     return createHmac("sha256", this.key).update(data).digest("hex");
   }
 
-  /** Each segment's hash: the start of the HMAC of the previous one's HMAC and its own canonical JSON. */
-  chain(segments: readonly Buffer[]): string[] {
-    let link = "";
-    return segments.map((segment) => {
-      link = createHmac("sha256", this.key).update(link, "hex").update(segment).digest("hex");
-      return link.slice(0, HASH_DIGITS);
-    });
+  /** Of the previous segment's HMAC, if there is one, and this segment's canonical JSON. In hex. */
+  chained(previous: string | undefined, segment: Buffer): string {
+    return createHmac("sha256", this.key)
+      .update(previous ?? "", "hex")
+      .update(segment)
+      .digest("hex");
   }
 }

@@ -1,13 +1,14 @@
 /** How large a prompt's pieces are, and where its stable part ends. */
 
 import { isTooShort } from "../rules/gates.js";
-import { markedTexts, type Place } from "../sensitive/memory.js";
+import { markedTexts } from "../sensitive/memory.js";
 import { Fields, unspell } from "../wire/values.js";
 import { canonicalJson } from "../wire/writing.js";
+import type { Chain } from "./chain.js";
 import type { Dialect } from "./dialects/base.js";
 import type { Hasher } from "./keys.js";
 import { after, at, isBefore, TAG_BLOCK, type Position } from "./positions.js";
-import { itemAt, type Piece, type Prompt } from "./prompt.js";
+import type { Piece, Prompt } from "./prompt.js";
 import { BYTES_PER_TOKEN, countedBytes, hasUnknownSize } from "./sizes.js";
 
 interface StablePart {
@@ -21,8 +22,6 @@ interface StablePart {
 /** Measures one prompt, and finds the blocks that may take a marker. */
 export class Layout {
   readonly pieces: readonly Piece[];
-  /** The chained hash of every piece. Only those of the stable prefix may outlive the call. */
-  readonly hashes: readonly string[];
   readonly parametersHash: string;
   /** The first block that is tainted or restricted. */
   readonly sensitive: Position | null;
@@ -32,31 +31,21 @@ export class Layout {
   readonly cutShort: boolean;
   readonly prefixTokens: number;
   private readonly stable: StablePart;
-  /** The bytes before each piece, and then those of the whole prompt. */
-  private readonly bytesBefore = [0];
 
   constructor(
     readonly dialect: Dialect,
     readonly prompt: Prompt,
+    private readonly chain: Chain,
     hasher: Hasher,
     sensitiveTools: ReadonlySet<string> = new Set(),
   ) {
     this.pieces = prompt.pieces;
-    const encoded = this.pieces.map((piece, number) =>
-      this.isSegment(number) ? canonicalJson(piece.canonical) : Buffer.alloc(0),
-    );
-    this.hashes = hasher.chain(encoded);
-    encoded.forEach((bytes, number) => {
-      this.bytesBefore.push(itemAt(this.bytesBefore, number) + countedBytes(bytes, prompt.piece(number).canonical));
-    });
-
     const given = [...prompt.request.entries].filter(([name]) => dialect.parameters.includes(name));
     const parameters = canonicalJson(new Fields(new Map(given.filter(([, value]) => value !== null))));
     this.parametersHash = hasher.digestOf(parameters);
     // A parameter, such as a template's variable, may go anywhere in the prompt.
-    const text = markedTexts.occurIn(parameters, "setup", this.parametersHash) ? at(0) : this.firstMarkedText(encoded);
-    const result = this.firstResultOf(sensitiveTools);
-    this.sensitive = text && result ? earlier(text, result) : (text ?? result);
+    const areMarked = markedTexts.occurIn(() => parameters, "setup", this.parametersHash);
+    this.sensitive = areMarked ? at(0) : this.firstSensitive(sensitiveTools);
 
     this.stable = this.stablePart(this.pieces.length);
     this.end = earlier(this.stable.end, this.sensitive ?? this.stable.end);
@@ -75,11 +64,11 @@ export class Layout {
 
   /** The estimated size of all that comes before this block. */
   tokensBefore({ piece, block }: Position): number {
-    let size = itemAt(this.bytesBefore, piece);
+    let size = this.chain.sizeBefore(piece);
     if (block > 0) {
       const { blocks } = this.prompt.piece(piece);
       if (block >= blocks.length) {
-        size = itemAt(this.bytesBefore, piece + 1);
+        size = this.chain.sizeBefore(piece + 1);
       } else {
         const earlierBlocks = blocks.slice(0, block);
         size += countedBytes(canonicalJson(earlierBlocks), earlierBlocks);
@@ -143,16 +132,22 @@ export class Layout {
     return inWholePieces + last.block - firstBlock;
   }
 
-  private firstMarkedText(encoded: readonly Buffer[]): Position | null {
-    const number = encoded.findIndex((bytes, n) => markedTexts.occurIn(bytes, this.placeOf(n), itemAt(this.hashes, n)));
-    if (number < 0) return null;
+  private firstSensitive(tools: ReadonlySet<string>): Position | null {
+    const result = this.firstResultOf(tools);
+    const last = result?.piece ?? this.pieces.length - 1;
+    for (let number = 0; number <= last; number += 1) {
+      const text = this.markedTextIn(number);
+      if (text) return earlier(text, result ?? text);
+    }
+    return result;
+  }
+
+  private markedTextIn(number: number): Position | null {
+    const place = number < this.prompt.firstTurn ? "setup" : "turn";
+    if (!markedTexts.occurIn(() => this.chain.encoded(number), place, this.chain.hmacThrough(number))) return null;
     const index = this.prompt.piece(number).blocks.findIndex((block) => markedTexts.occurAtAllIn(canonicalJson(block)));
     // In no block, it is on the message itself.
     return at(number, Math.max(index, 0));
-  }
-
-  private placeOf(number: number): Place {
-    return number < this.prompt.firstTurn ? "setup" : "turn";
   }
 
   private firstResultOf(tools: ReadonlySet<string>): Position | null {

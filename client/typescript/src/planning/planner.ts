@@ -10,11 +10,12 @@ import { jsonAsGiven } from "../wire/writing.js";
 import type { RequestBody } from "./body.js";
 import { automatic, Bypass, expert, fitAmongCallers } from "./boundaries.js";
 import { aboutTag, aboutTtl } from "./cautions.js";
+import { Chain } from "./chain.js";
 import type { Dialect } from "./dialects/base.js";
 import { DIALECTS, type Api } from "./dialects/index.js";
 import { NO_HINTS, type Hints } from "./hints.js";
 import { withSortedKeys } from "./key-order.js";
-import { Hasher, keyParts, missingFrom, OFFLINE_KEY, sharedParts, tagFor, type Scope } from "./keys.js";
+import { HASH_DIGITS, Hasher, keyParts, missingFrom, OFFLINE_KEY, sharedParts, tagFor, type Scope } from "./keys.js";
 import { Layout } from "./layout.js";
 import { at, except, inPrefixOrder, isAmong, isBefore, TAG_BLOCK, WHOLE_REQUEST } from "./positions.js";
 import type { Marker, Position } from "./positions.js";
@@ -67,6 +68,7 @@ class Planner {
   private readonly hasher: Hasher;
   /** The prompt as the caller wrote it. The layout has it with its tools sorted. */
   private readonly given: Prompt;
+  private readonly chain: Chain;
   private readonly layout: Layout;
   private readonly continuesStoredPrompt: boolean;
   private readonly isSensitive: boolean;
@@ -93,7 +95,9 @@ class Planner {
     this.dialect = dialect;
     this.hasher = new Hasher(bundle?.hashing_key ?? OFFLINE_KEY);
     this.given = dialect.read(body.fields);
-    this.layout = new Layout(dialect, dialect.inCanonicalOrder(this.given), this.hasher, scope.sensitiveTools);
+    const prompt = dialect.inCanonicalOrder(this.given);
+    this.chain = new Chain(prompt.pieces, this.hasher, api);
+    this.layout = new Layout(dialect, prompt, this.chain, this.hasher, scope.sensitiveTools);
     this.continuesStoredPrompt = dialect.continuesStoredPrompt(body.fields);
     this.isSensitive = this.layout.sensitive !== null || (this.continuesStoredPrompt && hints.sensitive);
     this.ttlSeconds = dialect.ttlToAsk(decision.ttl_seconds);
@@ -105,6 +109,7 @@ class Planner {
   }
 
   plan(): PlannedRequest {
+    this.chain.keepFirst(this.stablePieces());
     this.closeGates();
     // A bad breakpoint outranks a small prefix, so markers are chosen even then.
     const added = Object.keys(this.gates).every((gate) => gate === "size") ? this.chooseMarkers() : [];
@@ -115,6 +120,13 @@ class Planner {
       this.gates.retention ??= "A marker that the caller set keeps the prefix longer than any consent allows.";
     }
     return this.bypass();
+  }
+
+  /** How many pieces lie wholly in the stable prefix. */
+  private stablePieces(): number {
+    const { end, prompt } = this.layout;
+    // The turns in a request that continues a stored prompt are not the ones that come first.
+    return this.continuesStoredPrompt ? Math.min(end.piece, prompt.firstTurn) : end.piece;
   }
 
   private firstGate(): BypassReason | undefined {
@@ -304,9 +316,8 @@ class Planner {
   private describe(body: RequestBody, markers: Marker[]): PlannedRequest {
     const { layout } = this;
     const { firstTurn } = layout.prompt;
-    // The turns in a request that continues a stored prompt are not the ones that come first.
-    const stablePieces = this.continuesStoredPrompt ? Math.min(layout.end.piece, firstTurn) : layout.end.piece;
-    const hashes = layout.hashes.slice(0, stablePieces);
+    const hashThrough = (number: number) => this.chain.hmacThrough(number).slice(0, HASH_DIGITS);
+    const hashes = Array.from({ length: this.stablePieces() }, (_, number) => hashThrough(number));
     const marked = markers.filter((marker) => marker.piece < layout.pieces.length).sort(inPrefixOrder);
     const last = marked.at(-1);
     // Reported, such an estimate would make a replay take the call for too short to cache.

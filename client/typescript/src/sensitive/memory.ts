@@ -58,8 +58,9 @@ class MarkedTexts {
   }
 
   /** Whether the canonical JSON of a piece holds a marked text. `id` is a hash that no other piece has. */
-  occurIn(data: Buffer, place: Place, id: string): boolean {
-    if (this.clean.has(id)) return false;
+  occurIn(encode: () => Buffer, place: Place, id: string): boolean {
+    if ((this.isEmpty && place === "turn") || this.clean.has(id)) return false;
+    const data = encode();
     const firstSentAt = place === "setup" ? this.noteSent(data) : this.count;
     for (const text of this.index?.foundIn(data) ?? []) {
       if (text.number <= firstSentAt || !mayOnlyBeQuoted(text, data)) {
@@ -70,7 +71,7 @@ class MarkedTexts {
       }
     }
     if (this.clean.size >= MOST_PIECES) this.clean.clear();
-    if (this.index || place === "setup") this.clean.add(id);
+    this.clean.add(id);
     return false;
   }
 

@@ -1,0 +1,121 @@
+import assert from "node:assert/strict";
+import { beforeEach, describe, it } from "node:test";
+import { getHeapSnapshot } from "node:v8";
+import { buffer } from "node:stream/consumers";
+
+import { Hasher, RequestBody, uncached, type Api, type Scope } from "../src/planning/index.js";
+import { restricted } from "../src/sensitive/index.js";
+import { markedTexts } from "../src/sensitive/memory.js";
+import { caseFile, everyCase } from "./cases.js";
+import { bundleWith, claudeCall, planned, type Call } from "./plans.js";
+
+const KEYS = caseFile<{ hashing_key: string; principal: { name: string; hash: string } }>("keys");
+const LONG = "Answer as the handbook says. ".repeat(200);
+const HELLO = { role: "user", content: "Hello." };
+
+beforeEach(() => markedTexts.forgetAll());
+
+everyCase<Call & { settings: object; consents?: object[]; expect: object }>("planning", "cases", (given) => {
+  const fields = {
+    workspace_policy: { defaults: given.settings },
+    ...(given.consents && { consents: given.consents }),
+  };
+  const plan = planned(bundleWith(fields), given);
+  assert.deepEqual(given.expect, {
+    sent: plan.body.text,
+    bypass_reason: plan.bypassReason,
+    reuse_key: plan.reuseKey,
+    ttl_seconds: plan.ttlSeconds,
+    prefix_tokens: plan.prefixTokens,
+    segments: plan.segments,
+  });
+});
+
+everyCase<{ settings: object; scope: Scope; reuse_key: string; tag: string }>("keys", "reuse_keys", (given) => {
+  const defaults = { min_prefix_tokens: 1024, ...given.settings };
+  const bundle = bundleWith({ hashing_key: KEYS.hashing_key, workspace_policy: { defaults } });
+  const plan = planned(bundle, { ...claudeCall({ system: LONG, messages: [HELLO] }), scope: given.scope });
+  assert.equal(plan.reuseKey, given.reuse_key);
+  assert.ok(plan.body.text.includes(given.tag));
+});
+
+everyCase<{ api: Api; request: object; segments: { id: string; hash: string }[] }>("keys", "segments", (given) => {
+  const plan = planned(bundleWith({ hashing_key: KEYS.hashing_key }), { ...claudeCall(given.request), api: given.api });
+  const named = ({ id, hash }: { id: string; hash: string }) => [id, hash];
+  assert.deepEqual(plan.segments.map(named), given.segments.map(named));
+});
+
+it("hashes the principal of keys.json", () => {
+  assert.equal(new Hasher(KEYS.hashing_key).digest({ principal: KEYS.principal.name }), KEYS.principal.hash);
+});
+
+describe("a request's text", () => {
+  it("is refused unless it is a JSON object, with an error that quotes none of it", () => {
+    const texts = [
+      "",
+      "[]",
+      "{",
+      '{"secret":}',
+      '{"secret":01}',
+      '{"secret":"\\x"}',
+      '{"a":"secret\\',
+      '{"a":1,}',
+      "{}x",
+    ];
+    for (const text of texts) {
+      assert.throws(
+        () => RequestBody.read(text),
+        (error) => error instanceof SyntaxError && !error.message.includes("secret"),
+      );
+    }
+  });
+
+  it("may hold a million escapes", () => {
+    const text = "\n".repeat(1_000_000);
+    assert.ok(RequestBody.read(JSON.stringify({ text })).field("text") === text);
+  });
+
+  it("keeps its numbers and its order when a field is set or removed", () => {
+    const body = RequestBody.read('{"b":1.0,"2":{"x": 9007199254740993},"a":1}').withFields({ a: undefined, c: "\n" });
+    assert.equal(body.text, '{"b":1.0,"2":{"x": 9007199254740993},"c":"\\n"}');
+  });
+
+  it("loses its markers where no policy is known, and is otherwise left alone", () => {
+    const unmarked = RequestBody.read('{ "messages": [7] }');
+    assert.equal(uncached(unmarked), unmarked);
+    assert.equal(uncached(RequestBody.read('{"messages":[7,{"cache\\u005fcontrol":{}}]}')).text, '{"messages":[7,{}]}');
+  });
+});
+
+describe("the pieces that are kept between calls", () => {
+  const conversation = (reply: string) => ({
+    system: LONG,
+    messages: [HELLO, { role: "assistant", content: reply }, HELLO],
+  });
+  const lastHash = (reply: string, fields = {}) =>
+    planned(bundleWith(fields), claudeCall(conversation(reply))).hashes.at(-1);
+
+  it("do not stand for another text of the same length, or another hashing key", () => {
+    const hash = lastHash("One.");
+    assert.notEqual(lastHash("Two."), hash);
+    assert.equal(lastHash("One."), hash);
+    assert.notEqual(lastHash("One.", { hashing_key: "another" }), hash);
+  });
+
+  it("hold no marked data, even if it was marked after a call, and nothing that follows it", async () => {
+    // As bytes, since a string of the test's own would be in the heap.
+    const randomText = () => Buffer.from(crypto.randomUUID());
+    const [before, secret, later] = [randomText(), randomText(), randomText()];
+    const plan = () => {
+      const replies = [before, secret, later].map((text) => ({ role: "assistant", content: text.toString() }));
+      planned(bundleWith(), claudeCall({ system: LONG, messages: [HELLO, ...replies, HELLO] }));
+    };
+    plan();
+    restricted(secret.toString());
+    plan();
+    // The engine holds the last string that any pattern matched.
+    /./.test("-");
+    const heap = await buffer(getHeapSnapshot());
+    assert.deepEqual([heap.includes(before), heap.includes(secret), heap.includes(later)], [true, false, false]);
+  });
+});
