@@ -2,9 +2,9 @@
 
 import { Reply } from "../src/calls/replies.js";
 import { catalogOf, parseBundle } from "../src/rules/bundle.js";
-import { resolve, willCache, type ResolveOptions } from "../src/rules/decision.js";
+import { resolve, type ResolveOptions } from "../src/rules/decision.js";
 import type { Event } from "../src/rules/events.js";
-import { BYPASSES, LOSSES } from "../src/rules/reasons.js";
+import { BYPASSES } from "../src/rules/reasons.js";
 import { SETTINGS } from "../src/rules/settings.js";
 import { normaliseUsage, type UsageFormat } from "../src/rules/usage.js";
 
@@ -20,8 +20,7 @@ type Question = Omit<ResolveOptions, "now"> & { provider: string; model: string;
 export function decide(body: string, now: string, questions: Question[]) {
   const bundle = parseBundle(body);
   return questions.map(({ provider, model, prefix_tokens, ...options }) => {
-    const decision = resolve(bundle, provider, model, { ...options, prefixTokens: prefix_tokens, now: new Date(now) });
-    return { ...decision, will_cache: willCache(decision) };
+    return resolve(bundle, provider, model, { ...options, prefixTokens: prefix_tokens, now: new Date(now) });
   });
 }
 
@@ -40,7 +39,7 @@ export function readReply(api: UsageFormat, received: unknown[], started: Event)
 }
 
 export function tables() {
-  return { settings: SETTINGS, losses: LOSSES, bypasses: BYPASSES };
+  return { settings: SETTINGS, bypasses: BYPASSES };
 }
 
 function withoutNulls(event: Event): object {

@@ -12,7 +12,7 @@ from holacache_client.rules.dimensions import labels_to_send
 from holacache_client.rules.durations import parse_duration, spell_duration
 from holacache_client.rules.event_versions import EVENT_VERSION, as_version
 from holacache_client.rules.labels import ID_LENGTH, MODEL_LENGTH, NAME_LENGTH, as_label, name_as_label
-from holacache_client.rules.reasons import BYPASSES, LOSSES
+from holacache_client.rules.reasons import BYPASSES
 from holacache_client.rules.segments import Segment, first_changed_segment
 from holacache_client.rules.settings import SETTINGS
 from tests.client.replies import as_json, read_reply
@@ -59,7 +59,7 @@ def outcome(function, *values):
 
 def decide(bundle, question):
     decision = resolve(bundle, now=datetime.fromisoformat(inputs.NOW), **question)
-    return as_json(decision) | {"will_cache": decision.will_cache}
+    return as_json(decision)
 
 
 def test_decisions(typescript, random):
@@ -160,8 +160,6 @@ def test_the_settings_and_the_words_for_reasons(typescript):
         assert row["keyUse"] == SETTINGS[name].key_use.name.lower()
         assert row.get("mayBeIgnored", False) == SETTINGS[name].may_be_ignored
         assert ("localLimitOrder" in row) == SETTINGS[name].binds_local_layers
-    for table, meanings in {"losses": LOSSES, "bypasses": BYPASSES}.items():
-        assert tables[table] == {
-            reason: {"label": label, "fix": fix.replace("wrap()", "fetch()")}
-            for reason, (label, fix) in meanings.items()
-        }
+    assert tables["bypasses"] == {
+        reason: {"label": label, "fix": fix.replace("wrap()", "fetch()")} for reason, (label, fix) in BYPASSES.items()
+    }

@@ -80,7 +80,7 @@ function isPath(value: unknown): value is string[] {
 
 const readIdentity = objectOf<Identity>({ id: text, slug: text });
 
-export const readConsent = objectOf<LiveConsent>({
+const readConsent = objectOf<LiveConsent>({
   id: text,
   provider: text,
   workspace: optional(text),
@@ -91,7 +91,7 @@ export const readConsent = objectOf<LiveConsent>({
 
 const readOrigin = checked((value) => value === "shipped" || value === "tenant", "shipped or tenant");
 
-export const readCapability = objectOf<Capability>({
+const readCapability = objectOf<Capability>({
   provider: text,
   model: text,
   aliases: withDefault(listOf(text), []),

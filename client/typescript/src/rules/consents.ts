@@ -43,7 +43,7 @@ function appliesTo(consent: LiveConsent, catalog: Capabilities, use: CacheUse): 
   return catalog.identity(use.provider, consent.model) === catalog.identity(use.provider, use.model);
 }
 
-export function hasExpired(expiresAt: string | null, time: Date): boolean {
+function hasExpired(expiresAt: string | null, time: Date): boolean {
   return expiresAt !== null && Date.parse(expiresAt) <= time.getTime();
 }
 

@@ -105,11 +105,6 @@ export function resolve(bundle: Bundle, providerName: string, model: string, opt
   };
 }
 
-/** Whether a call that is long enough gets its markers. The planner bypasses breakpoints that it cannot use. */
-export function willCache(decision: Decision): boolean {
-  return decision.emit_markers && !breakpointsProblem(decision, decision.max_breakpoints);
-}
-
 /** The bundle's live consents for a model, whatever retention they allow. */
 export function consentsFor(bundle: Bundle, provider: string, model: string, now: Date): LiveConsent[] {
   return liveConsents(bundle.consents, catalogOf(bundle), { workspace: bundle.workspace.slug, provider, model }, now);

@@ -15,15 +15,14 @@ const REPORT_ONLY_DIMENSIONS = [
   { name: "user", length: ID_LENGTH, morePunctuation: "@+" },
   { name: "release", length: NAME_LENGTH, morePunctuation: "+" },
 ] as const;
-export const REPORT_ONLY_NAMES = REPORT_ONLY_DIMENSIONS.map((dimension) => dimension.name);
 
-type ReportOnlyName = (typeof REPORT_ONLY_NAMES)[number];
+type ReportOnlyName = (typeof REPORT_ONLY_DIMENSIONS)[number]["name"];
 export type ReportOnlyNames = Partial<Record<ReportOnlyName, string | number | null>>;
 type ReportOnlyLabels = Partial<Record<ReportOnlyName, string>>;
 type Labels = ReportOnlyLabels & { provider: string; model: string; agent?: string; seat?: string };
 
 /** The team, user and release among `names`, as fields of an event. */
-export function reportOnlyLabels(names: ReportOnlyNames): ReportOnlyLabels {
+function reportOnlyLabels(names: ReportOnlyNames): ReportOnlyLabels {
   const labels: ReportOnlyLabels = {};
   for (const { name, length, morePunctuation } of REPORT_ONLY_DIMENSIONS) {
     const text = String(names[name] || "").trim();

@@ -9,7 +9,6 @@ const FIELDS_ADDED_BY_VERSION = new Map<number, (keyof Event)[]>([
   [3, ["team", "user", "release"]],
   [4, ["can_keep_alive"]],
 ]);
-export const EVENT_VERSION = Math.max(...FIELDS_ADDED_BY_VERSION.keys());
 
 /** An event as a server that takes `version` can read it. */
 export function asVersion(event: Event, version: number): Event {

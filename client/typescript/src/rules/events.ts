@@ -3,10 +3,6 @@
 import type { Segment } from "./segments.js";
 import type { Usage } from "./usage.js";
 
-// The limits of one `POST /events`.
-export const MAX_BATCH_EVENTS = 1000;
-export const MAX_BATCH_BYTES = 8 * 1024 * 1024;
-
 export type Status = "ok" | "failed" | "cancelled";
 export type Outcome = "hit" | "miss" | "unknown" | "bypassed" | "failed" | "cancelled";
 export type BypassReason =

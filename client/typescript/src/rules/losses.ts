@@ -104,7 +104,7 @@ export function heldTokens(call: SessionCall): number {
 }
 
 /** The invalidation reason for a prompt that changed at this segment. */
-export function reasonForSegment(segmentId: string): InvalidationReason {
+function reasonForSegment(segmentId: string): InvalidationReason {
   if (segmentId === "tools") return "tools";
   return segmentId.startsWith("system") ? "instructions" : "history";
 }

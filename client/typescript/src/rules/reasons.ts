@@ -1,30 +1,11 @@
-/** Each invalidation and bypass reason in words: its label, and how to fix it. */
+/** Each bypass reason in words: its label, and how to fix it. */
 
-import type { BypassReason, InvalidationReason } from "./events.js";
+import type { BypassReason } from "./events.js";
 
-export interface Meaning {
+interface Meaning {
   label: string;
   fix: string;
 }
-
-export const LOSSES: Record<InvalidationReason, Meaning> = {
-  instructions: { label: "Instructions changed", fix: "Move clocks and per-call values out of the system prompt." },
-  tools: { label: "Tools changed", fix: "Keep the tool list the same from call to call." },
-  history: { label: "History was edited", fix: "Append to the history, and compact it less often." },
-  expired: { label: "The cache expired", fix: "Pauses outlast the TTL. Try a longer one." },
-  model: { label: "The model changed", fix: "Keep a session on one model." },
-  parameters: { label: "Parameters changed", fix: "Keep tool choice, thinking and format the same." },
-  profile: { label: "The profile changed", fix: "Keep one profile for a session." },
-  policy: { label: "The policy changed", fix: "Expected once after an edit." },
-  ttl: { label: "The TTL changed", fix: "Expected once after an edit." },
-  authorization: {
-    label: "Authorization changed",
-    fix: "Expected after a new principal, consent or privacy revision.",
-  },
-  workspace: { label: "The workspace changed", fix: "Expected once after a move." },
-  schema: { label: "The client's keys changed", fix: "Expected once after an upgrade." },
-  unexplained: { label: "Unexplained", fix: "The provider dropped it, or the events have no segment hashes." },
-};
 
 export const BYPASSES: Record<BypassReason, Meaning> = {
   policy_unavailable: {
