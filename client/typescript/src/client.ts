@@ -47,6 +47,28 @@ export interface DecideOptions {
   prefixTokens?: number | undefined;
 }
 
+/** What a wrapper was made with. */
+interface Wrapping {
+  send: Fetch;
+  scope: Scope;
+  seat: string | null;
+  provider: string | null;
+}
+
+const wrappings = new WeakMap<Fetch, Wrapping>();
+
+/** A wrapper of a wrapper takes its place and adds to its names, so that each call is planned and counted once. */
+function wrappingOf(options: FetchOptions): Wrapping {
+  const given = options.fetch ?? globalThis.fetch;
+  const inner = wrappings.get(given);
+  return {
+    send: inner?.send ?? given,
+    scope: nested(inner?.scope, scopeOf(options)),
+    seat: asName(options.seat) ?? inner?.seat ?? null,
+    provider: asName(options.provider)?.toLowerCase() ?? inner?.provider ?? null,
+  };
+}
+
 /** Governs the prompt caching of one agent. Make one for the whole process. Timeouts are in seconds. */
 export class Holacache {
   readonly #agent: string | null;
@@ -75,19 +97,19 @@ export class Holacache {
 
   /** A `fetch` for an SDK, whose model calls follow the policy. A surrounding `scope` overrides the names here. */
   fetch(options: FetchOptions = {}): Fetch {
-    const ownScope = scopeOf(options);
-    const seat = asName(options.seat);
-    const namedProvider = asName(options.provider)?.toLowerCase();
-    return wrapFetch(options.fetch ?? globalThis.fetch, {
+    const own = wrappingOf(options);
+    const wrapper = wrapFetch(own.send, {
       notices: this.#runtime.notices,
       start: (api, provider, body, attempt) => {
         const named = body.field("model");
         const model = typeof named === "string" && named ? named : UNNAMED_MODEL;
-        const target = { agent: this.#agent, seat, provider: namedProvider ?? provider, model };
-        const scope = nested(ownScope, this.#scopes.getStore());
+        const target = { agent: this.#agent, seat: own.seat, provider: own.provider ?? provider, model };
+        const scope = nested(own.scope, this.#scopes.getStore());
         return new Call({ api, target, scope, labels: this.#labels }, body, attempt, this.#runtime);
       },
     });
+    wrappings.set(wrapper, own);
+    return wrapper;
   }
 
   /** Names whose calls `work` makes, at once or later, and returns its result. An inner scope adds to an outer one. */

@@ -30,7 +30,7 @@ export class Runtime implements Surroundings {
   readonly openCalls = new Set<Call>();
   readonly #outbox: Outbox;
   readonly #link: { server: Server; poller: Poller; sender: Sender } | null = null;
-  // Whether an event has come since the last flush. The end of the process makes one attempt for such events.
+  // Whether an event has come since Node last ran out of work. Each attempt is more work, so it must not repeat.
   #hasNewEvents = false;
 
   constructor(server: Server | null, outboxLimit: number, notices: Notices) {
@@ -54,6 +54,7 @@ export class Runtime implements Surroundings {
 
   report(event: Event): void {
     if (!this.#link) return;
+    if (!running.has(this)) this.notices.once("closed", "calls that end after close() are not reported.");
     this.#outbox.add(event);
     this.#hasNewEvents = true;
     this.#link.sender.schedule();
@@ -74,7 +75,6 @@ export class Runtime implements Surroundings {
     this.retries.releaseAll();
     if (!this.#link) return true;
     const { poller, sender } = this.#link;
-    this.#hasNewEvents = false;
     // On a serverless host, this may be the only time in which a poll can finish.
     const polling = poller.isOverdue ? poller.poll() : null;
     await waitFor(Promise.all([sender.sendAll(monotonic() + seconds), polling]), seconds);
@@ -98,7 +98,9 @@ export class Runtime implements Surroundings {
   sendLastEvents(): void {
     this.#cancelOpenStreams();
     this.retries.releaseAll();
-    if (this.#hasNewEvents && !this.#outbox.isEmpty) void this.flush(CLOSE_SECONDS).then(() => this.#warnOfUnsent());
+    if (!this.#hasNewEvents) return;
+    this.#hasNewEvents = false;
+    if (!this.#outbox.isEmpty) void this.flush(CLOSE_SECONDS).then(() => this.#warnOfUnsent());
   }
 
   #cancelOpenStreams(): void {

@@ -76,6 +76,33 @@ describe("a request", () => {
     assert.deepEqual(await statuses(), ["ok"]);
   });
 
+  it("keeps the names and the marked tools of a wrapper that is wrapped again", async (t) => {
+    const { cache, reported } = await connect(t);
+    const { fetch, sent } = provider();
+    const inner = cache.fetch({ fetch, seat: "chat", session: "s", run: "inner", restrictedTools: ["payroll"] });
+    const messages = [
+      ...QUESTION.messages,
+      { role: "assistant", content: [{ type: "tool_use", id: "t1", name: "payroll", input: {} }] },
+      { role: "user", content: [{ type: "tool_result", tool_use_id: "t1", content: "Salaries" }] },
+    ];
+    await (await cache.fetch({ fetch: inner, run: "outer" })(MESSAGES, post({ messages }))).text();
+    const [event] = await reported();
+    assert.deepEqual([event?.seat, event?.session, event?.run, event?.requested], ["chat", "s", "outer", true]);
+    assert.doesNotMatch(sent[0]?.text ?? "", /tool_result.*cache_control/);
+  });
+
+  it("takes no name that would be the same for all users", async (t) => {
+    const { cache } = await connect(t);
+    for (const name of [{ id: 1 }, Promise.resolve("ann"), () => "ann"]) {
+      assert.throws(() => cache.scope({ principal: name as never }, () => 1), /must be a string or a number/);
+      assert.throws(() => cache.fetch({ session: name as never }), /must be a string or a number/);
+    }
+    assert.equal(
+      cache.scope({ principal: { toString: () => "ann" } as never }, () => 1),
+      1,
+    );
+  });
+
   it("takes its names from the scopes around it, and its provider from the host", async (t) => {
     const { cache, reported } = await connect(t, { team: "Search Team" });
     const send = cache.fetch({ fetch: provider().fetch, seat: "chat", session: "own", run: "own" });

@@ -107,6 +107,13 @@ describe("the outbox", () => {
     );
   });
 
+  it("says so if a call ends after the close", async (t) => {
+    const { cache, warnings } = await connect(t);
+    await cache.close(30);
+    await call(cache);
+    assert.match(warnings.join(), /after close\(\) are not reported/);
+  });
+
   it("obeys Retry-After", async (t) => {
     const { cache, control } = await connect(t);
     control.eventFaults = [[503], [429, { "retry-after": "600" }]];
@@ -148,9 +155,10 @@ describe("a script that forgets to close", () => {
   }
   const CALL = `await send(${JSON.stringify(MESSAGES)}, ${JSON.stringify(POST)});`;
 
-  it("gets its events out", async (t) => {
+  it("gets its events out, even after a flush that failed", async (t) => {
     const control = await Control.start(t);
-    await run(control, `await cache.ready(30); ${CALL}`);
+    control.eventFaults = [[404]];
+    await run(control, `await cache.ready(30); ${CALL} await cache.flush(30);`);
     assert.equal(control.events.length, 1);
   });
 

@@ -20,8 +20,13 @@ export interface ScopeNames {
 }
 
 export function asName(value: Name): string | null {
+  const text = String(value ?? "");
+  // All such values read alike, so different users would share one cache.
+  if (typeof value === "function" || (typeof value === "object" && text.startsWith("[object "))) {
+    throw new TypeError("A name, such as a session, must be a string or a number: not an object, promise or function.");
+  }
   // Through UTF-8, because a lone surrogate could be neither hashed nor sent.
-  return Buffer.from(String(value ?? "")).toString() || null;
+  return Buffer.from(text).toString() || null;
 }
 
 export function scopeOf(names: ScopeNames): Scope {

@@ -17,14 +17,10 @@ export interface Hooks {
   start(api: Api, provider: string, body: RequestBody, attempt: Attempt): Call;
 }
 
-// Each wrapper's own `fetch`, so that wrapping a wrapper does not plan and count each call twice.
-const innerFetches = new WeakMap<Fetch, Fetch>();
-
-export function wrapFetch(given: Fetch, hooks: Hooks): Fetch {
-  const send = innerFetches.get(given) ?? given;
+export function wrapFetch(send: Fetch, hooks: Hooks): Fetch {
   const { notices } = hooks;
 
-  const wrapper: Fetch = async (input, init) => {
+  return async (input, init) => {
     const outgoing = notices.contained("read a request", () => Outgoing.of(input, init));
     if (!outgoing) return send(input, init);
     const api = governedApi(outgoing, notices);
@@ -39,8 +35,6 @@ export function wrapFetch(given: Fetch, hooks: Hooks): Fetch {
     const response = await answerTo(call, withUsage ?? call.planned.body, outgoing, send, notices);
     return follow(response, call, outgoing.signal, Boolean(withUsage), notices);
   };
-  innerFetches.set(wrapper, send);
-  return wrapper;
 }
 
 /** Null for a request that goes on untouched. */
