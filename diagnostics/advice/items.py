@@ -130,6 +130,15 @@ def ranked(rows: QuerySet[Advice]) -> list[Item]:
     return [Item.of(row, is_alternative) for row, is_alternative in _rank(current)]
 
 
+def best_of_each_seat(rows: QuerySet[Advice], most: int | None) -> list[Item]:
+    """The first of `best_among(ranked(rows))`. Only these are read whole, since there may be thousands."""
+    outlines = rows.filter(state="open").values_list("id", "state", "saving_usd", *_SEAT_COLUMNS, named=True)
+    best_ids = [row.id for row, is_alternative in _rank(outlines) if not is_alternative][:most]
+    best = rows.select_related("workspace").in_bulk(best_ids)
+    # A refresh may have deleted one in between.
+    return [Item.of(best[row_id]) for row_id in best_ids if row_id in best]
+
+
 def with_real_states(rows: Iterable[Advice]) -> list[Advice]:
     """The rows, in which applied advice reads as undone once a rollback or an edit has taken its change away."""
     policy_of = cache(current_policy)
@@ -164,7 +173,7 @@ def total_saving(best: Iterable[Item]) -> str:
     return plain_decimal(total)
 
 
-def _rank(rows: Iterable[Advice]) -> Iterator[tuple[Advice, bool]]:
+def _rank(rows: Iterable[Any]) -> Iterator[tuple[Any, bool]]:
     """The rows in the order of `ranked`, each with whether it is an alternative to an earlier one."""
     seat_of = attrgetter(*_SEAT_COLUMNS)
     seen_seats = set()

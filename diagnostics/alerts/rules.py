@@ -20,7 +20,7 @@ from diagnostics.alerts.lapses import lapsing_consents
 from diagnostics.alerts.models import Alert
 from diagnostics.alerts.releases import release_to_blame
 from diagnostics.alerts.share_drops import firing_threshold, share_drops
-from diagnostics.compliance.report import findings_in
+from diagnostics.compliance.report import violations_in
 from diagnostics.reports.figures import Figures
 from diagnostics.storage.calls import DAY_MICROS, from_micros, to_micros
 from diagnostics.storage.models.events import Series
@@ -121,9 +121,7 @@ def _cause_of_loss(figures: Figures, loss: Decimal) -> str:
 
 def _consent_violations(activity: RecentActivity) -> Iterator[Condition]:
     """Seats that asked for caching that no consent covered, in the last day."""
-    for finding in findings_in(activity.calls(HOURS_IN_A_DAY)):
-        if finding.kind != "violations":
-            continue
+    for finding in violations_in(activity.calls(HOURS_IN_A_DAY)):
         seat = AgentSeat(finding.agent, finding.seat)
         labels = seat.labels | {"provider": finding.provider}
         # Some providers do not report what they write.

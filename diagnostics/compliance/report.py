@@ -12,7 +12,7 @@ from msgspec import Struct, field
 from diagnostics.reports.pieces import round_down
 from diagnostics.reports.tallies import pending_calls
 from diagnostics.storage.calls import HOUR_MICROS, from_micros
-from diagnostics.storage.models.findings import RENEWAL_VERDICTS, UNKNOWN_RETENTION, Finding, Verdict
+from diagnostics.storage.models.findings import IS_VIOLATION, RENEWAL_VERDICTS, UNKNOWN_RETENTION, Finding, Verdict
 from diagnostics.storage.selection import Selection
 from holacache_client.rules.dimensions import PolicyTarget
 from tenants.database import snapshot
@@ -132,14 +132,20 @@ def findings_in(selection: Selection) -> list[FindingInfo]:
 
     An hour that the range cuts, and whose raw events are gone, counts whole.
     """
-    return _merged(selection, _partial_sums(selection))
+    return _merged(selection, _partial_sums(selection, Finding.objects.all()))
+
+
+def violations_in(selection: Selection) -> list[FindingInfo]:
+    """Those of `findings_in` that are violations. It does not read the others, which grow with the calls."""
+    with snapshot():
+        return _merged(selection, _partial_sums(selection, Finding.objects.filter(IS_VIOLATION)))
 
 
 def strict_findings_in(selection: Selection) -> StrictFindings:
     """As `findings_in`, but with such an hour kept apart."""
     inside = []
     uncertain = []
-    for key, sums in _partial_sums(selection):
+    for key, sums in _partial_sums(selection, Finding.objects.all()):
         if selection.start <= sums.first_time and sums.last_time < selection.end:
             inside.append((key, sums))
         else:
@@ -189,11 +195,11 @@ def _finding_info(key: _FindingKey, sums: _Sums, workspace: Workspace) -> Findin
     )
 
 
-def _partial_sums(selection: Selection) -> Iterator[tuple[_FindingKey, _Sums]]:
+def _partial_sums(selection: Selection, rows: QuerySet[Finding]) -> Iterator[tuple[_FindingKey, _Sums]]:
     """The sums of the hourly rows that lie wholly in the range, and then of those that its ends cut."""
     start = selection.start
     end = selection.end
-    rows = Finding.objects.filter(workspace__in=selection.workspaces, time__gt=start - HOUR_MICROS, time__lt=end)
+    rows = rows.filter(workspace__in=selection.workspaces, time__gt=start - HOUR_MICROS, time__lt=end)
     rows = rows.filter(last_time__gte=start, first_time__lt=end, **selection.target_labels)
     wholly_in_range = Q(first_time__gte=start, last_time__lt=end)
 

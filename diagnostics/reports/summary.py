@@ -1,7 +1,7 @@
 """Summaries and time series."""
 
 from collections import defaultdict
-from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Hashable, Iterable, Iterator, Mapping, Sequence
 from copy import copy
 from datetime import datetime, tzinfo
 from typing import TYPE_CHECKING, Any
@@ -125,12 +125,18 @@ class Breakdown:
         for cell, tally in self._tallies.items():
             yield from_micros(cell.time), [self._value(cell, label) for label in labels], tally.all_tokens()
 
-    def where(self, is_wanted: Callable[[Mapping[str, Any]], bool]) -> "Breakdown":
-        """The same for the series whose labels pass a test."""
-        series_ids = {series_id for series_id, labels in self._series.items() if is_wanted(labels)}
-        part = copy(self)
-        part._tallies = {cell: tally for cell, tally in self._tallies.items() if cell.series in series_ids}
-        return part
+    def parts(self, key_of: Callable[[Mapping[str, Any]], Hashable]) -> Mapping[Hashable, "Breakdown"]:
+        """The same for each set of series whose labels give one key. Any other key has no calls."""
+        keys = {series_id: key_of(labels) for series_id, labels in self._series.items()}
+        parts: dict[Hashable, Breakdown] = defaultdict(self._without_calls)
+        for cell, tally in self._tallies.items():
+            parts[keys[cell.series]]._tallies[cell] = tally
+        return parts
+
+    def _without_calls(self) -> "Breakdown":
+        empty = copy(self)
+        empty._tallies = {}
+        return empty
 
     def _fields(self, cells: Iterable[Cell], group_by: Sequence[str]) -> dict[str, Any]:
         by_values = self._tallies_by_values(cells, group_by)

@@ -74,7 +74,8 @@ def summarise_model(workspace: Workspace, provider: str, model: str) -> Figures:
     """The figures that `delete_model_data` would take away."""
     model_ids = {series.model for series in _series_of(workspace, tenant_catalog(), provider, model)}
     breakdown = Breakdown(Selection([workspace], {"provider": provider}), ["model"])
-    return breakdown.where(lambda labels: labels["model"] in model_ids).summary()
+    by_is_deleted = breakdown.parts(lambda labels: labels["model"] in model_ids)
+    return by_is_deleted[True].summary()
 
 
 def _series_of(workspace: Workspace, catalog: Capabilities, provider: str, model: str) -> QuerySet[Series]:

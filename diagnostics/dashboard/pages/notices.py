@@ -12,7 +12,7 @@ from diagnostics.advice.pages import HEADINGS
 from diagnostics.advice.review import is_worth_advice
 from diagnostics.advice.shares import best_advice, savings_on
 from diagnostics.alerts.services import AlertInfo, alerts_for
-from diagnostics.compliance.report import compliance
+from diagnostics.compliance.report import violations_in
 from diagnostics.reports.pages.filters import FilteredPage
 from diagnostics.reports.summary import Breakdown, Group
 from diagnostics.storage.calls import to_micros
@@ -75,18 +75,18 @@ def _violations(page: FilteredPage) -> Iterator[Notice]:
     # Findings are not kept by reason, team, user or release.
     if page.role not in AUDITORS or page.selection.column_filters or page.selection.report_only_labels:
         return
-    report = compliance(page.selection)
-    violations = [finding for finding in report.findings if finding.kind == "violations"]
+    violations = violations_in(page.selection)
     if not violations:
         return
     largest = max(violations, key=lambda finding: finding.calls)
-    text = f"{counted(report.violations.calls, 'call')} went beyond consent."
+    calls = sum(finding.calls for finding in violations)
+    text = f"{counted(calls, 'call')} went beyond consent."
     cause = f"{_name(largest.agent)} had {largest.provider} cache prompts that no consent covered."
     yield Notice("bad", text, cause, "Review", page.url("compliance", **page.kept_filters))
 
 
 def _advice(page: FilteredPage, breakdown: Breakdown) -> Iterator[tuple[str | None, Notice]]:
-    for item, saving in savings_on(breakdown, best_advice(page.selection)[:_MOST_ADVICE]):
+    for item, saving in savings_on(breakdown, best_advice(page.selection, _MOST_ADVICE)):
         yield item.agent, _advice_notice(page, item, saving)
 
 

@@ -1,6 +1,7 @@
 """What the compliance report is read from: the calls that used a cache, summed by hour and verdict."""
 
 from django.db import models
+from django.db.models import Q
 
 from diagnostics.storage.models.events import WorkspaceOwned
 
@@ -31,6 +32,8 @@ RENEWAL_VERDICTS: dict[int, int] = {
     Verdict.VIOLATION: Verdict.RENEWAL_VIOLATION.value,
     Verdict.VIOLATION_WITHIN_LEASE: Verdict.RENEWAL_VIOLATION_WITHIN_LEASE.value,
 }
+# Not a list, since SQLite would not see that a query's list of parameters is the one in the index.
+IS_VIOLATION = Q(*[("verdict", value) for value, label in Verdict.choices if label == "violations"], _connector=Q.OR)
 
 
 class Finding(WorkspaceOwned):
@@ -50,3 +53,6 @@ class Finding(WorkspaceOwned):
     tokens = models.BigIntegerField()
     first_time = models.BigIntegerField()
     last_time = models.BigIntegerField()
+
+    class Meta:
+        indexes = [models.Index(fields=["workspace", "time"], name="finding_violation", condition=IS_VIOLATION)]

@@ -3,6 +3,7 @@
 from datetime import timedelta
 
 import pytest
+from django.db import connection
 from django.utils import timezone
 
 from tenants.policy.yaml_text import from_yaml
@@ -134,6 +135,25 @@ def test_what_if_says_when_its_figure_is_for_no_caching_or_leaves_calls_out(acme
     acme.run_job()
     page = owner.read("advice/what-if", ttl_seconds=3600, assume_consent="true")
     assert (refused in page, "more on 5 calls" in page, "Left out: 5 calls" in page) == (False, True, True)
+
+
+@pytest.mark.skipif(connection.vendor != "sqlite", reason="PostgreSQL plans for the size of the table.")
+def test_the_overview_reads_only_the_findings_that_are_violations(acme, owner):
+    plans = []
+
+    def explain(execute, sql, parameters, *rest):
+        # With the parameters bound, which is what decides whether a partial index can be used.
+        if sql.startswith("SELECT") and 'FROM "diagnostics_finding"' in sql:
+            plans.append(str(connection.cursor().execute(f"EXPLAIN QUERY PLAN {sql}", parameters).fetchall()))
+        return execute(sql, parameters, *rest)
+
+    acme.consent(max_retention_seconds=300)
+    acme.report(now(read=10**6, ttl_seconds=3600))
+    acme.run_job()
+    with connection.execute_wrapper(explain):
+        assert "1 call went beyond consent." in owner.read("")
+    assert plans
+    assert all("USING INDEX finding_violation" in plan for plan in plans)
 
 
 def test_attention_is_ranked_by_money_after_violations_and_follows_the_filters(acme, owner):
