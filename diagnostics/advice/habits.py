@@ -1,7 +1,7 @@
 """Counts of how a seat's calls behave, which explain its advice."""
 
 from collections import Counter, defaultdict
-from math import ceil
+from math import ceil, gcd
 
 from diagnostics.advice.items import Bar
 from diagnostics.replay.behaviour import CacheBehaviour
@@ -9,6 +9,7 @@ from diagnostics.replay.observer import CacheObservation, instructions_in
 from diagnostics.replay.prefixes import readable
 from diagnostics.storage.calls import Call
 from holacache_client.rules.durations import spell_duration
+from holacache_client.rules.keep_alive import renewal_interval
 from holacache_client.rules.segments import Segment
 
 # Choices for the charts: a bar for pauses of up to a minute, and bars for the four segments that change most.
@@ -25,12 +26,19 @@ def spell_pause(seconds: int) -> str:
     return spell_duration(seconds)
 
 
+def _common_step(ttls: set[int]) -> int:
+    return gcd(_SHORT_PAUSE_SECONDS, *ttls, *map(renewal_interval, ttls))
+
+
 class Habits:
     """A seat's pauses, the changes to its prompt, and its missed chances to cache."""
 
-    def __init__(self, behaviour: CacheBehaviour) -> None:
+    def __init__(self, behaviour: CacheBehaviour, ttl: int) -> None:
+        """`ttl` is the one that the seat is set to."""
         self._behaviour = behaviour
-        # By whole seconds. All that are too long for any setting to bridge count as one length.
+        # Every bar ends at a TTL or at a lifetime with renewals, and so on a multiple of this many seconds.
+        self._pause_step = _common_step({ttl, behaviour.default_ttl, *behaviour.ttls})
+        # By the pause in those steps, rounded up. All that are too long for any setting to bridge count as one length.
         self._calls_by_pause: Counter[int] = Counter()
         # Calls that start a session, and calls that continue one.
         self._first_calls = 0
@@ -56,7 +64,8 @@ class Habits:
             self._changes_between_sessions |= observation.changed is not None
         else:
             self._follow_up_calls += 1
-            self._calls_by_pause[min(ceil(observation.pause), self._behaviour.longest_lifetime + 1)] += 1
+            pause = min(observation.pause, self._behaviour.longest_lifetime + 1)
+            self._calls_by_pause[ceil(pause / self._pause_step)] += 1
 
         if observation.changed:
             self.changes_by_reason[observation.changed] += 1
@@ -108,7 +117,7 @@ class Habits:
         bars = []
         counted = 0
         for limit in sorted(limits):
-            calls = sum(calls for pause, calls in self._calls_by_pause.items() if pause <= limit)
+            calls = sum(calls for steps, calls in self._calls_by_pause.items() if steps * self._pause_step <= limit)
             bars.append(Bar(f"Up to {spell_pause(limit)}", calls - counted, is_the_cause=shorter < limit <= longer))
             counted = calls
         other_calls = self._first_calls + self._follow_up_calls - counted

@@ -3,6 +3,7 @@
 from collections import Counter
 from collections.abc import Mapping
 from decimal import Decimal
+from functools import lru_cache
 from math import ceil
 
 from diagnostics.pricing.book import StoredPrice
@@ -28,6 +29,13 @@ def horizons_for(ttl: int) -> list[int]:
     return list(by_renewals.values())
 
 
+@lru_cache
+def _by_renewals(scenario: Scenario, ttl: int) -> tuple[Scenario, ...]:
+    """The scenario, by the most renewals that it sends. Most seats have the same settings, so they share these."""
+    counts = range(most_renewals(ttl, LONGEST_KEEP_ALIVE_SECONDS) + 1)
+    return tuple(scenario._replace(keep_alive_seconds=renewals * renewal_interval(ttl)) for renewals in counts)
+
+
 class Horizons:
     """What a seat's first, second and further renewals after a call would read, and what they would save, at a TTL."""
 
@@ -36,11 +44,7 @@ class Horizons:
         self._interval = renewal_interval(ttl)
         self._behaviour = behaviour
         self._caller = caller
-        # The scenario, by the most renewals that it sends.
-        self._scenarios = [
-            scenario._replace(keep_alive_seconds=renewals * self._interval)
-            for renewals in range(most_renewals(ttl, LONGEST_KEEP_ALIVE_SECONDS) + 1)
-        ]
+        self._scenarios = _by_renewals(scenario, ttl)
         # Tokens that would be read and not written: by price, tier, and the renewals that it takes.
         self._bridged: Counter[tuple[int, int, int]] = Counter()
         # Tokens that renewals would read: by price, tier, and which renewals read them.

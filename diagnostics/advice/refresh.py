@@ -2,6 +2,7 @@
 
 from dataclasses import replace
 from datetime import timedelta
+from decimal import Decimal
 from typing import Any, NamedTuple
 
 import msgspec
@@ -9,13 +10,13 @@ from django.db.models import Q
 from django.utils import timezone
 
 from diagnostics.advice.entries import place_of
-from diagnostics.advice.figures import with_real_savings
+from diagnostics.advice.figures import ProposalsByReview, with_real_savings
 from diagnostics.advice.items import Evidence, with_real_states
 from diagnostics.advice.models import Advice
 from diagnostics.advice.obstacles import obstacle_to
 from diagnostics.advice.proposals import Proposal, proposals_for
 from diagnostics.advice.realised import update_realised_saving
-from diagnostics.advice.review import Review, TrialCosts, ttl_trial
+from diagnostics.advice.review import Review, ttl_trial
 from diagnostics.pricing.book import stored_prices
 from diagnostics.replay.comparison import Steps, process_pending_events
 from diagnostics.replay.engine import run
@@ -110,14 +111,20 @@ def advice_from(
 ) -> Steps[list[tuple[Review, dict[str, Any]]]]:
     """The fields of an `Advice` row for each change that would clearly have saved money, with its review."""
     prices = stored_prices()
-    costs_by_review = {review: costs for review in reviews if (costs := review.costs(prices))}
-    proposals = {review: proposals_for(review, costs) for review, costs in costs_by_review.items()}
+    proposals: ProposalsByReview = {}
+    actual_costs: dict[Review, Decimal] = {}
+    for review in reviews:
+        # One seat at a time, since each has the costs of dozens of trials.
+        costs = review.costs(prices)
+        if costs and (found := proposals_for(review, costs)):
+            proposals[review] = found
+            actual_costs[review] = costs.actual
     proposals = yield from with_real_savings(proposals, selection, prices)
     new_advice = []
     for review, seats_proposals in proposals.items():
         for proposal in seats_proposals:
             _add_path_or_obstacle(proposal, review, workspace_seats)
-            evidence = _evidence(proposal, review, costs_by_review[review], selection)
+            evidence = _evidence(proposal, review, actual_costs[review], selection)
             new_advice.append((review, _advice_fields(proposal, review, evidence)))
     return new_advice
 
@@ -170,7 +177,7 @@ def _add_path_or_obstacle(proposal: Proposal, review: Review, workspace_seats: l
         change.path = ".".join(place_of(review.seat.target).keys)
 
 
-def _evidence(proposal: Proposal, review: Review, costs: TrialCosts, selection: Selection) -> Evidence:
+def _evidence(proposal: Proposal, review: Review, actual_cost: Decimal, selection: Selection) -> Evidence:
     seat = review.seat
     ttl_bills = [seat.trials[ttl_trial(ttl)].bill for ttl in review.usable_ttls]
     return Evidence(
@@ -181,7 +188,7 @@ def _evidence(proposal: Proposal, review: Review, costs: TrialCosts, selection: 
         basis={"hashes": seat.evidence["hashes"], "counts": seat.evidence["counts"]},
         unjudged_calls=max((bill.verdicts["unjudged"] for bill in ttl_bills), default=0),
         input_tokens=seat.actual.tokens().total,
-        input_cost_usd=plain_decimal(costs.actual),
+        input_cost_usd=plain_decimal(actual_cost),
         start=from_micros(selection.start),
         end=from_micros(selection.end),
     )

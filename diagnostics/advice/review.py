@@ -4,7 +4,6 @@
 docs/advice.md explains the thresholds.
 """
 
-from collections import deque
 from collections.abc import Mapping
 from decimal import Decimal
 from typing import Any, NamedTuple
@@ -114,7 +113,6 @@ class Review:
         """`last_ttl` is that of the seat's latest writes: 0 where they did not say, and None if it cached nothing."""
         self.seat = seat
         self.behaviour = behaviour
-        self.habits = Habits(behaviour)
         self.consented_ttls = seat.consented_ttls()
 
         decision = seat.decision()
@@ -138,6 +136,7 @@ class Review:
         self.is_off = mode in SWITCHED_OFF
         self._set_ttl: int = policy_settings.get("ttl_seconds") or last_ttl or behaviour.default_ttl
         self._set_settings: dict[str, Any] = policy_settings | {"mode": mode, "ttl_seconds": self._set_ttl}
+        self.habits = Habits(behaviour, self._set_ttl)
         # What the policy asks for, and what the agent acts on, given its consents and whether it has opted in.
         self.asked_horizon = asked_horizon(seat.bundle, seat.target)
         self.horizon = seat.horizon_under(decision)
@@ -149,7 +148,7 @@ class Review:
         self._add_trials(decision)
 
         # Copies of the trials' bills at the last two checkpoints, to tell what the latest calls cost.
-        self._checkpoints: deque[dict[str, Bill]] = deque(maxlen=2)
+        self._checkpoints: list[dict[str, Bill]] = []
         self._next_checkpoint = FEWEST_CALLS
         seat.watch = self._watch
         seat.watch_waits = self._watch_wait
@@ -242,7 +241,8 @@ class Review:
             horizons.note_call(call, observation)
         if self.seat.calls > self._next_checkpoint:
             self._next_checkpoint += max(FEWEST_CALLS, self._next_checkpoint // _CHECKPOINT_DIVISOR)
-            self._checkpoints.append({name: Bill([trial.bill]) for name, trial in self.seat.trials.items()})
+            bills = {name: Bill([trial.bill]) for name, trial in self.seat.trials.items()}
+            self._checkpoints = [*self._checkpoints[-1:], bills]
 
     def costs(self, prices: Mapping[int, StoredPrice]) -> TrialCosts | None:
         """Price the trials. None if the seat has too few calls for advice, or they have no price."""

@@ -2,7 +2,7 @@
 
 from functools import cache
 
-from holacache_client.rules.capabilities import Capability
+from holacache_client.rules.capabilities import Capabilities, Capability
 from holacache_client.rules.events import BypassReason
 from holacache_client.rules.gates import GateInputs, closed_gates
 from holacache_client.rules.keep_alive import can_renew, horizon_in_force
@@ -51,3 +51,18 @@ class CacheBehaviour:
 
     def _horizon_in_force(self, horizon: int, ttl: int, consent_limits: tuple[int | None, ...] | None) -> int:
         return horizon_in_force(horizon, self._capability, ttl, consent_limits)
+
+
+class Behaviours:
+    """Gives all the seats of a model one `CacheBehaviour`, since there may be thousands of them."""
+
+    def __init__(self, catalog: Capabilities) -> None:
+        self._catalog = catalog
+        self.of = cache(self._of)
+
+    def _of(self, provider: str, model: str) -> CacheBehaviour | None:
+        """None for a model that is unknown or cannot cache."""
+        capability = self._catalog.find(provider, model)
+        if capability and capability.can_cache:
+            return CacheBehaviour(capability)
+        return None

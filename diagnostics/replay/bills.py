@@ -21,7 +21,7 @@ KEEPS_THE_CALL = ("unchanged", "unjudged")
 _LineKey = tuple[int | None, int | None, int]
 
 
-class InputTokens(Struct):
+class InputTokens(Struct, gc=False):
     uncached: int = 0
     read: int = 0
     written: int = 0
@@ -44,12 +44,16 @@ class Money(NamedTuple):
 class _InputBill:
     """The input tokens of many calls, by price, tier and TTL. Money is worked out only at the end."""
 
+    # Advice holds some thirty bills for each seat, so they are kept small.
+    __slots__ = ("_lines", "verdicts")
+
     def __init__(self, bills: Iterable["_InputBill"]) -> None:
         """It starts as the sum of `bills`."""
         self._lines: dict[_LineKey, InputTokens] = defaultdict(InputTokens)
-        self.verdicts: Counter[str] = Counter()
+        self.verdicts: dict[str, int] = defaultdict(int)
         for bill in bills:
-            self.verdicts += bill.verdicts
+            for verdict, calls in bill.verdicts.items():
+                self.verdicts[verdict] += calls
             for key, line in bill._lines.items():
                 self._lines[key].add(line)
 
@@ -153,14 +157,23 @@ class RenewalBill:
 class Bill(_InputBill):
     """Calls and their renewals. As in a summary, the renewals are in the money and not in the tokens."""
 
+    __slots__ = ("_renewals",)
+
     def __init__(self, bills: Iterable["Bill"] = ()) -> None:
         bills = list(bills)
         super().__init__(bills)
-        self.renewals: RenewalBill = RenewalBill([bill.renewals for bill in bills])
+        parts = [bill._renewals for bill in bills if bill._renewals]
+        self._renewals: RenewalBill | None = RenewalBill(parts) if parts else None
+
+    @property
+    def renewals(self) -> RenewalBill:
+        """Made when it is first needed. Most bills never have one."""
+        self._renewals = self._renewals or RenewalBill([])
+        return self._renewals
 
     def money(self, prices: Mapping[int, StoredPrice]) -> Money | None:
         money = super().money(prices)
-        renewal_cost = self.renewals.cost(prices)
+        renewal_cost = self._renewals.cost(prices) if self._renewals else None
         if renewal_cost is None or not self.has_rates(prices):
             return money
         cost, savings = money or Money(Decimal(), Decimal())

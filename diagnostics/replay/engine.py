@@ -95,10 +95,10 @@ def _feeds_of(seat: SeatReplay, caches: _Caches, period: _Period) -> dict[int, _
     for series in seat.series:
         model = f"{series.provider} {catalog.identity(series.provider, series.model)}"
         if model not in by_model:
-            capability = catalog.find(series.provider, series.model)
+            behaviour = seat.behaviours.of(series.provider, series.model)
             by_model[model] = None
-            if seat.caller and capability and capability.can_cache:
-                by_model[model] = _SeatFeed(seat, model, CacheBehaviour(capability), seat.caller, caches, period)
+            if seat.caller and behaviour:
+                by_model[model] = _SeatFeed(seat, model, behaviour, seat.caller, caches, period)
         feeds[series.id] = by_model[model]
     return feeds
 

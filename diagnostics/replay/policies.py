@@ -29,15 +29,18 @@ class PolicyHistory:
         self._workspace = workspace
         # Cached, because every seat asks about the same few revisions.
         self._bundle_at = cache(self._read_bundle_at)
+        # Cached, because every call asks.
+        self.ttl_at = cache(self._ttl_at)
+        self.horizon_at = cache(self._horizon_at)
 
-    def ttl_at(self, target: PolicyTarget, revision: int) -> int | None:
+    def _ttl_at(self, target: PolicyTarget, revision: int) -> int | None:
         """The TTL that the policy asked of these calls, or None if it did not turn caching on."""
         decision = resolve(self._bundle_at(revision), now=timezone.now(), **target._asdict())
         if decision.mode in SWITCHED_OFF:
             return None
         return decision.ttl_seconds
 
-    def horizon_at(self, target: PolicyTarget, revision: int) -> int:
+    def _horizon_at(self, target: PolicyTarget, revision: int) -> int:
         return asked_horizon(self._bundle_at(revision), target)
 
     def _read_bundle_at(self, revision: int) -> Bundle:

@@ -2,14 +2,14 @@
 
 from collections import Counter, defaultdict
 from collections.abc import Callable
-from functools import cache, cached_property, partial
+from functools import cached_property, partial
 from typing import NamedTuple
 
 from django.db.models import Sum
 from django.utils import timezone
 
 from diagnostics.database import in_index_order
-from diagnostics.replay.behaviour import CacheBehaviour
+from diagnostics.replay.behaviour import Behaviours, CacheBehaviour
 from diagnostics.replay.bills import Bill
 from diagnostics.replay.callers import Caller
 from diagnostics.replay.observer import CacheObservation
@@ -48,10 +48,11 @@ class SeatReplay:
     A seat of Claude Code has one TTL for all of its models, so they are replayed together.
     """
 
-    def __init__(self, policies: PolicyHistory, series: list[Series]) -> None:
+    def __init__(self, policies: PolicyHistory, behaviours: Behaviours, series: list[Series]) -> None:
         """`series` come with the latest first."""
         bundle = policies.bundle
         self._policies = policies
+        self.behaviours = behaviours
         self.series = series
         self.latest_series = series[0]
         self.target = _main_series(series, bundle.catalog).target
@@ -63,12 +64,11 @@ class SeatReplay:
         self.bundle = bundle
         self.capability = bundle.catalog.find(self.target.provider, self.target.model)
         # Both are None for a model that is unknown or cannot cache.
-        self.behaviour: CacheBehaviour | None = None
+        self.behaviour = behaviours.of(self.target.provider, self.target.model)
         self.caller: Caller | None = None
-        if self.capability and self.capability.can_cache:
-            self.behaviour = CacheBehaviour(self.capability)
-            self.caller = Caller(self.behaviour, cache(partial(policies.ttl_at, self.target)), self.is_claude_code)
-        self.policy_horizon = cache(partial(policies.horizon_at, self.target))
+        if self.behaviour:
+            self.caller = Caller(self.behaviour, partial(policies.ttl_at, self.target), self.is_claude_code)
+        self.policy_horizon = partial(policies.horizon_at, self.target)
 
         self.trials: dict[str, Trial] = {}
         # Calls that were made under an earlier revision of the policy do not count.
@@ -122,7 +122,7 @@ class SeatReplay:
 
     def without_trials(self) -> "SeatReplay":
         """The same seat, for another replay."""
-        return SeatReplay(self._policies, self.series)
+        return SeatReplay(self._policies, self.behaviours, self.series)
 
     def add_trial(self, name: str, scenario: Scenario, decision: Decision | None = None) -> None:
         """A new tag follows the scenario's settings, and for the rest `decision` or else the present policy."""
@@ -235,7 +235,8 @@ def seats_in(workspace: Workspace, labels: dict[str, str], each_model_apart: boo
         if each_model_apart:
             key = key._replace(model=bundle.catalog.identity(series.provider, series.model))
         series_by_seat[key].append(series)
-    return [SeatReplay(policies, series) for series in series_by_seat.values()]
+    behaviours = Behaviours(bundle.catalog)
+    return [SeatReplay(policies, behaviours, series) for series in series_by_seat.values()]
 
 
 def seat_key(target: PolicyTarget, catalog: Capabilities) -> PolicyTarget:
