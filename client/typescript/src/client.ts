@@ -10,6 +10,7 @@ import { wrapFetch } from "./fetch/wrapper.js";
 import type { OutboxCounts } from "./link/outbox.js";
 import { Server } from "./link/server.js";
 import { type Logger, Notices } from "./notices.js";
+import { checkOptions, type OptionNames } from "./options.js";
 import type { Scope } from "./planning/index.js";
 import type { Decision } from "./rules/decision.js";
 import type { ReportOnlyNames } from "./rules/dimensions.js";
@@ -47,6 +48,27 @@ export interface DecideOptions {
   prefixTokens?: number | undefined;
 }
 
+const CLIENT_OPTIONS: OptionNames<HolacacheOptions> = {
+  agent: true,
+  url: true,
+  key: true,
+  team: true,
+  user: true,
+  release: true,
+  outboxLimit: true,
+  logger: true,
+};
+const SCOPE_OPTIONS: OptionNames<ScopeNames> = {
+  principal: true,
+  session: true,
+  run: true,
+  profile: true,
+  taintedTools: true,
+  restrictedTools: true,
+};
+const FETCH_OPTIONS: OptionNames<FetchOptions> = { ...SCOPE_OPTIONS, seat: true, provider: true, fetch: true };
+const DECIDE_OPTIONS: OptionNames<DecideOptions> = { seat: true, prefixTokens: true };
+
 /** What a wrapper was made with. */
 interface Wrapping {
   send: Fetch;
@@ -77,9 +99,9 @@ export class Holacache {
   readonly #runtime: Runtime;
 
   constructor(options: HolacacheOptions = {}) {
+    checkOptions("Holacache", options, CLIENT_OPTIONS);
     const { env } = process;
     const { outboxLimit = DEFAULT_OUTBOX_LIMIT, logger = console } = options;
-    if (typeof options !== "object") throw new TypeError('Holacache takes an object, such as { agent: "planner" }.');
     if (!Number.isInteger(outboxLimit) || outboxLimit < 1) {
       throw new RangeError("outboxLimit must be a whole number above 0.");
     }
@@ -97,6 +119,7 @@ export class Holacache {
 
   /** A `fetch` for an SDK, whose model calls follow the policy. A surrounding `scope` overrides the names here. */
   fetch(options: FetchOptions = {}): Fetch {
+    checkOptions("fetch", options, FETCH_OPTIONS);
     const own = wrappingOf(options);
     const wrapper = wrapFetch(own.send, {
       notices: this.#runtime.notices,
@@ -114,11 +137,14 @@ export class Holacache {
 
   /** Names whose calls `work` makes, at once or later, and returns its result. An inner scope adds to an outer one. */
   scope<Result>(names: ScopeNames, work: () => Result): Result {
+    checkOptions("scope", names, SCOPE_OPTIONS);
     return this.#scopes.run(nested(this.#scopes.getStore(), scopeOf(names)), work);
   }
 
   /** What `/decision` would answer, from memory. */
-  decide(provider: string, model: string, { seat, prefixTokens }: DecideOptions = {}): Decision {
+  decide(provider: string, model: string, options: DecideOptions = {}): Decision {
+    checkOptions("decide", options, DECIDE_OPTIONS);
+    const { seat, prefixTokens } = options;
     return decide(this.#runtime.policy(), { agent: this.#agent, seat: asName(seat), provider, model }, prefixTokens);
   }
 

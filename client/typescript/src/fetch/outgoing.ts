@@ -33,10 +33,11 @@ export class Outgoing {
   /** Null unless the request is a POST. */
   static of(input: FetchInput, init: RequestInit | undefined): Outgoing | null {
     // Not by its class, since it may be another library's.
-    const request = typeof input === "object" && "url" in input ? input : null;
+    const isRequest = typeof input === "object" && "url" in input;
+    const request = isRequest ? input : null;
     if ((init?.method ?? request?.method)?.toUpperCase() !== "POST") return null;
     // A relative URL is for the inner `fetch` to resolve or refuse.
-    const url = new URL(request?.url ?? input, "http://localhost");
+    const url = new URL(isRequest ? input.url : input, "http://localhost");
     return new Outgoing(input, request, url, init);
   }
 
