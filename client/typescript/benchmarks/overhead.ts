@@ -108,12 +108,10 @@ async function timeCalls(cache: Holacache, api: Api, conversations: number, befo
   return timings;
 }
 
-/** True if the calls that continue a conversation meet the target. The first calls are only reported. */
+/** True if the calls that continue a conversation meet the target, and the first calls do too. */
 async function check(cache: Holacache, api: Api): Promise<boolean> {
   const { first, later } = await timeCalls(cache, api, CONVERSATIONS);
-  const isMet = report(api.name, later);
-  report("  the first call, with nothing to reuse", first);
-  return isMet;
+  return [report(api.name, later), report("  the first call, with nothing to reuse", first)].every(Boolean);
 }
 
 /** The whole request is searched for such texts, and has none. */
@@ -133,8 +131,11 @@ for (const api of APIS) met.push(await check(cache, api));
 while (markedCount < MARKED_TEXTS) markOtherText();
 console.log(`With ${MARKED_TEXTS} marked texts in the process:`);
 for (const api of APIS) met.push(await check(cache, api));
-console.log("With a newly marked text before every call (only reported):");
-for (const api of APIS) report(api.name, (await timeCalls(cache, api, CONVERSATIONS / 3, markOtherText)).later);
+console.log("With a newly marked text before every call:");
+for (const api of APIS) {
+  const { later } = await timeCalls(cache, api, CONVERSATIONS / 3, markOtherText);
+  met.push(report(api.name, later));
+}
 await cache.close();
 
 // Only a call that was marked and recorded is worth timing.

@@ -6,7 +6,7 @@
  */
 
 import { Fields } from "../wire/values.js";
-import { canonicalJson, jsonAsGiven } from "../wire/writing.js";
+import { canonicalText, jsonAsGiven } from "../wire/writing.js";
 import type { Hasher } from "./keys.js";
 import { itemAt, type Piece } from "./prompt.js";
 import { countedBytes } from "./sizes.js";
@@ -15,6 +15,8 @@ import { countedBytes } from "./sizes.js";
 const MOST_KEPT_CHARACTERS = 16_000_000;
 // What a link takes beside its text, roughly.
 const LINK_OVERHEAD = 400;
+// The most bytes of UTF-8 for one unit of a string.
+const MOST_BYTES_PER_UNIT = 3;
 
 interface Link {
   /** Names the piece, but for its text: what came before it, and its length. */
@@ -64,7 +66,9 @@ const keptLinks = new KeptLinks();
 /** It works out a link only when asked for it, so what follows marked data costs nothing. */
 export class Chain {
   private readonly links: Link[] = [];
-  private readonly encodings = new Map<number, Buffer>();
+  /** All pieces are encoded into this, since a buffer for each takes several times as long. */
+  private room = Buffer.alloc(0);
+  private latest?: { number: number; bytes: Buffer };
 
   /** `api` names the dialect that read the pieces. */
   constructor(
@@ -83,13 +87,16 @@ export class Chain {
     return number === 0 ? 0 : this.link(number - 1).size;
   }
 
-  /** The piece as canonical JSON. An empty list of tools has no bytes. */
+  /** The piece as canonical JSON, good until another is encoded. An empty list of tools has no bytes. */
   encoded(number: number): Buffer {
-    const piece = itemAt(this.pieces, number);
-    if (piece.kind === "tools" && piece.blocks.length === 0) return Buffer.alloc(0);
-    const bytes = this.encodings.get(number) ?? canonicalJson(piece.canonical);
-    this.encodings.set(number, bytes);
-    return bytes;
+    if (this.latest?.number === number) return this.latest.bytes;
+    const { kind, blocks, source, canonical } = itemAt(this.pieces, number);
+    if (kind === "tools" && blocks.length === 0) return Buffer.alloc(0);
+    const json = canonicalText(canonical, !(source instanceof Fields) || source.mayHaveUnicodeEscapes);
+    const mostBytes = json.length * MOST_BYTES_PER_UNIT;
+    if (this.room.length < mostBytes) this.room = Buffer.allocUnsafe(mostBytes);
+    this.latest = { number, bytes: this.room.subarray(0, this.room.write(json)) };
+    return this.latest.bytes;
   }
 
   /** Keeps this many pieces for the next call. Those after them are forgotten: they may have been marked since. */

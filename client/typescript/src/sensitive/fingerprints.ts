@@ -6,6 +6,8 @@ import { spell } from "../wire/values.js";
 import { canonicalJson } from "../wire/writing.js";
 
 export const ANCHOR_BYTES = 8;
+/** A text with this many anchors in a row is found by looking at only every so many places of a request. */
+export const STRIDE = 8;
 // A choice: a shorter text, such as "thank you", occurs inside other texts by chance. It counts only as a whole string.
 const DISTINCTIVE_BYTES = 16;
 // From `ANCHOR_BYTES` on, these make a short text distinctive too: an account number, say, or an email address.
@@ -34,8 +36,8 @@ const HIGH_SEED = randomInt(2 ** 31);
 
 /** One spelling of a distinctive text. */
 export interface Fingerprint {
-  /** Of the bytes in its middle. Starts and ends are often boilerplate that many texts share. */
-  readonly anchor: number;
+  /** Hashes of overlapping runs of bytes in its middle. Starts and ends are often boilerplate that many texts share. */
+  readonly anchors: readonly [number, ...number[]];
   readonly length: number;
   readonly hashOfEnds: number;
   readonly hashOfWhole: number;
@@ -44,21 +46,35 @@ export interface Fingerprint {
 export function fingerprintOf(spelling: Buffer): Fingerprint {
   const { length } = spelling;
   const offset = anchorOffset(length);
+  const view = viewOf(spelling);
+  const anchors: [number, ...number[]] = [anchorAt(view, offset)];
+  while (anchors.length < anchorCount(length)) anchors.push(anchorAt(view, offset + anchors.length));
   return {
-    anchor: spelling.subarray(offset, offset + ANCHOR_BYTES).reduce(nextAnchor, 0),
+    anchors,
     length,
     hashOfEnds: hashOfEnds(spelling, 0, length),
     hashOfWhole: hashOf(spelling),
   };
 }
 
-export function anchorOffset(length: number): number {
-  return Math.floor((length - ANCHOR_BYTES) / 2);
+function anchorCount(length: number): number {
+  return Math.min(STRIDE, length - ANCHOR_BYTES + 1);
 }
 
-/** The anchor one byte further on. The shift pushes out of its 32 bits all but the last `ANCHOR_BYTES` bytes. */
-export function nextAnchor(anchor: number, byte: number): number {
-  return (anchor << 4) ^ byte;
+/** Where the first anchor starts in a text of this length. */
+export function anchorOffset(length: number): number {
+  const covered = ANCHOR_BYTES + anchorCount(length) - 1;
+  return Math.floor((length - covered) / 2);
+}
+
+/** A hash of the `ANCHOR_BYTES` bytes from this place on. */
+export function anchorAt(view: DataView, place: number): number {
+  const first = Math.imul(view.getInt32(place, true) ^ LOW_SEED, 0x85ebca6b);
+  return Math.imul(first ^ (first >>> 15) ^ view.getInt32(place + 4, true), 0x9e3779b1);
+}
+
+export function viewOf(data: Buffer): DataView {
+  return new DataView(data.buffer, data.byteOffset, data.length);
 }
 
 /** 53 bits. It need not be cryptographic: two texts with one hash only end a cached prefix early. */

@@ -6,8 +6,9 @@
  */
 
 import { isUtf8 } from "node:buffer";
+import { types } from "node:util";
 
-import { fromPlain } from "../wire/reading.js";
+import { readJson } from "../wire/reading.js";
 import { canonicalJson } from "../wire/writing.js";
 import { isDistinctive, spellingsOf, STRUCTURAL_FIELDS } from "./fingerprints.js";
 import { markedTexts, type Mark } from "./memory.js";
@@ -71,14 +72,20 @@ function* textsIn(data: unknown, field: string, seen: Set<object>): Iterable<Tex
     if (isUtf8(bytes)) yield { text: bytes.toString(), field };
   } else if (isObject(data) && !seen.has(data)) {
     seen.add(data);
+    if (isError(data)) yield* textsIn(hiddenPartsOf(data), field, seen);
     if (Array.isArray(data) || data instanceof Set || data instanceof Map) {
       for (const item of data.values()) yield* textsIn(item, "", seen);
     } else if ("toJSON" in data && typeof data.toJSON === "function") {
-      yield* textsIn(JSON.parse(JSON.stringify(data)), field, seen);
+      yield* textsIn(JSON.parse(printed(data, String)), field, seen);
     } else {
       for (const [name, value] of Object.entries(data)) yield* textsIn(value, name, seen);
     }
   }
+}
+
+/** An error's parts that are not enumerable. Its stack starts with its message, so it is found by that. */
+function hiddenPartsOf(error: Error): unknown[] {
+  return [error.message, error.cause, "errors" in error ? error.errors : null];
 }
 
 /** The texts by which a block is known. The longest stand for one that has nothing distinctive. */
@@ -94,8 +101,20 @@ function telling(texts: Text[]): Text[] {
 function spellingsAsPrinted(data: unknown): Buffer[] {
   if (typeof data === "number" || typeof data === "bigint") return spellingsOf(String(data));
   if (!isObject(data) || Object.keys(data).length === 0) return [];
-  const printed = [JSON.stringify(data), JSON.stringify(data, null, 2)];
-  return [canonicalJson(fromPlain(data)), ...printed.flatMap(spellingsOf)];
+  const compact = new Set([printed(data, String), printed(data, Number)]);
+  const indented = new Set([printed(data, String, 2), printed(data, Number, 2)]);
+  const canonical = [...compact].map((json) => canonicalJson(readJson(json)));
+  return [...canonical, ...[...compact, ...indented].flatMap(spellingsOf)];
+}
+
+/** As JSON, which has no BigInt. A program that sends one turns it into a string or a number first. */
+function printed(data: object, convert: (big: bigint) => string | number, indent?: number): string {
+  return JSON.stringify(data, (_, value: unknown) => (typeof value === "bigint" ? convert(value) : value), indent);
+}
+
+function isError(data: object): data is Error {
+  // One from another realm is no instance of this one's class, and a DOMException is not native.
+  return data instanceof Error || types.isNativeError(data);
 }
 
 function isReference({ text, field }: Text): boolean {

@@ -1,7 +1,7 @@
 /** Finds any of many texts in one pass over a request. */
 
 import { ANCHOR_BYTES, anchorOffset, fingerprintOf, hashOf, hashOfEnds, isDistinctive } from "./fingerprints.js";
-import { nextAnchor, shortHashesIn, type Fingerprint } from "./fingerprints.js";
+import { anchorAt, shortHashesIn, STRIDE, viewOf, type Fingerprint } from "./fingerprints.js";
 
 // A choice: it bounds the time that a very repetitive text can take. Past it, the text counts as found.
 const MOST_NEAR_MISSES = 64;
@@ -22,22 +22,26 @@ export function tracesOf(spellings: readonly Buffer[]): Traces {
 }
 
 export class TextIndex<Text extends Traces> {
+  /** By the first anchor of each fingerprint. */
   private readonly byAnchor = new Map<number, Set<Text>>();
   private readonly byShortHash = new Map<number, Set<Text>>();
   /** How many anchors fall in each slot. It rules out most places in a request far faster than a map could. */
-  private readonly slots = new Uint16Array(2 ** SLOT_BITS);
+  private readonly slots = new Uint32Array(2 ** SLOT_BITS);
+  /** How many fingerprints have fewer than `STRIDE` anchors. While there are any, no place can be skipped. */
+  private narrowCount = 0;
 
   add(text: Text): void {
-    for (const { anchor } of text.fingerprints) {
-      if (!this.byAnchor.has(anchor)) this.count(anchor, 1);
-      addTo(this.byAnchor, anchor, text);
+    for (const fingerprint of text.fingerprints) {
+      this.count(fingerprint, 1);
+      addTo(this.byAnchor, fingerprint.anchors[0], text);
     }
     for (const hash of text.shortHashes) addTo(this.byShortHash, hash, text);
   }
 
   delete(text: Text): void {
-    for (const { anchor } of text.fingerprints) {
-      if (deleteFrom(this.byAnchor, anchor, text)) this.count(anchor, -1);
+    for (const fingerprint of text.fingerprints) {
+      this.count(fingerprint, -1);
+      deleteFrom(this.byAnchor, fingerprint.anchors[0], text);
     }
     for (const hash of text.shortHashes) deleteFrom(this.byShortHash, hash, text);
   }
@@ -61,37 +65,41 @@ export class TextIndex<Text extends Traces> {
     for (const hash of shortHashesIn(data)) yield* this.byShortHash.get(hash) ?? [];
   }
 
-  /** Each place at which an anchor starts, with the texts that have it. */
+  /** Each place at which a first anchor starts, with the texts that have it. */
   private anchorsIn(data: Buffer): [number, Set<Text>][] {
     const found: [number, Set<Text>][] = [];
     const { slots } = this;
-    let anchor = 0;
-    for (let index = 0; index < data.length; index += 1) {
-      anchor = nextAnchor(anchor, data[index] ?? 0);
-      if (slots[slotOf(anchor)] === 0) continue;
-      const texts = this.byAnchor.get(anchor);
-      if (texts) found.push([index + 1 - ANCHOR_BYTES, texts]);
+    const view = viewOf(data);
+    const stride = this.narrowCount > 0 ? 1 : STRIDE;
+    const last = data.length - ANCHOR_BYTES;
+    for (let sample = stride - 1; sample <= last; sample += stride) {
+      if (slots[slotOf(anchorAt(view, sample))] === 0) continue;
+      // It may be any of a text's anchors, so the first one is at most a stride back.
+      for (let place = sample - stride + 1; place <= sample; place += 1) {
+        const anchor = anchorAt(view, place);
+        const texts = slots[slotOf(anchor)] && this.byAnchor.get(anchor);
+        if (texts) found.push([place, texts]);
+      }
     }
     return found;
   }
 
-  private count(anchor: number, change: number): void {
-    const slot = slotOf(anchor);
-    this.slots[slot] = (this.slots[slot] ?? 0) + change;
+  private count({ anchors }: Fingerprint, change: number): void {
+    if (anchors.length < STRIDE) this.narrowCount += change;
+    for (const slot of anchors.map(slotOf)) this.slots[slot] = (this.slots[slot] ?? 0) + change;
   }
 }
 
 function slotOf(anchor: number): number {
-  return Math.imul(anchor, 0x9e3779b1) >>> (32 - SLOT_BITS);
+  return anchor >>> (32 - SLOT_BITS);
 }
 
 function addTo<Text>(index: Map<number, Set<Text>>, key: number, text: Text): void {
   index.set(key, (index.get(key) ?? new Set<Text>()).add(text));
 }
 
-/** True if that was the last text under the key. */
-function deleteFrom<Text>(index: Map<number, Set<Text>>, key: number, text: Text): boolean {
+function deleteFrom<Text>(index: Map<number, Set<Text>>, key: number, text: Text): void {
   const texts = index.get(key);
   texts?.delete(text);
-  return texts?.size === 0 && index.delete(key);
+  if (texts?.size === 0) index.delete(key);
 }

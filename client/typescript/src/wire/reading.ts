@@ -19,6 +19,8 @@ export function fromPlain(value: unknown): Value {
 
 class Reader {
   private at = 0;
+  /** Where the latest string with an unusual escape starts. */
+  private unusualAt = -1;
 
   constructor(private readonly text: string) {}
 
@@ -53,7 +55,7 @@ class Reader {
       } while (this.take(","));
       this.expect("}");
     }
-    return new Fields(entries, this.text.slice(start, this.at));
+    return new Fields(entries, this.text.slice(start, this.at), this.unusualAt > start);
   }
 
   private list(): Value[] {
@@ -71,16 +73,15 @@ class Reader {
   private string(): Spelled {
     this.expect('"');
     const start = this.at;
-    let isUsual = true;
     this.skip(USUAL_TEXT);
     while (this.text[this.at] === "\\") {
-      isUsual = false;
+      this.unusualAt = start;
       this.at += 2;
       this.skip(USUAL_TEXT);
     }
     const spelled = this.text.slice(start, this.at);
     this.expect('"');
-    return isUsual ? spelled : this.respelled(spelled);
+    return this.unusualAt === start ? this.respelled(spelled) : spelled;
   }
 
   /** Other encoders write `\u00e9` for `é`, or `\/` for `/`. */

@@ -24,6 +24,8 @@ export class Fields {
     readonly entries: ReadonlyMap<Spelled, Value> = new Map(),
     /** The text that it was read from, if it was. */
     readonly text?: string,
+    /** False if it is known to have no `\u` escape, which saves a search through all its text. */
+    readonly mayHaveUnicodeEscapes = true,
   ) {}
 
   static of(fields: Record<Spelled, Value>): Fields {

@@ -19,8 +19,13 @@ export function jsonAsGiven(value: Value): string {
 
 /** The bytes that the Python client hashes for the same JSON: UTF-8, keys in order of code point, and no spaces. */
 export function canonicalJson(value: Value): Buffer {
+  return Buffer.from(canonicalText(value));
+}
+
+/** As `canonicalJson`, before it is encoded. */
+export function canonicalText(value: Value, mayHaveUnicodeEscapes = true): string {
   const json = sortedJson(value);
-  return Buffer.from(json.includes("\\ud") ? sortedJson(withoutLoneSurrogates(value)) : json);
+  return mayHaveUnicodeEscapes && json.includes("\\ud") ? sortedJson(withoutLoneSurrogates(value)) : json;
 }
 
 /** UTF-8 has no lone surrogates, so canonical JSON has the six characters of the escape in the place of each. */

@@ -1,0 +1,41 @@
+/** The search skips most places in a request, so it is compared with one that skips none. */
+
+import assert from "node:assert/strict";
+import { it } from "node:test";
+
+import { TextIndex, tracesOf } from "../src/sensitive/search.js";
+
+const ROUNDS = 100;
+const TEXTS = 20;
+// Every text has a digit, so that it is distinctive from 8 bytes on.
+const DIGITS = "012";
+
+let seed = 1;
+
+function below(limit: number): number {
+  seed = (seed * 48271) % (2 ** 31 - 1);
+  return seed % limit;
+}
+
+function digits(length: number): string {
+  return Array.from({ length }, () => DIGITS[below(DIGITS.length)]).join("");
+}
+
+// No place is skipped while the index has a text under 15 bytes.
+for (const shortest of [8, 15]) {
+  it(`finds exactly the texts that occur, from ${shortest} bytes on, at any place`, () => {
+    for (let round = 0; round < ROUNDS; round += 1) {
+      const texts = Array.from({ length: TEXTS }, () => digits(shortest + below(24)));
+      const entries = texts.map((text) => ({ text, ...tracesOf([Buffer.from(text)]) }));
+      const index = new TextIndex<(typeof entries)[number]>();
+      for (const entry of entries) index.add(entry);
+      const kept = entries.filter(() => below(4) > 0);
+      for (const entry of entries) if (!kept.includes(entry)) index.delete(entry);
+
+      const parts = texts.filter(() => below(2) === 0).map((text) => digits(below(9)) + text);
+      const request = parts.join("");
+      const found = new Set(index.foundIn(Buffer.from(request)));
+      assert.deepEqual(found, new Set(kept.filter(({ text }) => request.includes(text))));
+    }
+  });
+}
