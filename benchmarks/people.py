@@ -9,9 +9,9 @@ from itertools import chain, islice
 from typing import Any
 
 from benchmarks.fleet import fleet
-from benchmarks.harness import DATABASE, Sender, finish, installed, report, wait_for_job
+from benchmarks.harness import DATABASE, Sender, database_of, finish, installed, report, wait_for_job
 from benchmarks.ingest import BATCH, TOTAL
-from tests.installation import Installation
+from tests.installation import DATABASE_URL, Installation
 
 # The sizes and targets of docs/performance.md.
 USERS = 2000
@@ -70,6 +70,11 @@ def main() -> None:
             server.start("worker", "--beat")
         for server in (plain, labelled):
             wait_for_job(server)
+        if DATABASE_URL:
+            # Autovacuum comes once a minute, so it would have reached one database and not the other.
+            for server in (plain, labelled):
+                with database_of(server) as database:
+                    database.execute("VACUUM ANALYZE")
         check_caps(labelled, now - _YEAR)
         pairs = [
             (summary_seconds(labelled, start, "team"), summary_seconds(plain, start, "model")) for _ in range(_ROUNDS)

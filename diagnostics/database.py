@@ -143,6 +143,19 @@ class WorkspaceSql:
             for row in rows:
                 copy.write_row(row)
 
+    def insert_for_ids(self, table: str, names: Sequence[str], rows: Sequence[Row]) -> list[int]:
+        """Add a few rows to the workspace. Returns the `id` that each was given."""
+        columns = ", ".join(names)
+        insert = f"INSERT INTO {table} (workspace_id, {columns})"
+        if _is_postgres():
+            # One round trip. Rows come back in no promised order, so each brings its values.
+            sql = f"{insert} SELECT %s, {columns} FROM {_rows_from_json(table)} RETURNING {columns}, id"
+            ids = {row[:-1]: row[-1] for row in self.fetch(sql, self.workspace_id, _as_json(names, rows))}
+            return [ids[tuple(row)] for row in rows]
+        with connection.cursor() as cursor:
+            sql = f"{insert} VALUES (%s, {placeholders(names)})"
+            return [cursor.execute(sql, (self.workspace_id, *row)).lastrowid for row in rows]
+
 
 def _insert_into_sqlite(target: str, rows: Sequence[Row]) -> None:
     """Many rows to a statement. After each statement, a thread must win Python's interpreter lock back."""

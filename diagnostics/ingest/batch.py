@@ -232,9 +232,7 @@ class Batch:
         columns = new_columns(events, map(self._borrowed.get, seqs), list(packed))
         columns |= {"seq": seqs, "received": arrivals, "series_id": event_series, "base_distance": base_distances}
         names = {dimension: list(map(attrgetter(dimension), events)) for dimension in REPORT_ONLY_NAMES}
-        for dimension, ids in label_ids(self._store, {key: set(values) for key, values in names.items()}).items():
-            if ids:
-                columns[f"{dimension}_id"] = list(map(ids.get, names[dimension]))
+        columns |= {f"{dimension}_id": ids for dimension, ids in label_ids(self._store, names).items()}
         if self._chains_past_cap:
             for name in ("chain", "renewed_chain"):
                 chains = zip(seqs, columns[name], strict=True)

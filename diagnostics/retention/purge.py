@@ -15,6 +15,7 @@ from diagnostics.pipeline.long_runs import take_out_of_runs
 from diagnostics.retention.deletion import finish_deletions
 from diagnostics.retention.receipts import note_purged, purge_receipts
 from diagnostics.storage.calls import WEEK_MICROS, to_micros
+from diagnostics.storage.known_labels import stamp_labels
 from diagnostics.storage.models.events import SHORT_RUN, EventRow, Series, SessionTail, WorkspaceCursor
 from diagnostics.storage.models.labels import Label, LabelRollup
 from diagnostics.storage.models.rollups import EVERY_SPAN, SPANS, WEEK, ReprocessRequest, Rollup, SetAside
@@ -118,6 +119,7 @@ def _purge_rollups(store: EventStore, dated_before: datetime) -> bool:
             for dimension, span in product(REPORT_ONLY_NAMES, SPANS):
                 store.delete(LabelRollup, "dimension = %s AND span = %s AND time < %s", dimension, span, end)
             _purge_labels(workspace)
+            stamp_labels(store)
             series_with_work = EventRow.objects.filter(workspace=workspace, todo__isnull=False).values("series")
             ended = Series.objects.filter(workspace=workspace, last_time__lt=end).exclude(id__in=series_with_work)
             # The renewals of a series' last call may lie in a later week.

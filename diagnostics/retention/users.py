@@ -3,6 +3,7 @@
 from diagnostics.alerts.budgets import delete_budget
 from diagnostics.budgets.models import Budget
 from diagnostics.replay.models import ReplayJob
+from diagnostics.storage.known_labels import stamp_labels
 from diagnostics.storage.models.labels import Label
 from diagnostics.storage.store import EventStore
 from tenants.ledger.changes import Actor, audited_change
@@ -15,7 +16,9 @@ def erase_user(actor: Actor, name: str) -> bool:
     with audited_change(actor) as change:
         # A batch that is under way could store the name.
         for workspace in Workspace.objects.order_by("id"):
-            EventStore(workspace).lock()
+            store = EventStore(workspace)
+            store.lock()
+            stamp_labels(store)
         note_erased(change, name)
         users = Label.objects.filter(dimension="user")
         ids = [label_id for label_id, stored in users.values_list("id", "name") if is_same_user(stored, name)]

@@ -9,7 +9,7 @@ import msgspec
 from msgspec import Meta, Struct
 from msgspec.structs import astuple
 
-from holacache_client.rules.dimensions import REPORT_ONLY_DIMENSIONS, REPORT_ONLY_NAMES, TARGET_DIMENSIONS, PolicyTarget
+from holacache_client.rules.dimensions import DIMENSIONS_BY_NAME, REPORT_ONLY_NAMES, TARGET_DIMENSIONS, PolicyTarget
 from holacache_client.rules.errors import FieldError, field_error_from
 from holacache_client.rules.labels import ID_LENGTH, check_label
 from holacache_client.rules.segments import MAX_SEGMENTS, Hash, Segment, segment_position
@@ -254,9 +254,15 @@ def _check_names(dimension_values: tuple[str | None, ...], service_tier: str | N
 # Apart from the other names, with which these would make too many combinations to remember.
 @lru_cache(maxsize=16384)
 def _check_report_only(values: tuple[str | None, ...]) -> None:
-    for dimension, value in zip(REPORT_ONLY_DIMENSIONS, values, strict=True):
+    for name, value in zip(REPORT_ONLY_NAMES, values, strict=True):
         if value is not None:
-            dimension.check(dimension.name, value)
+            _check_value(name, value)
+
+
+# Each release makes every user's combination new.
+@lru_cache(maxsize=16384)
+def _check_value(dimension: str, value: str) -> None:
+    DIMENSIONS_BY_NAME[dimension].check(dimension, value)
 
 
 def _is_hex(text: str) -> bool:

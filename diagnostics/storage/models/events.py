@@ -46,6 +46,8 @@ class WorkspaceCursor(WorkspaceOwned):
     purged_rollups = models.BigIntegerField(db_default=0)
     # The `RULES_VERSION` under which the job last went over the workspace's events.
     rules_version = models.IntegerField(db_default=0)
+    # Drawn anew whenever a `Label` is added, erased or deleted. While it holds, a process may remember their ids.
+    labels_stamp = models.BigIntegerField(null=True)
 
     class Meta:
         db_table = "diagnostics_stream"

@@ -7,11 +7,12 @@ from itertools import combinations
 from random import Random
 
 import pytest
-from django.db import connection
+from django.db import connection, transaction
+from django.test.utils import CaptureQueriesContext
 from django.utils import timezone
 
 from diagnostics.alerts.services import check_alerts
-from diagnostics.storage.models.events import Series
+from diagnostics.storage.models.events import EventRow, Series, WorkspaceCursor
 from diagnostics.storage.models.labels import Label
 from tests.clock import stopped_at
 from tests.organisation import SONNET, at, event, faults, unzipped
@@ -133,3 +134,44 @@ def test_labelled_figures_go_when_the_others_do(acme, ends):
     else:
         acme.member("owner").submit("models/delete?provider=acme&model=m1")
     assert groups(acme, ("team", "user")) == {}
+
+
+def test_a_purged_name_is_stored_again(acme):
+    acme.report(event(read=1, user="ann"))
+    acme.run_job()
+    with stopped_at(timezone.now() + timedelta(days=900)):
+        acme.purge()
+        acme.report(event(read=2, user="ann", time=timezone.now().isoformat()))
+    with acme.scope():
+        assert Label.objects.get().id == EventRow.objects.get().user_id
+
+
+def test_known_names_cost_no_look_up_until_another_process_changes_them(acme):
+    def look_ups():
+        with CaptureQueriesContext(connection) as queries:
+            acme.report(event(read=1, team="t", user="ann"))
+        return sum("FROM diagnostics_label " in query["sql"] for query in queries)
+
+    look_ups()
+    assert look_ups() == 0
+    with acme.scope():
+        WorkspaceCursor.objects.update(labels_stamp=1)
+    assert [look_ups(), look_ups()] == [2, 0]
+    assert groups(acme, ("team", "user")) == {("t", "ann"): 4}
+
+
+def test_a_name_whose_batch_was_rolled_back_is_stored_again(acme):
+    acme.report(event(read=1, user="ann"))
+    with transaction.atomic():
+        acme.report(event(read=10, user="bob"))
+        transaction.set_rollback(True)
+    acme.report(event(read=100, user="cy"))
+    acme.report(event(read=1000, user="bob"))
+    assert groups(acme, ("user",)) == {("ann",): 1, ("cy",): 100, ("bob",): 1000}
+
+
+def test_names_past_the_cap_share_one_value_whichever_batch_brings_them(acme, settings):
+    settings.MAX_SERIES = 1
+    for users in ("abc", "defg", "ah"):
+        acme.report(*(event(read=1, user=user) for user in users))
+    assert groups(acme, ("user",)) == {("a",): 2, ("b",): 1, ("c",): 1, ("d",): 1, ("e",): 1, ("_other",): 3}
