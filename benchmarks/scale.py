@@ -204,8 +204,10 @@ def time_replay(server: Installation) -> float:
 
 def measure_replay(server: Installation, process: Popen[bytes]) -> None:
     server.owner.post("consents", json={"provider": "anthropic", "max_retention_seconds": 3600})
-    reading_seconds = time_reading_events(server)
     with memory_of(process) as samples:
+        # The daily advice would take turns with the replay, and its time would count as the replay's.
+        wait_until_none(server, "diagnostics_study WHERE claimed_until IS NOT NULL")
+        reading_seconds = time_reading_events(server)
         replay_seconds = time_replay(server)
     detail = f"{replay_seconds:.1f} and {reading_seconds:.1f} s."
     report(f"Replay over reading them, {DATABASE}", replay_seconds / reading_seconds, detail, at_most=REPLAY_TARGET)
