@@ -29,6 +29,8 @@ describe("the prefix ends before", () => {
   const bytes = Uint8Array.from({ length: 40 }, (_, index) => index * 6);
   const base64 = Buffer.from(bytes).toString("base64");
   const image = { type: "image", source: { type: "base64", data: base64 } };
+  const failure = new Error("The look-up in the payroll failed.");
+  failure.cause = failure;
   const cases: [string, unknown, object][] = [
     ["a text inside another", SECRET, text(`Note: ${SECRET} End.`)],
     ["a text that was trimmed", ` ${SECRET}\n`, text(SECRET)],
@@ -44,6 +46,8 @@ describe("the prefix ends before", () => {
     ["a record with a BigInt, sent as a string", { account: 81500n }, call({ account: "81500" })],
     ["an error's message", new Error(SECRET), text(`Error: ${SECRET}`)],
     ["an error's cause", new Error("It failed.", { cause: new Error(SECRET) }), text(SECRET)],
+    ["an error as JSON, which has no message", { failure, salary: 81500 }, call({ failure: {}, salary: 81500 })],
+    ["the message of an error that is its own cause", failure, text(failure.message)],
     ["one of several errors", new AggregateError([new Error(SECRET)]), text(SECRET)],
     ["the short first block of a message", { role: "assistant", content: [text("So."), text(SECRET)] }, text("So.")],
     ["an image that was given as bytes", { type: "image", image: bytes }, image],

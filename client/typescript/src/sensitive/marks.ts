@@ -39,13 +39,15 @@ export function restricted<Data>(data: Data): Data {
   return data;
 }
 
-function remember(data: unknown, mark: Mark): void {
+/** `done` has the errors that were remembered already, since an error may be its own cause. */
+function remember(data: unknown, mark: Mark, done = new Set<Error>()): void {
   if (data instanceof Promise) throw new TypeError(`${mark}() was given a promise. Await it first.`);
   const holder = isObject(data) ? new WeakRef(data) : undefined;
   // Each block of a list may be sent without the others.
   const blocks: unknown[] = Array.isArray(data) && data.every(isObject) ? data : [data];
   for (const block of blocks) {
-    const texts = [...textsIn(block, "", new Set())].filter(({ text }) => MORE_THAN_PUNCTUATION.test(text));
+    const objects = new Set<object>();
+    const texts = [...textsIn(block, "", objects)].filter(({ text }) => MORE_THAN_PUNCTUATION.test(text));
     const content = texts.filter((found) => !isReference(found));
     for (const { text, field } of telling(content.length > 0 ? content : texts)) {
       markedTexts.remember(spellingsOf(text), { mark, isSpeech: SPEECH_FIELDS.has(field), holder });
@@ -53,6 +55,12 @@ function remember(data: unknown, mark: Mark): void {
     if (content.length === 0) {
       const spellings = spellingsAsPrinted(block);
       if (spellings.length > 0) markedTexts.remember(spellings, { mark, isSpeech: false, holder });
+    }
+    // An error's JSON leaves these parts out, so they cannot stand for the rest of it.
+    for (const error of [...objects].filter(isError)) {
+      if (done.has(error)) continue;
+      done.add(error);
+      for (const part of hiddenPartsOf(error)) remember(part, mark, done);
     }
   }
   // A framework may parse it, and send its parts.
@@ -72,7 +80,6 @@ function* textsIn(data: unknown, field: string, seen: Set<object>): Iterable<Tex
     if (isUtf8(bytes)) yield { text: bytes.toString(), field };
   } else if (isObject(data) && !seen.has(data)) {
     seen.add(data);
-    if (isError(data)) yield* textsIn(hiddenPartsOf(data), field, seen);
     if (Array.isArray(data) || data instanceof Set || data instanceof Map) {
       for (const item of data.values()) yield* textsIn(item, "", seen);
     } else if ("toJSON" in data && typeof data.toJSON === "function") {
