@@ -180,7 +180,7 @@ OTHER_TABLES = (
     OtherTable(
         WorkspaceCursor,
         "It is the job's own bookkeeping.",
-        "id workspace_id last_seq has_work purged_until purged_events purged_rollups rules_version",
+        "id workspace_id last_seq has_work purged_until purged_events purged_rollups rules_version labels_stamp",
     ),
     OtherTable(Attempt, "Sign-in attempts belong to no tenant.", "id subject time"),
     OtherTable(Submission, "It holds only hashes of the forms that were sent.", "id digest time is_done"),

@@ -11,8 +11,9 @@ from functools import lru_cache
 
 from diagnostics.database import WorkspaceSql
 
-# A choice: under the default caps, a workspace's names take 5 MB at the very most.
-_MOST_WORKSPACES = 16
+# Choices. That many names take about 2 MB, and twice as much if they are as long as can be.
+_MOST_WORKSPACES = 8
+_MOST_NAMES = 15_000
 _STAMP_BITS = 63
 
 Ids = dict[str | None, int]
@@ -36,7 +37,8 @@ def known_labels(sql: WorkspaceSql) -> KnownLabels:
     """What is remembered and still holds. The caller adds to it."""
     ((stamp,),) = sql.fetch("SELECT labels_stamp FROM diagnostics_stream WHERE workspace_id = %s", sql.workspace_id)
     known = _remembered(sql.workspace_id)
-    if stamp is None or stamp != known.stamp:
+    is_too_large = sum(map(len, known.by_dimension.values())) > _MOST_NAMES
+    if stamp is None or stamp != known.stamp or is_too_large:
         known.stamp = stamp
         known.by_dimension.clear()
         known.counts.clear()

@@ -54,7 +54,7 @@ def _ids_of(sql: WorkspaceSql, known: KnownLabels, dimension: str, names: set[st
         ids |= _create(sql, known, dimension, within_cap)
     if past_cap := in_order[room:]:
         overflow = _existing(sql, dimension, [OVERFLOW]) or _create(sql, known, dimension, [OVERFLOW])
-        # A copy, so that what is remembered stays within the cap.
+        # A copy, so that the names past the cap are not remembered.
         return ids | dict.fromkeys(past_cap, overflow[OVERFLOW])
     return ids
 
