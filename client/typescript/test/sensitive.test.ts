@@ -29,7 +29,7 @@ describe("the prefix ends before", () => {
   const bytes = Uint8Array.from({ length: 40 }, (_, index) => index * 6);
   const base64 = Buffer.from(bytes).toString("base64");
   const image = { type: "image", source: { type: "base64", data: base64 } };
-  const failure = new Error("The look-up in the payroll failed.");
+  const failure = new Error("The look-up in the payroll failed.", { cause: null });
   failure.cause = failure;
   const cases: [string, unknown, object][] = [
     ["a text inside another", SECRET, text(`Note: ${SECRET} End.`)],
