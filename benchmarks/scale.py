@@ -1,4 +1,4 @@
-"""Ten million events against one million, both over 30 days and 2,000 series. It takes most of an hour."""
+"""Ten million events against one million, both over 30 days and 2,000 series. It takes well over an hour."""
 
 import os
 import re
