@@ -118,8 +118,7 @@ def _purge_rollups(store: EventStore, dated_before: datetime) -> bool:
                 deleted += store.delete(Rollup, "span = %s AND time < %s", span, end)
             for dimension, span in product(REPORT_ONLY_NAMES, SPANS):
                 store.delete(LabelRollup, "dimension = %s AND span = %s AND time < %s", dimension, span, end)
-            _purge_labels(workspace)
-            stamp_labels(store)
+            _purge_labels(store)
             series_with_work = EventRow.objects.filter(workspace=workspace, todo__isnull=False).values("series")
             ended = Series.objects.filter(workspace=workspace, last_time__lt=end).exclude(id__in=series_with_work)
             # The renewals of a series' last call may lie in a later week.
@@ -128,8 +127,10 @@ def _purge_rollups(store: EventStore, dated_before: datetime) -> bool:
     return True
 
 
-def _purge_labels(workspace: Workspace) -> None:
+def _purge_labels(store: EventStore) -> None:
     """Delete the names that no figure and no waiting event has any more."""
+    workspace = store.workspace
+    stamp_labels(store)
     waiting = EventRow.objects.filter(workspace=workspace, todo__isnull=False)
     for dimension in REPORT_ONLY_NAMES:
         weeks = LabelRollup.objects.filter(workspace=workspace, dimension=dimension, span=WEEK)
