@@ -1,5 +1,6 @@
 """`holacache consent`: list, grant and revoke consents through the API."""
 
+from datetime import datetime
 from typing import Annotated, Any
 from uuid import UUID
 
@@ -21,7 +22,7 @@ def list_consents(tenant: TenantSlug = None, as_json: AsJson = False) -> None:
     if as_json:
         print_json(consents)
     elif consents:
-        typer.echo("\n".join(_line(consent) for consent in consents))
+        typer.echo("\n".join(consent_line(consent) for consent in consents))
     else:
         typer.echo("There are no consents.")
 
@@ -82,12 +83,12 @@ def _print_consent(consent: dict[str, Any], as_json: bool) -> None:
     if as_json:
         print_json(consent)
     else:
-        typer.echo(_line(consent))
+        typer.echo(consent_line(consent))
     if warning := consent.get("warning"):
         typer.echo(f"Warning: {warning}", err=True)
 
 
-def _line(consent: dict[str, Any]) -> str:
+def consent_line(consent: dict[str, Any]) -> str:
     """A consent as one line. It is not a table's row, so that its id can always be copied whole."""
     model = consent["model"] or "*"
     workspace = consent["workspace"] or "every workspace"
@@ -97,7 +98,7 @@ def _line(consent: dict[str, Any]) -> str:
         terms.append("any retention")
     else:
         terms.append(f"at most {spell_duration(seconds)}")
-    if end := consent["revoked_at"] or consent["expires_at"]:
-        end_in_whole_seconds = end[: len("YYYY-MM-DDTHH:MM:SS")]
-        terms.append(f"until {end_in_whole_seconds}Z")
+    ends = [datetime.fromisoformat(time) for time in (consent["revoked_at"], consent["expires_at"]) if time]
+    if ends:
+        terms.append(f"until {min(ends):%Y-%m-%dT%H:%M:%SZ}")
     return f"{consent['id']}  {consent['state']:7}  {', '.join(terms)}"

@@ -17,6 +17,7 @@ from tenants.consent.models import Consent
 from tenants.consent.reach import consent_problem, provider_problem
 from tenants.consent.services import (
     ConsentRecord,
+    end_of,
     find_consent,
     grant_consent,
     live_terms,
@@ -72,7 +73,7 @@ class Consents(Tab):
             Cell(consent.model, consent.model or "all"),
             _retention_cell(consent.max_retention_seconds),
             when(consent.recorded_at),
-            when(consent.revoked_at or consent.expires_at),
+            when(end_of(consent)),
             consent.approved_by,
             actions=actions,
         )

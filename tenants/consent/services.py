@@ -41,7 +41,7 @@ def has_lapsed(consent: Consent, now: datetime) -> bool:
     return has_expired(consent.expires_at, now)
 
 
-def end_of(consent: Consent) -> datetime | None:
+def end_of(consent: Consent | ConsentRecord) -> datetime | None:
     """When the consent was revoked or expires, whichever comes first. None if it has no end."""
     ends = [time for time in (consent.revoked_at, consent.expires_at) if time]
     return min(ends, default=None)

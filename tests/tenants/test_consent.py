@@ -1,5 +1,9 @@
+from datetime import timedelta
+
 import pytest
 
+from holacache.cli.consent import consent_line
+from tests.clock import TODAY, stopped_at
 from tests.organisation import faults
 
 
@@ -18,6 +22,15 @@ def test_a_revocation_ends_caching_and_is_recorded_once(acme):
     assert revoked["revoked_at"] > consent["recorded_at"]
     assert acme.key("admin").post(f"consents/{consent['id']}/revoke") == revoked
     assert acme.owner.get("consents")["results"] == [revoked]
+
+
+def test_a_consent_that_is_revoked_after_its_lapse_is_shown_to_end_at_the_lapse(acme):
+    consent = acme.consent(expires_at="2026-12-27T00:00:00Z")
+    with stopped_at(TODAY + timedelta(days=3)):
+        revoked = acme.owner.post(f"consents/{consent['id']}/revoke")
+        page = acme.member("viewer").read("settings/consents")
+    assert "27 Dec, 00:00" in page
+    assert consent_line(revoked).endswith("until 2026-12-27T00:00:00Z")
 
 
 @pytest.mark.parametrize("method", ["PUT", "PATCH", "DELETE"])
