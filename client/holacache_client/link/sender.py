@@ -3,16 +3,17 @@
 import gzip
 import math
 import time
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from http import HTTPStatus
 from typing import TYPE_CHECKING
 
 import msgspec
 
 from holacache_client.link.backoff import backoff_seconds, doubled, with_jitter
-from holacache_client.link.server import Server, Unreachable
-from holacache_client.link.versions import CurrentBundle, for_server
+from holacache_client.link.server import Server, Unreachable, is_busy
+from holacache_client.link.versions import for_server
 from holacache_client.notices import Notices
+from holacache_client.rules.bundle import Bundle
 from holacache_client.state.call_log import CallLog
 from holacache_client.state.database import Database, Unavailable
 
@@ -30,6 +31,12 @@ _LONGEST_BACKOFF_SECONDS = 60
 _LONGEST_RETRY_AFTER_SECONDS = 3600
 _PRUNE_EVERY_SECONDS = 3600
 _BATCH_SIZE = 500
+
+# What every server says of a field that is newer than itself.
+_UNKNOWN_FIELD = "is not a known field"
+
+# Gives the bundle, and whether its lease holds.
+CurrentBundle = Callable[[], tuple[Bundle | None, bool]]
 
 
 class _Rejection(msgspec.Struct):
@@ -95,7 +102,7 @@ class Sender:
         """Post events, given by their ids in the outbox. Returns whether this round may send another batch."""
         ids = list(events)
         try:
-            response = _post(server, for_server(server, self._current, events.values(), deadline), deadline)
+            response = self._post_in_its_version(server, list(events.values()), deadline)
         except Unreachable as error:
             self._back_off(ids, f"the server cannot be reached ({error})")
             return False
@@ -113,10 +120,19 @@ class Sender:
             self._call_log.release(ids)
             return True
         self._back_off(ids, f"the server answered {status}")
-        if status == HTTPStatus.TOO_MANY_REQUESTS or status >= HTTPStatus.INTERNAL_SERVER_ERROR:
+        if is_busy(response):
             self._retry_after_end = time.monotonic() + self._retry_after_seconds(response)
             return True
         return False
+
+    def _post_in_its_version(self, server: Server, events: list[bytes], deadline: float) -> "httpx2.Response":
+        bundle, _ = self._current()
+        response = _post(server, for_server(server, bundle, events, deadline), deadline)
+        result = _ingest_result(response)
+        if result and any(rejection.detail == _UNKNOWN_FIELD for rejection in result.rejected):
+            # The server has been downgraded since the bundle came. It counts once the events that it took already.
+            return _post(server, for_server(server, None, events, deadline), deadline)
+        return response
 
     def _count_refused(self, response: "httpx2.Response", batch_size: int) -> int | None:
         """How many events the server will never take, or None if they are all to be sent again."""
@@ -127,11 +143,8 @@ class Sender:
         if batch_is_invalid or event_is_too_large:
             self._notices.once("batch", f"the server refused events ({status}), and they are dropped.")
             return batch_size
-        if status != HTTPStatus.OK:
-            return None
-        try:
-            result = msgspec.json.decode(response.content, type=_IngestResult)
-        except msgspec.DecodeError:
+        result = _ingest_result(response)
+        if result is None:
             return None
         for rejection in result.rejected:
             self._notices.once(rejection.field, f"the server rejected an event: {rejection.field} {rejection.detail}.")
@@ -155,6 +168,16 @@ class Sender:
             self._call_log.prune()
             self._next_prune = time.monotonic() + _PRUNE_EVERY_SECONDS
         self._database.checkpoint()
+
+
+def _ingest_result(response: "httpx2.Response") -> _IngestResult | None:
+    """None for an error, and for a page that is not the server's."""
+    if response.status_code != HTTPStatus.OK:
+        return None
+    try:
+        return msgspec.json.decode(response.content, type=_IngestResult)
+    except msgspec.DecodeError:
+        return None
 
 
 def _post(server: Server, events: Iterable[bytes], deadline: float) -> "httpx2.Response":

@@ -2,6 +2,7 @@
 
 import hashlib
 import time
+from http import HTTPStatus
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
@@ -13,6 +14,12 @@ _LONGEST_WAIT_SECONDS = 10
 
 class Unreachable(Exception):
     """No response came from the server in time."""
+
+
+def is_busy(response: "httpx2.Response") -> bool:
+    """Whether the same request may succeed later."""
+    status = response.status_code
+    return status == HTTPStatus.TOO_MANY_REQUESTS or status >= HTTPStatus.INTERNAL_SERVER_ERROR
 
 
 class Server:
