@@ -12,7 +12,7 @@ from collections.abc import Callable, Iterable, Iterator, Mapping
 from contextlib import AbstractContextManager, nullcontext, suppress
 from dataclasses import dataclass, field
 from datetime import UTC, date, datetime, timedelta
-from functools import cached_property, partial
+from functools import partial
 from itertools import islice
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -205,18 +205,17 @@ class Importer:
                 sys.stdout.buffer.write(msgspec.json.Encoder().encode_lines(batch))
                 sys.stdout.buffer.flush()
             return delivery
+        if not imported.unsent:
+            return delivery
+        # Asked each time, since a watch may outlast an upgrade or a downgrade of the server.
+        event_version = int(self._server.ask("GET", "key").get("event_version", FIRST_EVENT_VERSION))
         for batch in _batches(events):
-            _send(self._server, batch, self._event_version, delivery)
-        for batch in _batches(imported.unsent.further_corrections()):
-            if self._event_version > FIRST_EVENT_VERSION:
+            _send(self._server, batch, event_version, delivery)
+        if event_version > FIRST_EVENT_VERSION:
+            for batch in _batches(imported.unsent.further_corrections()):
                 # These calls have been counted once already.
-                _send(self._server, batch, self._event_version, _Delivery())
+                _send(self._server, batch, event_version, _Delivery())
         return delivery
-
-    @cached_property
-    def _event_version(self) -> int:
-        assert self._server is not None
-        return int(self._server.ask("GET", "key").get("event_version", FIRST_EVENT_VERSION))
 
 
 def _untracked(items: Iterable[Any], total: int, description: str) -> Iterable[Any]:

@@ -1,8 +1,10 @@
 """`holacache-agent import`, and how a watch resumes."""
 
+import gzip
 import json
 from unittest.mock import Mock
 
+import httpx2
 import pytest
 from typer.testing import CliRunner
 
@@ -120,3 +122,23 @@ def test_a_restarted_watch_notices_that_a_gateway_reuses_an_id(acme, watch, logs
         save(logs / f"{name}.jsonl", reply(seconds, "msg_01TheSameForEveryReply00", read=seconds, session=name))
         watch()
     assert calls_by_run(acme) == {"a": 1, "b": 1}
+
+
+def test_a_watch_follows_a_downgrade_of_the_server(laptop, watch, logs, monkeypatch):
+    sent_events = []
+
+    def answer_as_the_first_release(request):
+        if request.url.path.endswith("/key"):
+            return httpx2.Response(200, json={"tenant": "acme", "role": "agent"})
+        sent_events.extend(json.loads(gzip.decompress(request.content))["events"])
+        return httpx2.Response(200, json={"accepted": 0, "duplicates": 0, "rejected": []})
+
+    def downgrade_after_one_round(seconds):
+        monkeypatch.setattr(laptop, "answer", answer_as_the_first_release)
+        save(logs / "b.jsonl", *replies(2))
+        importing.time.sleep.side_effect = KeyboardInterrupt
+
+    importing.time.sleep.side_effect = downgrade_after_one_round
+    save(logs / "a.jsonl", *replies(1))
+    watch()
+    assert ["original" in event for event in sent_events] == [False]
