@@ -9,8 +9,9 @@ from rich import box
 from rich.console import Console
 from rich.table import Column, Table
 
+from holacache.money import in_dollars
+
 UNKNOWN = "n/a"
-_CENT = Decimal("0.01")
 
 
 def console(stderr: bool = False) -> Console:
@@ -19,16 +20,9 @@ def console(stderr: bool = False) -> Console:
 
 
 def dollars(amount: Decimal | str | None) -> str:
-    """Such as -$1,234.50. Less than a cent gets four decimal places, so that it does not read as nothing."""
     if amount is None:
         return UNKNOWN
-    value = Decimal(amount)
-    size = abs(value)
-    places = 4 if 0 < size < _CENT else 2
-    text = f"${size:,.{places}f}"
-    if value < 0:
-        return f"-{text}"
-    return text
+    return in_dollars(amount)
 
 
 def percent(share: float | None) -> str:

@@ -53,7 +53,7 @@ class Consents(TenantView):
         `warning` says if it lets fewer models cache than it seems to.
         """
         consent = grant_consent(self.caller.actor, **self.body)
-        problem = consent_problem(tenant_catalog(), consent.provider, consent.model, consent.max_retention_seconds)
+        problem = consent_problem(tenant_catalog(), consent)
         return replace(consent, warning=problem or UNSET)
 
 

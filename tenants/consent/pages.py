@@ -65,7 +65,7 @@ class Consents(Tab):
             state = Cell(consent.state, "Covers nothing", tone="warn")
             self.intro += f" {consent.warning}"
         elif consent.state == "live":
-            state.note = consent_problem(catalog, consent.provider, consent.model, consent.max_retention_seconds) or ""
+            state.note = consent_problem(catalog, consent) or ""
         table.add(
             state,
             Cell(consent.provider, url=consent.notice_url or ""),
@@ -115,7 +115,8 @@ class NewConsent(InSettings):
         if self.provider:
             self.title = f"Give consent for {self.provider}"
             self.submit = "Give consent"
-            self.warnings = list(filter(None, [provider_problem(tenant_catalog(), self.provider)]))
+            if problem := provider_problem(tenant_catalog(), self.provider):
+                self.warnings = [problem]
 
     def form(self, data: Any) -> forms.Form:
         if not self.provider:
@@ -152,7 +153,7 @@ class NewConsent(InSettings):
             # With two, revoking one would leave the calls covered.
             return self.done("That very consent is on record already, so no second one was made.")
         consent = grant_consent(self.actor, **fields)
-        problem = consent_problem(tenant_catalog(), consent.provider, consent.model, consent.max_retention_seconds)
+        problem = consent_problem(tenant_catalog(), consent)
         return self.done("The consent is recorded. Agents have it with their next poll.", [problem] if problem else [])
 
 

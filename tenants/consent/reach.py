@@ -2,6 +2,7 @@
 
 from difflib import get_close_matches
 
+from holacache_client.rules.bundle import LiveConsent
 from holacache_client.rules.capabilities import Capabilities, Capability
 from holacache_client.rules.durations import spell_duration
 from holacache_client.rules.gates import GateInputs, closed_gates
@@ -18,19 +19,20 @@ def provider_problem(catalog: Capabilities, provider: str) -> str | None:
     return f"The catalog has no provider “{provider}”, so this covers no known model.{_did_you_mean(suggestions)}"
 
 
-def consent_problem(catalog: Capabilities, provider: str, model: str | None, limit: int | None) -> str | None:
-    """A sentence if a consent with these terms lets fewer models cache than it seems to."""
+def consent_problem(catalog: Capabilities, consent: LiveConsent) -> str | None:
+    """A sentence if the consent lets fewer models cache than it seems to."""
+    provider = consent.provider
     if problem := provider_problem(catalog, provider):
         return problem
     rows = [row for row in catalog.rows if row.provider == provider]
-    if model:
+    if model := consent.model:
         named = catalog.find(provider, model)
         if named is None:
             suggestions = [row.model for row in rows if model.lower() in row.model]
             return f"The catalog has no model “{model}”, so this covers no known model.{_did_you_mean(suggestions)}"
         rows = [named]
     caching = [row for row in rows if row.can_cache]
-    uncovered = [row for row in caching if not is_covered(row, limit)]
+    uncovered = [row for row in caching if not is_covered(row, consent.max_retention_seconds)]
     if not uncovered:
         return None
     first = uncovered[0]

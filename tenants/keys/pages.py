@@ -1,7 +1,6 @@
 """Settings: API keys."""
 
 from typing import Any
-from uuid import UUID
 
 from django import forms
 from django.http import HttpResponse
@@ -9,12 +8,11 @@ from django.utils import timezone
 
 from tenants.api.fields import validated
 from tenants.bundle.services import build_bundle
-from tenants.errors import Missing
 from tenants.keys import api as keys_api
 from tenants.keys.models import KEY_NAME_LENGTH, Key
 from tenants.keys.names import ActorNames
 from tenants.keys.roles import AUDITORS, TENANT_ROLES, WORKSPACE_ROLES, outranks
-from tenants.keys.services import KeyInfo, mint_key, revoke_key, rotate_key
+from tenants.keys.services import KeyInfo, find_key, mint_key, revoke_key, rotate_key
 from tenants.web import formats
 from tenants.web.actions import without_blanks
 from tenants.web.choices import role_choices, workspace_choices
@@ -111,13 +109,6 @@ class NewKey(InSettings):
         return self.reveal("Your new key", "Copy it now. It is shown only this once.", {"Key": key, **examples})
 
 
-def _find_key(uid: UUID) -> Key:
-    key = Key.objects.filter(uid=uid).first()
-    if key is None:
-        raise Missing("key")
-    return key
-
-
 class RotationForm(Form):
     overlap_seconds = forms.ChoiceField(label="The old key works for", choices=_OVERLAP_CHOICES)
     expires_at = _expiry_field("Empty keeps the expiry that is stated above.")
@@ -130,7 +121,7 @@ class RotateKey(InSettings):
     form_class = RotationForm
 
     def prepare(self) -> None:
-        key = _find_key(self.kwargs["id"])
+        key = find_key(self.kwargs["id"])
         self.intro = f"“{key.name}” gets a successor with the same rights."
         if key.expires_at:
             self.intro += f" It keeps the expiry of {formats.moment(key.expires_at)}."
@@ -150,7 +141,7 @@ class RevokeKey(InSettings):
     is_dangerous = True
 
     def prepare(self) -> None:
-        key = _find_key(self.kwargs["id"])
+        key = find_key(self.kwargs["id"])
         self.intro = f"Whatever uses “{key.name}” is refused at once."
 
     def act(self, data: dict[str, Any]) -> HttpResponse:

@@ -6,7 +6,6 @@ from datetime import datetime, timedelta
 from typing import Any
 from uuid import UUID
 
-import msgspec
 from msgspec import UNSET, Struct, UnsetType
 from msgspec.structs import asdict
 
@@ -37,9 +36,18 @@ class KeyInfo(Struct):
 
     @classmethod
     def of(cls, key: Key) -> "KeyInfo":
-        workspace = key.workspace.slug if key.workspace else None
-        as_stored = {name: getattr(key, name, None) for name in cls.__struct_fields__}
-        return msgspec.convert(as_stored | {"id": str(key.uid), "workspace": workspace}, cls)
+        return cls(
+            id=str(key.uid),
+            name=key.name,
+            role=key.role,
+            workspace=key.workspace.slug if key.workspace else None,
+            agent=key.agent,
+            created_at=key.created_at,
+            expires_at=key.expires_at,
+            created_by=key.created_by,
+            team=key.team,
+            user=key.user,
+        )
 
     def for_ledger(self) -> dict[str, Any]:
         """Without its user, whose name could never be erased there."""
@@ -117,7 +125,17 @@ def rotate_key(
         overlap_end = change.time + timedelta(seconds=overlap_seconds)
         if expires_at is UNSET:
             expires_at = _successors_expiry(old, overlap_end)
-        new = mint_key(actor, actor_role, old.name, old.role, old.workspace, old.agent, expires_at, old.team, old.user)
+        new = mint_key(
+            actor,
+            actor_role,
+            name=old.name,
+            role=old.role,
+            workspace=old.workspace,
+            agent=old.agent,
+            expires_at=expires_at,
+            team=old.team,
+            user=old.user,
+        )
         before = KeyInfo.of(old).for_ledger()
         old.expires_at = min(old.expires_at or overlap_end, overlap_end)
         old.save(update_fields=["expires_at"])
@@ -140,11 +158,16 @@ def revoke_key(actor: Actor, actor_role: str, uid: UUID) -> None:
         key.delete()
 
 
-def _find_manageable_key(actor_role: str, uid: UUID) -> Key:
-    """Find a key, and refuse one that is stronger than the actor's role."""
+def find_key(uid: UUID) -> Key:
     key = Key.objects.filter(uid=uid).first()
     if key is None:
         raise Missing("id")
+    return key
+
+
+def _find_manageable_key(actor_role: str, uid: UUID) -> Key:
+    """Find a key, and refuse one that is stronger than the actor's role."""
+    key = find_key(uid)
     if outranks(key.role, actor_role):
         raise Forbidden(FieldError("id", "names a key that is stronger than this one"))
     return key

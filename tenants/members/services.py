@@ -23,6 +23,8 @@ from tenants.ledger.changes import Actor, audited_change
 from tenants.members.models import Identity, Invitation, Member
 from tenants.workspaces.services import tenant_ids
 
+# An account's username is its email address, and this is Django's limit for a username.
+EMAIL_LENGTH = 150
 # Choices: how long each kind of link works.
 INVITATION_LIFE = timedelta(days=7)
 _SET_UP_LIFE = timedelta(days=1)

@@ -7,17 +7,14 @@ from allauth.core.exceptions import ImmediateHttpResponse
 from allauth.socialaccount.adapter import DefaultSocialAccountAdapter
 from allauth.socialaccount.providers.openid_connect import views
 from django.conf import settings
-from django.contrib.auth.models import User
 from django.http import HttpRequest, HttpResponse
 from django.shortcuts import redirect
 from django.urls import path
 
-from tenants.members.services import sign_in, user_for_identity
+from tenants.members.services import EMAIL_LENGTH, sign_in, user_for_identity
 from tenants.web.errors import error_page
 
 logger = logging.getLogger(__name__)
-# An account's username is its email address.
-_LONGEST_EMAIL = User._meta.get_field("username").max_length or 0
 
 
 class Adapter(DefaultSocialAccountAdapter):  # type: ignore[misc]
@@ -38,7 +35,7 @@ class Adapter(DefaultSocialAccountAdapter):  # type: ignore[misc]
 def _verified_email(sociallogin: Any) -> str | None:
     """The first address that the provider has verified, and that is short enough to be a username."""
     for address in sociallogin.email_addresses:
-        if address.verified and len(address.email) <= _LONGEST_EMAIL:
+        if address.verified and len(address.email) <= EMAIL_LENGTH:
             return str(address.email)
     return None
 

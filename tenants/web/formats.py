@@ -12,11 +12,11 @@ from django.utils import timezone
 from django.utils.html import format_html
 from django.utils.timesince import timesince
 
+from holacache.money import in_dollars
+
 register = template.Library()
 UNKNOWN = "\N{EM DASH}"
-_MINUS = "\N{MINUS SIGN}"
 _with_year = ContextVar("with_year", default=False)
-_CENT = Decimal("0.01")
 _MINUTE_SECONDS = 60
 _HOUR_SECONDS = 3600
 
@@ -33,16 +33,9 @@ def always_with_year() -> Iterator[None]:
 
 @register.filter
 def dollars(amount: Decimal | str | None) -> str:
-    """An amount to the cent, or to four places if it is less than a cent."""
     if amount is None:
         return UNKNOWN
-    value = Decimal(amount)
-    size = abs(value)
-    places = 4 if 0 < size < _CENT else 2
-    text = f"${size:,.{places}f}"
-    if value < 0:
-        return _MINUS + text
-    return text
+    return in_dollars(amount, minus_sign="\N{MINUS SIGN}")
 
 
 @register.filter

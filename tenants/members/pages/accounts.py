@@ -23,8 +23,7 @@ from tenants.web.forms import Form, FormMixin
 from tenants.workspaces.enrolment import ensure_workspace
 from tenants.workspaces.models import SLUG_LENGTH, Tenant
 
-# An account's username is its email address, and this is Django's limit for a username.
-_EMAIL_LENGTH = 150
+NEW_PASSWORD_HELP = "At least 10 characters."
 
 
 class Throttled(Refused):
@@ -36,21 +35,29 @@ class Throttled(Refused):
 
 class EmailForm(Form):
     email = forms.EmailField(
-        max_length=_EMAIL_LENGTH, widget=forms.EmailInput({"autocomplete": "username", "autofocus": True})
+        max_length=services.EMAIL_LENGTH, widget=forms.EmailInput({"autocomplete": "username", "autofocus": True})
+    )
+
+
+def current_password_field(label: str) -> forms.CharField:
+    return forms.CharField(label=label, strip=False, widget=forms.PasswordInput({"autocomplete": "current-password"}))
+
+
+def new_password_field() -> forms.CharField:
+    return forms.CharField(
+        strip=False,
+        help_text=NEW_PASSWORD_HELP,
+        validators=[password_validation.validate_password],
+        widget=forms.PasswordInput({"autocomplete": "new-password"}),
     )
 
 
 class SignInForm(EmailForm):
-    password = forms.CharField(strip=False, widget=forms.PasswordInput({"autocomplete": "current-password"}))
+    password = current_password_field("Password")
 
 
 class AccountForm(EmailForm):
-    password = forms.CharField(
-        strip=False,
-        help_text="At least 10 characters.",
-        validators=[password_validation.validate_password],
-        widget=forms.PasswordInput({"autocomplete": "new-password"}),
-    )
+    password = new_password_field()
 
 
 class TenantForm(Form):

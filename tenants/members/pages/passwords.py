@@ -3,10 +3,9 @@
 import logging
 from typing import Any, cast
 
-from django import forms
 from django.conf import settings
 from django.contrib import messages
-from django.contrib.auth import password_validation, update_session_auth_hash
+from django.contrib.auth import update_session_auth_hash
 from django.contrib.auth import views as auth_views
 from django.contrib.auth.mixins import LoginRequiredMixin
 from django.contrib.auth.models import User
@@ -17,7 +16,14 @@ from django.urls import reverse, reverse_lazy
 
 from holacache_client.rules.errors import FieldError
 from tenants.members import services
-from tenants.members.pages.accounts import AccountForm, AccountPage, EmailForm, require_passwords
+from tenants.members.pages.accounts import (
+    NEW_PASSWORD_HELP,
+    AccountPage,
+    EmailForm,
+    current_password_field,
+    new_password_field,
+    require_passwords,
+)
 from tenants.members.throttle import end_lockout
 from tenants.web.errors import error_page
 from tenants.web.forms import Form
@@ -26,15 +32,8 @@ logger = logging.getLogger(__name__)
 
 
 class PasswordChangeForm(Form):
-    old_password = forms.CharField(
-        label="Current password", strip=False, widget=forms.PasswordInput({"autocomplete": "current-password"})
-    )
-    new_password = forms.CharField(
-        strip=False,
-        help_text=AccountForm.base_fields["password"].help_text,
-        validators=[password_validation.validate_password],
-        widget=forms.PasswordInput({"autocomplete": "new-password"}),
-    )
+    old_password = current_password_field("Current password")
+    new_password = new_password_field()
 
 
 class ChangePassword(LoginRequiredMixin, AccountPage):
@@ -116,6 +115,6 @@ class NewPassword(auth_views.PasswordResetConfirmView):
             return error_page(self.request, 404, "This link has been used or has expired. Ask for a new one.")
         form = context["form"]
         form.label_suffix = ""
-        form.fields["new_password1"].help_text = AccountForm.base_fields["password"].help_text
+        form.fields["new_password1"].help_text = NEW_PASSWORD_HELP
         page = {"title": "Choose a new password", "submit": "Save"}
         return super().render_to_response(context | {"page": page})
