@@ -125,7 +125,7 @@ class WorkspaceSql:
             return int(cursor.rowcount)
 
     def insert(self, table: str, columns: Mapping[str, Sequence[Any]]) -> None:
-        """Add rows to the workspace, given as columns of one length."""
+        """Add rows to the workspace, given as columns of one length. After an error, the caller must roll back."""
         # Most optional fields are absent from a whole batch, and sqlite3 is slow to bind a null.
         without_blanks = {name: values for name, values in columns.items() if _has_a_value(values)}
         if not without_blanks:
@@ -164,7 +164,8 @@ def _insert_into_sqlite(target: str, rows: Sequence[Row]) -> None:
     with connection.wrap_database_errors:
         for start in range(0, len(rows), _ROWS_IN_AN_INSERT):
             chunk = rows[start : start + _ROWS_IN_AN_INSERT]
-            sql = f"INSERT INTO {target} VALUES {', '.join([one_row] * len(chunk))}"
+            # Without OR FAIL, SQLite copies each page that it changes to a file, so that it can undo the one statement.
+            sql = f"INSERT OR FAIL INTO {target} VALUES {', '.join([one_row] * len(chunk))}"
             connection.connection.execute(sql, list(chain.from_iterable(chunk)))
 
 
