@@ -1,5 +1,6 @@
 """After a new price, capability, consent or release, the job looks at the old events again, a batch at a time."""
 
+from collections.abc import Iterator
 from datetime import datetime
 
 from django.db.models import QuerySet
@@ -43,15 +44,19 @@ def _request(workspace: Workspace, provider: str, since: int, is_upgrade: bool =
 
 def _request_after_upgrade(workspace: Workspace) -> None:
     """An upgrade may bring a price that calls lacked, or correct a rule."""
-    outdated = WorkspaceCursor.objects.filter(workspace=workspace, rules_version__lt=RULES_VERSION)
-    if outdated.update(rules_version=RULES_VERSION):
+    if _upgrades_not_begun().filter(workspace=workspace).update(rules_version=RULES_VERSION):
         for provider in Series.with_deleted.filter(workspace=workspace).values_list("provider", flat=True).distinct():
             _request(workspace, provider, since=0, is_upgrade=True)
 
 
+def _upgrades_not_begun() -> QuerySet[WorkspaceCursor]:
+    """Such a workspace is due for reprocessing, but has no request for it until the job first gets that far."""
+    return WorkspaceCursor.objects.filter(rules_version__lt=RULES_VERSION)
+
+
 def upgrading_workspaces() -> set[int]:
     """The ids of those in which the job has yet to go over all of the events that an earlier release stored."""
-    not_begun = WorkspaceCursor.objects.filter(rules_version__lt=RULES_VERSION).values_list("workspace", flat=True)
+    not_begun = _upgrades_not_begun().values_list("workspace", flat=True)
     return {*not_begun, *ReprocessRequest.objects.filter(is_upgrade=True).values_list("workspace", flat=True)}
 
 
@@ -63,9 +68,21 @@ def after_consent_change(provider: str, time: datetime, **unused: object) -> Non
     request_reprocessing(provider, time)
 
 
-def events_awaiting(request: ReprocessRequest, events: QuerySet[EventRow]) -> QuerySet[EventRow]:
-    """Those of the events that the request has yet to mark stale."""
-    return _not_yet_reached(request, events).filter(todo=None, series__provider=request.provider)
+def events_awaiting(workspaces: list[Workspace], events: QuerySet[EventRow]) -> Iterator[QuerySet[EventRow]]:
+    """Those of the events that reprocessing has yet to mark stale, as queries that do not overlap."""
+    not_begun = list(_upgrades_not_begun().filter(workspace__in=workspaces).values_list("workspace", flat=True))
+    if not_begun:
+        yield events.filter(workspace__in=not_begun, todo=None)
+    for request in ReprocessRequest.objects.filter(workspace__in=workspaces):
+        if request.workspace_id not in not_begun:
+            yield _not_yet_reached(request, events).filter(todo=None, series__provider=request.provider)
+
+
+def reprocessing_starts(workspaces: list[Workspace]) -> list[tuple[int, int]]:
+    """For each reprocessing that is due: the workspace's id, and the time from which it has yet to mark events."""
+    not_begun = _upgrades_not_begun().filter(workspace__in=workspaces).values_list("workspace", flat=True)
+    requested = ReprocessRequest.objects.filter(workspace__in=workspaces).values_list("workspace", "since")
+    return [*((workspace_id, 0) for workspace_id in not_begun), *requested]
 
 
 def _not_yet_reached(request: ReprocessRequest, events: QuerySet[EventRow]) -> QuerySet[EventRow]:

@@ -11,14 +11,14 @@ from django.db.models.functions import Coalesce
 from diagnostics.database import in_index_order
 from diagnostics.pipeline.analyser import CallAnalyser
 from diagnostics.pipeline.lines import lines_of
-from diagnostics.pipeline.reprocessing import upgrading_workspaces
+from diagnostics.pipeline.reprocessing import reprocessing_starts, upgrading_workspaces
 from diagnostics.pricing.book import PriceBook
 from diagnostics.reports.figures import Figures, Tally
 from diagnostics.reports.pieces import pieces_of
 from diagnostics.reports.tallies import pending_calls, summed_rollups
 from diagnostics.storage.calls import COLUMNS, Call, from_micros
 from diagnostics.storage.models.events import NEW, EventRow
-from diagnostics.storage.models.rollups import HOUR, LongRun, ReprocessRequest, RunRollup
+from diagnostics.storage.models.rollups import HOUR, LongRun, RunRollup
 from diagnostics.storage.selection import Selection, calls_in
 from diagnostics.storage.store import EventStore
 from tenants.capabilities.services import tenant_catalog
@@ -135,9 +135,8 @@ def _unfinished_since(selection: Selection) -> dict[int, int]:
     """The time from which the job may still change calls, by workspace id. A workspace with no backlog is absent."""
     waiting = EventRow.objects.filter(workspace__in=selection.workspaces, todo__isnull=False)
     oldest_waiting = waiting.values_list("workspace_id").annotate(Min("time"))
-    reprocess_requests = ReprocessRequest.objects.filter(workspace__in=selection.workspaces)
     since: dict[int, int] = {}
-    for workspace_id, time in (*oldest_waiting, *reprocess_requests.values_list("workspace_id", "since")):
+    for workspace_id, time in (*oldest_waiting, *reprocessing_starts(selection.workspaces)):
         since[workspace_id] = min(time, since.get(workspace_id, time))
     return since
 

@@ -16,7 +16,7 @@ from diagnostics.reports.pieces import pieces_of, round_down, round_up
 from diagnostics.storage.calls import COLUMNS, HOUR_MICROS, SECOND, Call
 from diagnostics.storage.models.events import NEW, EventRow
 from diagnostics.storage.models.labels import LabelRollup
-from diagnostics.storage.models.rollups import HOUR, SPANS, ReprocessRequest, Rollup
+from diagnostics.storage.models.rollups import HOUR, SPANS, Rollup
 from diagnostics.storage.selection import Selection
 from holacache_client.rules.errors import FieldError
 from tenants.errors import Refused
@@ -155,9 +155,7 @@ def pending_calls(
     """
     if events is None:
         events = selection.events()
-    backlogs = [events.filter(todo__isnull=False)]
-    for reprocess_request in ReprocessRequest.objects.filter(workspace__in=selection.workspaces):
-        backlogs.append(events_awaiting(reprocess_request, events))
+    backlogs = [events.filter(todo__isnull=False), *events_awaiting(selection.workspaces, events)]
 
     named = _named(columns)
     pending: Counter[tuple[Any, ...]] = Counter()
