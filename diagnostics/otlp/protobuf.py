@@ -107,7 +107,9 @@ def read_logs(body: bytes) -> Iterator[Record]:
     try:
         for resource, scope_name, data in _records(body):
             log = _Log.FromString(data)
-            name = log.event_name or _scalar(log.body) or ""
+            name = log.event_name or _scalar(log.body)
+            if not isinstance(name, str):
+                name = ""
             time = log.time_unix_nano or log.observed_time_unix_nano
             attributes = _allowed_attributes(log.attributes)
             names = log.attributes.__iter__

@@ -199,3 +199,9 @@ def test_the_specifications_examples_hold_no_call_and_a_real_capture_repeats_non
     groups = json.loads(text.replace("instrumentationLibrarySpans", "scopeSpans"))["batches"]
     assert otlp.post("traces", json.dumps({"resourceSpans": groups})) == (200, {})
     assert acme.summary()["calls"] == text.count('"openai.chat"') > 0
+
+
+@pytest.mark.parametrize("body", [{"intValue": "5"}, {"doubleValue": 0.5}, {"boolValue": True}])
+def test_a_log_whose_body_is_no_text_does_not_sink_its_export(acme, otlp, body):
+    assert otlp.send("logs", log({}, body=body), log(CLAUDE_CODE)) == {}
+    assert acme.summary()["calls"] == 1
