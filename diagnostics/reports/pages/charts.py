@@ -165,7 +165,8 @@ def _days(selection: Selection, start: datetime, end: datetime) -> tuple[list[Pe
     days = local_days(selection, zone)
     if days and not selection.start:
         return days, days[0].start
-    return days, start.astimezone(zone)
+    # A month starts at midnight in UTC, which may be in the middle of a local day.
+    return days, start.astimezone(zone).replace(hour=0, minute=0, fold=0)
 
 
 def _points(periods: list[Period], first: datetime, end: datetime, step: timedelta) -> list[_Point]:
