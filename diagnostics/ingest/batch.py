@@ -68,7 +68,7 @@ class Batch:
         if self._store.is_deleted():
             # It was deleted since the key was checked. No foreign key would stop these events from being left behind.
             raise Missing("workspace")
-        former_ids = FormerIds(self._store, self._bound_agent)
+        former_ids = FormerIds(self._store, self._bound_labels)
         if any(map(_former_id_of, self._events)):
             self._take(former_ids.retire(self._events))
         self._load_repeated_calls()

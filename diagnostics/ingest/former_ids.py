@@ -3,11 +3,15 @@
 An event names that id as its `former_id`. What was stored under it is removed, and the id is refused from then on.
 """
 
+from collections.abc import Mapping
+
 from diagnostics.ingest.receipts import digest_of, forwarding_digest, replaced_digest
 from diagnostics.ingest.removal import remove_calls
-from diagnostics.storage.calls import to_micros
+from diagnostics.storage.calls import Call, to_micros
+from diagnostics.storage.labels import label_names
 from diagnostics.storage.models.events import Receipt, WorkspaceCursor
 from diagnostics.storage.store import EventStore
+from holacache_client.rules.dimensions import REPORT_ONLY_NAMES
 from holacache_client.rules.events import Event
 
 # No event has it, so an id whose receipt leads here is taken for that of a deleted event.
@@ -17,9 +21,9 @@ _NO_SEQ = 0
 class FormerIds:
     """For one batch, while the workspace is locked."""
 
-    def __init__(self, store: EventStore, bound_agent: str | None) -> None:
+    def __init__(self, store: EventStore, bound_labels: Mapping[str, str]) -> None:
         self._store = store
-        self._bound_agent = bound_agent
+        self._bound_labels = bound_labels
         # How many of the batch's new calls only take the place of a stored one.
         self.replacements = 0
 
@@ -53,11 +57,24 @@ class FormerIds:
             return not cursors.filter(purged_until__gte=to_micros(event.time)).exists()
         (former,) = calls
         own_seq = self._seq_of(event.id)
-        is_ours = self._bound_agent in (None, store.targets(calls)[former.series_id].agent)
-        if former.source == "import" and is_ours and own_seq != former_seq:
+        if former.source == "import" and own_seq != former_seq and self._may_replace(former):
             remove_calls(store, calls)
             store.add_receipts({replaced_digest(former_seq): former_seq})
             self.replacements += own_seq is None
+        return True
+
+    def _may_replace(self, former: Call) -> bool:
+        """A bound key may replace only its own agent's calls, and none of another team or user."""
+        if not self._bound_labels:
+            return True
+        agent = self._store.targets([former])[former.series_id].agent
+        if self._bound_labels.get("agent", agent) != agent:
+            return False
+        names = label_names(self._store, [former])
+        for dimension, label_id in zip(REPORT_ONLY_NAMES, former.label_ids, strict=True):
+            name = names.get(label_id)
+            if name is not None and self._bound_labels.get(dimension, name) != name:
+                return False
         return True
 
     def _release(self, request_id: str) -> None:

@@ -103,3 +103,18 @@ def test_a_bound_key_cannot_take_over_another_agents_call(acme):
 @pytest.mark.parametrize("model", ["C:Users/alice/secret", "home/alice/merger", "src/main.rs", "api.acme.dev/v1/chat"])
 def test_a_path_without_a_root_is_no_model(acme, model):
     assert acme.agent.post("events", {"events": [event(model=model)]})["rejected"][0]["field"] == "model"
+
+
+@pytest.mark.parametrize("label", ["agent", "team", "user"])
+def test_a_bound_key_cannot_replace_anothers_call_by_its_former_id(acme, label):
+    acme.report(event(id="old", read=5, source="import", **{label: "mira"}))
+    acme.report(event(read=1, source="import", former_id="old"), through=acme.key("agent", **{label: "zeta"}))
+    assert acme.summary(**{label: "mira"})["tokens"]["cache_read"] == 5
+    acme.report(event(read=7, source="import", former_id="old"), through=acme.key("agent", **{label: "mira"}))
+    assert acme.summary(**{label: "mira"})["tokens"]["cache_read"] == 7
+
+
+def test_a_key_that_is_bound_to_a_user_replaces_a_call_that_names_nobody(acme):
+    acme.report(event(id="old", read=5, source="import"))
+    acme.report(event(read=7, source="import", former_id="old"), through=acme.key("reporter", user="ann"))
+    assert acme.summary()["tokens"]["cache_read"] == 7
