@@ -20,7 +20,7 @@ from diagnostics.storage.selection import Selection
 from holacache.catalog.prices import cost_and_savings, plain_decimal
 from holacache.months import utc_midnight
 from holacache.provider_reports.totals import ModelUsage, ProviderUsage
-from holacache_client.rules.consents import CacheUse, accepts_retention, applies_to
+from holacache_client.rules.consents import CacheUse, accepts_retention, applies_to, retention_of_marker
 from tenants.capabilities.services import tenant_catalog
 from tenants.consent.models import Consent
 from tenants.consent.services import terms_of, was_in_force
@@ -167,7 +167,7 @@ class _Comparer:
     def _is_covered(self, day: ProviderDay, model: str, ttl: int) -> bool:
         """Whether a consent covered such a write in any workspace, at any time of the day."""
         capability = self._catalog.find(day.provider, model)
-        retention = capability.retention(ttl) if capability else ttl
+        retention = retention_of_marker(capability, ttl) if capability else ttl
         in_force = [
             each for each in self._consents if was_in_force(each, utc_midnight(day.day), _last_instant(day.day))
         ]

@@ -47,7 +47,7 @@ class Selection:
             start = max(to_micros(filters["from"]), 0)
         end = END_OF_TIME
         if "to" in filters:
-            end = to_micros(filters["to"])
+            end = max(to_micros(filters["to"]), 0)
         return cls(workspaces, labels, start, end)
 
     @property

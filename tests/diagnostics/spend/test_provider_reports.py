@@ -10,6 +10,7 @@ import pytest
 from anthropic.types.beta.organization.analytics import BetaAnalyticsCostItem, BetaAnalyticsUsageItem
 from openai.types.admin.organization import UsageCompletionsResponse, UsageCostsResponse
 
+from tests.clock import TODAY
 from tests.organisation import SONNET, event, faults, unzipped
 
 MILLION = 10**6
@@ -150,3 +151,20 @@ def test_with_no_events_the_pages_give_a_first_answer(acme):
 
     days[0]["models"][0]["billed_usd"] = "1E+999"
     assert "billed_usd" in faults(acme.owner.send("PUT", "provider-usage", {"provider": "anthropic", "days": days}))
+
+
+def test_a_write_for_longer_than_its_model_lists_needs_a_consent_of_that_length(acme):
+    row = {"caching": "explicit", "ttl_seconds": [300], "retention_seconds": {"300": 300}, "paid_write": True}
+    acme.owner.post("models", {"provider": "acme", "model": "m1", **row})
+    days = [{"day": str(TODAY.date()), "is_closed": False, "models": [{"model": "m1", "cache_write": {"3600": 5}}]}]
+    acme.owner.put("provider-usage", {"provider": "acme", "days": days})
+    for retention, uncovered in ((300, {"3600": 5}), (3600, {})):
+        acme.consent("acme", retention)
+        (day,) = acme.owner.get("reconciliation")["results"]
+        assert day["uncovered_writes"] == uncovered
+
+
+def test_a_range_that_ends_at_the_earliest_date_is_empty(acme):
+    days = [{"day": DAYS[0], "is_closed": True, "models": [{"model": "m1", "uncached": 5}]}]
+    acme.owner.put("provider-usage", {"provider": "acme", "days": days})
+    assert acme.owner.get("reconciliation", to="0001-01-01")["results"] == []
