@@ -6,7 +6,7 @@ from typing import Any, cast
 
 from django.db import connection, transaction
 
-# A choice.
+# A choice: how long to wait for PostgreSQL to take a cancellation.
 _CANCEL_SECONDS = 2
 
 

@@ -19,7 +19,7 @@ NOT_BILLED = Adjustment("not billed", Decimal(0))
 US_ONLY = Adjustment("US-only inference", Decimal("1.1"))
 _FIRST_CLAUDE_WITH_US_ONLY = (4, 6)
 # Bedrock and Vertex sell regions under model ids or endpoints, and their surcharge is in the price itself.
-_HOSTS_WITH_US_ONLY = ("anthropic", "azure")
+_HOSTS_AT_ANTHROPICS_PRICES = ("anthropic", "azure")
 _CLAUDE_VERSION = re.compile(r"claude-[a-z]+-(?P<major>\d+)(-(?P<minor>\d{1,2}))?")
 
 
@@ -53,11 +53,11 @@ def combined(first: Adjustment | None, second: Adjustment | None) -> Adjustment 
 def charges_for_us_only(provider: str, model: str) -> bool:
     plainest_name = spellings(provider, model)[-1]
     version = _CLAUDE_VERSION.match(plainest_name)
-    if version is None or provider not in _HOSTS_WITH_US_ONLY:
+    if version is None or provider not in _HOSTS_AT_ANTHROPICS_PRICES:
         return False
     return (int(version["major"]), int(version["minor"] or 0)) >= _FIRST_CLAUDE_WITH_US_ONLY
 
 
 def sells_claude_at_list_price(provider: str, model: str) -> bool:
     """Claude Code's estimate knows neither another vendor's prices nor a cloud's regional ones."""
-    return provider in _HOSTS_WITH_US_ONLY and "claude" in model
+    return provider in _HOSTS_AT_ANTHROPICS_PRICES and "claude" in model

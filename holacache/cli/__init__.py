@@ -12,7 +12,8 @@ _SERVERS = (serving.serve, serving.web, serving.worker, serving.beat)
 
 
 def main() -> None:
-    if sys.argv[1:2] in ([server.__name__] for server in _SERVERS):
+    command = sys.argv[1] if len(sys.argv) > 1 else None
+    if command in [server.__name__ for server in _SERVERS]:
         app = typer.Typer(add_completion=False, pretty_exceptions_enable=False)
         for server in _SERVERS:
             app.command()(server)

@@ -39,8 +39,9 @@ def advise(
         context.obj = tenant
         return
     server = TenantServer(tenant)
+    selection = given(workspace=workspace) | time_range(start, end)
     if refresh:
-        server.ask("POST", "advice/refresh", json=given(workspace=workspace) | time_range(start, end))
+        server.ask("POST", "advice/refresh", json=selection)
     advice = _fetch_advice(server, workspace, wait=refresh)
     if as_json:
         print_json(advice)
@@ -55,8 +56,7 @@ def advise(
         typer.echo("Nothing to change.")
     else:
         typer.echo("Nothing to change. For history from before the last 30 days, give --from.")
-    query = given(workspace=workspace) | time_range(start, end)
-    _print_ttl_costs(server.ask("GET", "advice/ttl-costs", params=query)["results"])
+    _print_ttl_costs(server.ask("GET", "advice/ttl-costs", params=selection)["results"])
 
 
 @app.command()

@@ -3,7 +3,6 @@
 import json
 import os
 import re
-from collections import deque
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
 
@@ -138,7 +137,10 @@ def _checkpoint_in(path: Path) -> "Checkpoint":
     try:
         if is_container(path):
             with opened(path) as folder, (folder / LEDGER).open("rb") as ledger:
-                text = b"".join(deque((line for line in lines_in(ledger) if line.strip()), maxlen=1))
+                text = b""
+                for line in lines_in(ledger):
+                    if line.strip():
+                        text = line
         else:
             text = _tail(path)
         # A checkpoint holds no other object, so it starts at the last opening brace.

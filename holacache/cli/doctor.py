@@ -11,19 +11,19 @@ import typer
 
 from holacache import home
 from holacache.cli.options import AsJson
-from holacache.cli.project import load_django, open_database
+from holacache.cli.project import load_django, open_database, uses_embedded_database
 from holacache.cli.tables import print_json
 from holacache.errors import SetupError
 from holacache_client.cli.wording import counted
 
 _MEGABYTE = 2**20
-# Choices: the free disk below which, and the job's lag above which, something is reported as wrong.
+# Choices: the free disk below which, and the lags of the job and of tenants' checks above which, something is wrong.
 _MIN_FREE_BYTES = 500 * _MEGABYTE
 _MAX_LAG_SECONDS = 120
+_MAX_CHECK_LAG_SECONDS = 600
 # A choice: how long to wait for the queue or the server.
 _TIMEOUT_SECONDS = 5
 # What Django's own deployment check asks for.
-_MAX_CHECK_LAG_SECONDS = 600
 _MIN_SECRET_KEY_LENGTH = 50
 
 
@@ -87,7 +87,7 @@ def _settings_problems() -> Iterator[str]:
     load_keyring(settings.SECRET_KEY)
     if len(settings.SECRET_KEY) < _MIN_SECRET_KEY_LENGTH:
         yield "The secret key is short. Set HOLACACHE_SECRET_KEY to what `openssl rand -hex 32` prints."
-    may_span_hosts = settings.REDIS_URL and os.environ.get("HOLACACHE_DATABASE_URL")
+    may_span_hosts = settings.REDIS_URL and not uses_embedded_database()
     if may_span_hosts and not os.environ.get("HOLACACHE_SECRET_KEY"):
         yield "Each host would make a secret key of its own. Set HOLACACHE_SECRET_KEY to the same on all of them."
     if settings.PUBLIC_URL.startswith("http://"):

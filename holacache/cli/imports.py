@@ -107,22 +107,19 @@ class _PricingImporter(Importer):
             yield bar.track
 
     def print_totals(self, events: Iterable[Event]) -> None:
-        _print_totals(events)
+        by_model, overall = totals_by_model(events)
+        busiest_first = sorted(by_model, key=lambda model: by_model[model].calls, reverse=True)
+        rows = [_row(model, by_model[model]) for model in busiest_first]
+        print_table(["Model", "Calls", "Cached", "Cost", "Input cost", "Saved"], rows, total=_row("All", overall))
+        typer.echo("Amounts are at API list prices. Savings are net of what cache writes cost.")
+        if overall.unpriced:
+            typer.echo(f"Left out of cost and savings, for want of a list price: {counted(overall.unpriced, 'call')}.")
 
     def point_to_old_calls(self, first_day: date) -> None:
         typer.echo(f"These calls go back to {first_day}. To see them all, choose “All time” on the dashboard, or run:")
         typer.echo(f"  holacache report --from {first_day}\n  holacache advise --from {first_day}")
 
 
-def _print_totals(events: Iterable[Event]) -> None:
-    def row(name: str, totals: Totals) -> list[str]:
-        amounts = [dollars(amount) for amount in (totals.spend, totals.cost, totals.savings)]
-        return [name, f"{totals.calls:,}", percent(totals.cached_share), *amounts]
-
-    by_model, overall = totals_by_model(events)
-    busiest_first = sorted(by_model, key=lambda model: by_model[model].calls, reverse=True)
-    rows = [row(model, by_model[model]) for model in busiest_first]
-    print_table(["Model", "Calls", "Cached", "Cost", "Input cost", "Saved"], rows, total=row("All", overall))
-    typer.echo("Amounts are at API list prices. Savings are net of what cache writes cost.")
-    if overall.unpriced:
-        typer.echo(f"Left out of both, for want of a list price: {counted(overall.unpriced, 'call')}.")
+def _row(name: str, totals: Totals) -> list[str]:
+    amounts = [dollars(amount) for amount in (totals.spend, totals.cost, totals.savings)]
+    return [name, f"{totals.calls:,}", percent(totals.cached_share), *amounts]

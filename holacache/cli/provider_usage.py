@@ -49,9 +49,8 @@ def _import(provider: str, reader: Any, first: date, end: date, tenant: str | No
     key = os.environ.get(reader.KEY_VARIABLE, "").strip()
     if not (key and key.isascii() and key.isprintable()):
         raise SetupError(f"Set {reader.KEY_VARIABLE} to an admin key of your organisation at the provider.")
-    reports = Reports(
-        os.environ.get(reader.URL_VARIABLE) or reader.DEFAULT_URL, reader.headers(key), reader.KEY_VARIABLE
-    )
+    url = os.environ.get(reader.URL_VARIABLE) or reader.DEFAULT_URL
+    reports = Reports(url, reader.headers(key), reader.KEY_VARIABLE)
     server = TenantServer(tenant)
     open_days = []
     for offset in range(0, (end - first).days, MOST_DAYS):

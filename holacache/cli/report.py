@@ -43,7 +43,8 @@ def report(
     if month:
         if start or end:
             raise SetupError("Give either --month, or --from and --to.")
-        start, end = month.date().isoformat(), first_of_next_month(month.date()).isoformat()
+        start = month.date().isoformat()
+        end = first_of_next_month(month.date()).isoformat()
     summary = _fetch_summary(server, query | time_range(start, end))
     if as_json:
         print_json(summary)

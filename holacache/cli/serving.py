@@ -133,8 +133,12 @@ def _skip_unused_libraries() -> None:
     """REST framework imports these if it can, for features that we do not use. They take 15 MB."""
     from holacache.settings import OIDC_ISSUER
 
-    is_unused = {"psycopg": uses_embedded_database(), "requests": not OIDC_ISSUER}
-    for name in filter(is_unused.get, is_unused):
+    unused = []
+    if uses_embedded_database():
+        unused.append("psycopg")
+    if not OIDC_ISSUER:
+        unused.append("requests")
+    for name in unused:
         # None makes an import fail.
         sys.modules.setdefault(name, None)  # type: ignore[arg-type]
 

@@ -35,7 +35,7 @@ class _Tokens(Struct):
     # Only the older report has it here.
     model: str | None = None
 
-    def of(self, model: str | None) -> ModelUsage:
+    def as_usage(self, model: str | None) -> ModelUsage:
         writes = {
             300: self.cache_creation.ephemeral_5m_input_tokens,
             3600: self.cache_creation.ephemeral_1h_input_tokens,
@@ -99,7 +99,7 @@ def _read_analytics(reports: Reports, period: dict[str, str], days: Days) -> lis
     usage = reports.read("/v1/organizations/analytics/usage", query, _UsageRow, **_ANALYTICS_HEADERS)
     costs = reports.read("/v1/organizations/analytics/cost", query, _CostRow, **_ANALYTICS_HEADERS)
     for usage_row in usage.data:
-        days.add_tokens(usage_row.starting_at, usage_row.usage.of(usage_row.group.model))
+        days.add_tokens(usage_row.starting_at, usage_row.usage.as_usage(usage_row.group.model))
     for row in costs.data:
         days.add_cost(row.starting_at, row.group.model, row.cost.dollars, row.cost.currency)
     if usage.data_refreshed_at is None or costs.data_refreshed_at is None:
@@ -113,7 +113,7 @@ def _read_older_reports(reports: Reports, period: dict[str, str], days: Days) ->
     costs = reports.read("/v1/organizations/cost_report", {**query, "group_by[]": "description"}, _CostBucket)
     for usage_bucket in usage.data:
         for tokens in usage_bucket.results:
-            days.add_tokens(usage_bucket.starting_at, tokens.of(tokens.model))
+            days.add_tokens(usage_bucket.starting_at, tokens.as_usage(tokens.model))
     for bucket in costs.data:
         for cost in bucket.results:
             days.add_cost(bucket.starting_at, cost.model, cost.dollars, cost.currency)

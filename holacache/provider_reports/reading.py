@@ -73,8 +73,7 @@ class Reports:
         for pause in _PAUSES_SECONDS:
             if response.status_code != HTTPStatus.TOO_MANY_REQUESTS and not response.is_server_error:
                 break
-            asked = response.headers.get("Retry-After", "")
-            time.sleep(min(int(asked), _LONGEST_PAUSE_SECONDS) if asked.isdecimal() else pause)
+            time.sleep(_pause_after(response, pause))
             response = self._get(path, query, headers)
         if not response.is_success:
             # The body is left out, since it may quote the key.
@@ -93,6 +92,13 @@ class Reports:
             return self._client.get(self._base_url + path, params=query, headers=headers)
         except (httpx2.HTTPError, httpx2.InvalidURL) as error:
             raise SetupError(f"Cannot reach the provider at {self._base_url} ({type(error).__name__}).") from None
+
+
+def _pause_after(response: httpx2.Response, usual_seconds: int) -> int:
+    asked = response.headers.get("Retry-After", "")
+    if not asked.isdecimal():
+        return usual_seconds
+    return min(int(asked), _LONGEST_PAUSE_SECONDS)
 
 
 class Days:

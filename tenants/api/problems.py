@@ -46,7 +46,7 @@ def problem(status: int, detail: str, *field_errors: FieldError) -> HttpResponse
 
 
 def problem_for(error: Exception) -> HttpResponse:
-    """The response to a refusal, or to one of the `DATABASE_ERRORS` errors."""
+    """The response to a refusal, or to one of the `DATABASE_ERRORS`."""
     if isinstance(error, Refused):
         response = problem(error.status, str(error), *error.field_errors)
         if isinstance(error, TooMany):

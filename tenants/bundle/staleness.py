@@ -21,12 +21,14 @@ class Staleness:
         current = self._workspace.revision
         if revision >= current:
             return False
+        # With nothing on record, the last change may have concerned any call.
         other_changes = self._workspace.other_changes or {"": current}
         if any(revision < changed and self._concerns(subject, target) for subject, changed in other_changes.items()):
             return True
         return self._settings_at(target, revision) != self._settings_at(target, current)
 
     def _concerns(self, subject: str, target: PolicyTarget) -> bool:
+        """`subject` is as `Change.publish` takes it."""
         provider, _, model = subject.partition("/")
         if not model:
             return provider in ("", target.provider)

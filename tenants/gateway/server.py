@@ -4,7 +4,7 @@ import asyncio
 import logging
 import re
 import time
-from collections.abc import Callable
+from collections.abc import AsyncIterator, Callable
 from contextlib import suppress
 from functools import partial
 from http import HTTPStatus
@@ -33,6 +33,7 @@ RUNNING_SECONDS = 60
 _LOOK_SECONDS = 0.25
 # How long a download may wait for its reader to take a chunk.
 _STALLED_SECONDS = 30
+# Choices: the slowest that a download may be read on average, and the size of `_tenant_by_authorization`.
 _SLOWEST_BYTES_A_SECOND = 100_000
 _MOST_KNOWN_KEYS = 10_000
 
@@ -54,7 +55,7 @@ _tenant_in_page_path = re.compile(r"/t/([^/]+)/").match
 # The owner of every request that names no tenant.
 _ANYONE = ""
 # The slug of the tenant of each Authorization header that has been valid. It only orders requests, and admits none.
-_tenants: dict[str, str] = {}
+_tenant_by_authorization: dict[str, str] = {}
 
 logger = logging.getLogger(__name__)
 
@@ -83,7 +84,7 @@ class _Request:
         if await self._answer(chunks):
             await bodies.discard(chunks)
 
-    async def _answer(self, chunks: Any) -> bool:
+    async def _answer(self, chunks: AsyncIterator[bytes] | None) -> bool:
         """Returns whether the rest of a body may still be on its way."""
         try:
             self._owner = await self._find_owner()
@@ -118,14 +119,15 @@ class _Request:
             return page[1]
         if not authorization or not path.startswith(("/api/", "/v1/")):
             return _ANYONE
-        if authorization not in _tenants:
+        if authorization not in _tenant_by_authorization:
             slug = await self._run(_POLLS, partial(_slug_of, authorization))
             if slug is None:
                 return _ANYONE
-            if len(_tenants) >= _MOST_KNOWN_KEYS:
-                del _tenants[next(iter(_tenants))]
-            _tenants[authorization] = slug
-        return _tenants[authorization]
+            if len(_tenant_by_authorization) >= _MOST_KNOWN_KEYS:
+                oldest = next(iter(_tenant_by_authorization))
+                del _tenant_by_authorization[oldest]
+            _tenant_by_authorization[authorization] = slug
+        return _tenant_by_authorization[authorization]
 
     def _body_limit(self) -> int:
         """Only a sender with a key may send more than a page's form."""

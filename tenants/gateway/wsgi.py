@@ -57,7 +57,11 @@ def environ_of(scope: Scope, body: IO[bytes] | None, size: int) -> dict[str, Any
 
 def run_django(environ: dict[str, Any]) -> Answer:
     started: list[tuple[str, Headers]] = []
-    response: Any = application(environ, lambda status, headers, exc_info=None: started.append((status, headers)))  # type: ignore[arg-type]
+
+    def start_response(status: str, headers: Headers, exc_info: object = None) -> Any:
+        started.append((status, headers))
+
+    response: Any = application(environ, start_response)
     ((status_line, headers),) = started
     status = int(status_line.partition(" ")[0])
     # A static file has a length, and is small.

@@ -54,19 +54,21 @@ class Change:
     def publish(self, workspace: Workspace | None = None, subject: str = "", is_policy: bool = False) -> int:
         """Give one workspace's bundle, or else all of the tenant's, the next revision.
 
-        `subject` says that the change concerns only one `provider`, or one `provider/model`.
+        `subject` says that the change concerns only one `provider`, or one `provider/model`. An empty one concerns
+        every call. A change of policy needs none, since its revisions show which calls it concerns.
         """
         self.tenant.revision += 1
         self.tenant.save(update_fields=["revision"])
         affected = Workspace.objects.all()
         if workspace:
             affected = affected.filter(id=workspace.id)
-        for each in affected:
-            each.other_changes = each.other_changes or {"": each.revision}
-            each.revision = self.tenant.revision
+        for row in affected:
+            # With nothing on record, its last change may have concerned any call.
+            row.other_changes = row.other_changes or {"": row.revision}
+            row.revision = self.tenant.revision
             if not is_policy:
-                each.other_changes[subject] = each.revision
-            each.save(update_fields=["revision", "other_changes"])
+                row.other_changes[subject] = row.revision
+            row.save(update_fields=["revision", "other_changes"])
         return self.tenant.revision
 
     def record(self, action: str, subject: str, before: object = None, after: object = None) -> LedgerEntry:

@@ -134,15 +134,18 @@ class _BlockChecker:
         self._catalog = tenant_catalog()
         self._consents = live_terms(workspace, self._now)
         self._names_breakpoints = names_breakpoints
-        # The workspaces that the document reaches. None stands for all those with no consent of their own.
-        self._workspaces: set[str | None] = {consent.workspace for consent in self._consents}
-        if workspace:
-            self._workspaces = {workspace.slug}
-        else:
-            without_own_consent = Workspace.objects.exclude(slug__in=self._workspaces - {None})
-            if not without_own_consent.exists():
-                self._workspaces.discard(None)
+        self._workspaces = self._workspaces_reached(workspace)
         self._consented_rows = self._rows_with_a_consent()
+
+    def _workspaces_reached(self, workspace: Workspace | None) -> set[str | None]:
+        """The slugs of the workspaces that the document reaches. None stands for all with no consent of their own."""
+        if workspace:
+            return {workspace.slug}
+        slugs = {consent.workspace for consent in self._consents}
+        without_own_consent = Workspace.objects.exclude(slug__in=slugs - {None})
+        if not without_own_consent.exists():
+            slugs.discard(None)
+        return slugs
 
     def warnings(self, block: Block) -> Iterator[FieldError]:
         # An empty provider stands for all of them.

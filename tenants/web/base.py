@@ -42,9 +42,10 @@ _SECTIONS = {
 _SECTIONS_THAT_NEED_NO_WORKSPACE = ("settings", "compliance")
 # The query parameters that follow the user from one page about calls to the next, and those pages' sections.
 _FILTERS = ("workspace", *DIMENSION_NAMES, "period", "month", "day", "first", "last")
+_SECTIONS_WITH_FILTERS = ("overview", "spend", "advice", "runs", "compliance")
+# The filters by the cause of a loss or a bypass, which fewer sections have.
 _REASONS = ("reason", "bypass")
 _SECTIONS_WITH_REASONS = ("overview", "runs")
-_SECTIONS_WITH_FILTERS = ("overview", "spend", "advice", "runs", "compliance")
 
 
 class NavLink(NamedTuple):
@@ -159,16 +160,20 @@ class TenantPage(View):
         for route, label in _SECTIONS.items():
             if route == "compliance" and self.role not in AUDITORS:
                 continue
-            if route == "settings":
-                url = self.url(route)
-            elif route in _SECTIONS_WITH_FILTERS and self.passes_filters_on:
-                url = self.url(route, **filters)
-                if route in _SECTIONS_WITH_REASONS:
-                    url = self.url(route, **filters, **{name: self.request.GET.get(name) or None for name in _REASONS})
-            else:
-                url = self.url(route, workspace=filters.get("workspace"))
+            url = self.url(route, **self._query_for(route, filters))
             links.append(NavLink(label, url, is_current=route == self.section))
         return links
+
+    def _query_for(self, section: str, filters: dict[str, str]) -> dict[str, str | None]:
+        """The part of this page's query that the link to a section keeps."""
+        if section == "settings":
+            return {}
+        if section not in _SECTIONS_WITH_FILTERS or not self.passes_filters_on:
+            return {"workspace": filters.get("workspace")}
+        query: dict[str, str | None] = dict(filters)
+        if section in _SECTIONS_WITH_REASONS:
+            query |= {name: self.request.GET.get(name) or None for name in _REASONS}
+        return query
 
     @property
     def server_url(self) -> str:

@@ -47,14 +47,14 @@ def first_steps(page: TenantPage) -> dict[str, Any]:
 def _consented_models(bundle: Bundle) -> list[tuple[str, str]]:
     """The provider and the name of each model that a consent lets cache."""
     now = timezone.now()
-    return [
-        (row.provider, row.model)
-        for row in bundle.catalog.rows
-        if row.can_cache
-        and any(
-            is_covered(row, each.max_retention_seconds) for each in consents_for(bundle, row.provider, row.model, now)
-        )
-    ]
+    models = []
+    for row in bundle.catalog.rows:
+        if not row.can_cache:
+            continue
+        consents = consents_for(bundle, row.provider, row.model, now)
+        if any(is_covered(row, consent.max_retention_seconds) for consent in consents):
+            models.append((row.provider, row.model))
+    return models
 
 
 def _decisions(bundle: Bundle, models: list[tuple[str, str]]) -> list[Decision]:
@@ -62,9 +62,10 @@ def _decisions(bundle: Bundle, models: list[tuple[str, str]]) -> list[Decision]:
     now = timezone.now()
     all_blocks = [*blocks(bundle.tenant_policy), *blocks(bundle.workspace_policy)]
     callers = dict.fromkeys((block.agent, block.seat) for block in all_blocks)
-    decisions = [
-        resolve(bundle, *model, now=now, agent=agent, seat=seat) for agent, seat in callers for model in models
-    ]
+    decisions = []
+    for agent, seat in callers:
+        for provider, model in models:
+            decisions.append(resolve(bundle, provider, model, now=now, agent=agent, seat=seat))
     return sorted(decisions, key=lambda decision: decision.mode == "off")
 
 

@@ -15,7 +15,7 @@ from tenants.web import formats
 
 # The tone of a cell that shows a call's outcome.
 OUTCOME_TONES = {"hit": "good", "miss": "warn", "failed": "bad"}
-# Choices.
+# Choices: the most rows on a page, and in a CSV.
 _ROWS_ON_A_PAGE = 200
 MOST_CSV_ROWS = 200_000
 # A choice: text of up to this many characters is never broken to make a column narrower.
@@ -141,7 +141,8 @@ class Table:
     def pages(self) -> dict[str, int]:
         """The links to other rows: each one's label, and the row that it starts with."""
         if self.shown < min(len(self.rows), _ROWS_ON_A_PAGE):
-            return {"Show more" if len(self.rows) > _ROWS_ON_A_PAGE else f"Show all {len(self.rows):,}": 0}
+            label = "Show more" if len(self.rows) > _ROWS_ON_A_PAGE else f"Show all {len(self.rows):,}"
+            return {label: 0}
         links = {}
         if self.skipped:
             links["Previous rows"] = max(self.skipped - self.shown, 0)

@@ -54,5 +54,5 @@ def claim_longest_due() -> Claim | None:
 
 
 def finish_check(claim: Claim, next_due_at: datetime) -> None:
-    """If the tenant changed during the check, the earlier time that this set stands."""
+    """If the tenant changed during the check, the earlier time that the change set is kept."""
     Tenant.objects.filter(id=claim.tenant_id, check_due_at=claim.ends_at).update(check_due_at=next_due_at)

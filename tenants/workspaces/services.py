@@ -54,7 +54,9 @@ def find_workspace(slug: str) -> Workspace:
 
 def workspaces_with_deleted(slug: str | None) -> list[Workspace]:
     """The workspaces that have ever had this slug, or all of them for None. Deleted ones are included."""
-    found = [workspace for workspace in Workspace.with_deleted.order_by("id") if slug is None or workspace.slug == slug]
+    found = list(Workspace.with_deleted.order_by("id"))
+    if slug is not None:
+        found = [workspace for workspace in found if workspace.slug == slug]
     if slug and not found:
         raise Missing("workspace")
     return found
