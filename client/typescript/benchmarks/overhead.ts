@@ -111,7 +111,7 @@ async function timeCalls(cache: Holacache, api: Api, conversations: number, befo
 /** True if the calls that continue a conversation meet the target, and the first calls do too. */
 async function check(cache: Holacache, api: Api): Promise<boolean> {
   const { first, later } = await timeCalls(cache, api, CONVERSATIONS);
-  return [report(api.name, later), report("  the first call, with nothing to reuse", first)].every(Boolean);
+  return [report(api.name, later), report("  the first call of a conversation", first)].every(Boolean);
 }
 
 /** The whole request is searched for such texts, and has none. */

@@ -1,7 +1,7 @@
 /** What the client tells its user. Of a request it may quote only a tool's name. */
 
 import type { BypassReason } from "./rules/events.js";
-import { BYPASSES } from "./rules/reasons.js";
+import { BYPASS_FIXES } from "./rules/reasons.js";
 
 /** Takes the client's warnings. `console` is one. */
 export interface Logger {
@@ -27,7 +27,7 @@ export class Notices {
 
   bypass(reason: BypassReason, explanation: string): void {
     if (this.#given.has(reason)) return;
-    this.once(reason, `caching is bypassed (${reason}). ${explanation} Fix: ${BYPASSES[reason].fix}`);
+    this.once(reason, `caching is bypassed (${reason}). ${explanation} Fix: ${BYPASS_FIXES[reason]}`);
   }
 
   /** Reports an error of ours. Its message is left out, since it may quote a prompt. */

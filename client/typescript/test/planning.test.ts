@@ -1,4 +1,5 @@
 import assert from "node:assert/strict";
+import { createHmac } from "node:crypto";
 import { beforeEach, describe, it } from "node:test";
 import { getHeapSnapshot } from "node:v8";
 import { buffer } from "node:stream/consumers";
@@ -7,7 +8,7 @@ import { Hasher, RequestBody, uncached, type Api, type Scope } from "../src/plan
 import { restricted } from "../src/sensitive/index.js";
 import { markedTexts } from "../src/sensitive/memory.js";
 import { caseFile, everyCase } from "./cases.js";
-import { bundleWith, claudeCall, planned, type Call } from "./plans.js";
+import { bundleWith, canonical, claudeCall, planned, type Call } from "./plans.js";
 
 const KEYS = caseFile<{ hashing_key: string; principal: { name: string; hash: string } }>("keys");
 const LONG = "Answer as the handbook says. ".repeat(200);
@@ -49,6 +50,29 @@ it("hashes the principal of keys.json", () => {
   assert.equal(new Hasher(KEYS.hashing_key).digest({ principal: KEYS.principal.name }), KEYS.principal.hash);
 });
 
+it("computes the HMAC that Node does, for keys and data of any length", () => {
+  for (const key of ["", "é", "k".repeat(63), "k".repeat(64), "k".repeat(65), "😀".repeat(40)]) {
+    const hasher = new Hasher(key);
+    let previous = "";
+    for (const length of [0, 1, 55, 64, 300, 100_000, 7]) {
+      const data = Buffer.alloc(length, `${length}é`);
+      const expected = createHmac("sha256", key).update(previous, "hex").update(data).digest("hex");
+      previous = hasher.chained(previous, data);
+      assert.equal(previous, expected);
+    }
+  }
+});
+
+it("sorts the keys of an object of any size, and encodes text of any length", () => {
+  for (let size = 0; size < 30; size += 1) {
+    const entries = Array.from({ length: size }, (_, number) => [`${"k".repeat(number)}é`, "😀".repeat(number ** 2)]);
+    // Reversed, since a longer run of k sorts before the é of a shorter one.
+    const expected = JSON.stringify(Object.fromEntries(entries.toReversed()));
+    const shuffled = [...entries.filter((_, number) => number % 3), ...entries.filter((_, number) => !(number % 3))];
+    assert.equal(canonical(JSON.stringify(Object.fromEntries(shuffled))), expected);
+  }
+});
+
 describe("a request's text", () => {
   it("is refused unless it is a JSON object, with an error that quotes none of it", () => {
     const texts = [
@@ -87,35 +111,32 @@ describe("a request's text", () => {
   });
 });
 
-describe("the pieces that are kept between calls", () => {
-  const conversation = (reply: string) => ({
-    system: LONG,
-    messages: [HELLO, { role: "assistant", content: reply }, HELLO],
-  });
-  const lastHash = (reply: string, fields = {}) =>
-    planned(bundleWith(fields), claudeCall(conversation(reply))).hashes.at(-1);
+it("gives a turn another hash for another text of the same length, or another hashing key", () => {
+  const lastHash = (reply: string, fields = {}) => {
+    const messages = [HELLO, { role: "assistant", content: reply }, HELLO];
+    return planned(bundleWith(fields), claudeCall({ system: LONG, messages })).hashes.at(-1);
+  };
+  const hash = lastHash("One.");
+  assert.notEqual(lastHash("Two."), hash);
+  assert.equal(lastHash("One."), hash);
+  assert.notEqual(lastHash("One.", { hashing_key: "another" }), hash);
+});
 
-  it("do not stand for another text of the same length, or another hashing key", () => {
-    const hash = lastHash("One.");
-    assert.notEqual(lastHash("Two."), hash);
-    assert.equal(lastHash("One."), hash);
-    assert.notEqual(lastHash("One.", { hashing_key: "another" }), hash);
-  });
-
-  it("hold no marked data, even if it was marked after a call, and nothing that follows it", async () => {
-    // As bytes, since a string of the test's own would be in the heap.
-    const randomText = () => Buffer.from(crypto.randomUUID());
-    const [before, secret, later] = [randomText(), randomText(), randomText()];
-    const plan = () => {
-      const replies = [before, secret, later].map((text) => ({ role: "assistant", content: text.toString() }));
-      planned(bundleWith(), claudeCall({ system: LONG, messages: [HELLO, ...replies, HELLO] }));
-    };
-    plan();
-    restricted(secret.toString());
-    plan();
-    // The engine holds the last string that any pattern matched.
-    /./.test("-");
-    const heap = await buffer(getHeapSnapshot());
-    assert.deepEqual([heap.includes(before), heap.includes(secret), heap.includes(later)], [true, false, false]);
-  });
+it("keeps no text of a prompt, marked or not", async () => {
+  // As bytes, since a string of the test's own would be in the heap.
+  const randomText = () => Buffer.from(crypto.randomUUID());
+  const texts = [randomText(), randomText(), randomText()];
+  const plan = () => {
+    const replies = texts.map((text) => ({ role: "assistant", content: text.toString() }));
+    planned(bundleWith(), claudeCall({ system: LONG, messages: [HELLO, ...replies, HELLO] }));
+  };
+  plan();
+  restricted(texts[1]?.toString());
+  plan();
+  // The engine holds the last string that any pattern matched.
+  /./.test("-");
+  const held = randomText().toString();
+  const heap = await buffer(getHeapSnapshot());
+  const found = [held, ...texts].map((text) => heap.includes(text));
+  assert.deepEqual(found, [true, false, false, false]);
 });

@@ -5,8 +5,8 @@ import { parseBundle, type Bundle } from "../src/rules/bundle.js";
 import { resolve } from "../src/rules/decision.js";
 import { restricted, tainted } from "../src/sensitive/index.js";
 import { markedTexts } from "../src/sensitive/memory.js";
+import { canonicalJson } from "../src/wire/canonical.js";
 import { readJson } from "../src/wire/reading.js";
-import { canonicalJson } from "../src/wire/writing.js";
 import { caseFile } from "./cases.js";
 
 export interface Call {

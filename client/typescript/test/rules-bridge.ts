@@ -4,7 +4,7 @@ import { Reply } from "../src/calls/replies.js";
 import { catalogOf, parseBundle } from "../src/rules/bundle.js";
 import { resolve, type ResolveOptions } from "../src/rules/decision.js";
 import type { Event } from "../src/rules/events.js";
-import { BYPASSES } from "../src/rules/reasons.js";
+import { BYPASS_FIXES } from "../src/rules/reasons.js";
 import { SETTINGS } from "../src/rules/settings.js";
 import { normaliseUsage, type UsageFormat } from "../src/rules/usage.js";
 
@@ -39,7 +39,7 @@ export function readReply(api: UsageFormat, received: unknown[], started: Event)
 }
 
 export function tables() {
-  return { settings: SETTINGS, bypasses: BYPASSES };
+  return { settings: SETTINGS, fixes: BYPASS_FIXES };
 }
 
 function withoutNulls(event: Event): object {

@@ -21,8 +21,8 @@ function digits(length: number): string {
   return Array.from({ length }, () => DIGITS[below(DIGITS.length)]).join("");
 }
 
-// No place is skipped while the index has a text under 15 bytes.
-for (const shortest of [8, 15]) {
+// The shortest text sets how many places are skipped: none at 8 bytes, and the most from 23 on.
+for (const shortest of [8, 9, 15, 22, 23, 40]) {
   it(`finds exactly the texts that occur, from ${shortest} bytes on, at any place`, () => {
     for (let round = 0; round < ROUNDS; round += 1) {
       const texts = Array.from({ length: TEXTS }, () => digits(shortest + below(24)));
@@ -32,7 +32,7 @@ for (const shortest of [8, 15]) {
       const kept = entries.filter(() => below(4) > 0);
       for (const entry of entries) if (!kept.includes(entry)) index.delete(entry);
 
-      const parts = texts.filter(() => below(2) === 0).map((text) => digits(below(9)) + text);
+      const parts = texts.filter(() => below(2) === 0).map((text) => digits(below(17)) + text);
       const request = parts.join("");
       const found = new Set(index.foundIn(Buffer.from(request)));
       assert.deepEqual(found, new Set(kept.filter(({ text }) => request.includes(text))));

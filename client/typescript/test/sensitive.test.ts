@@ -94,6 +94,7 @@ it("refuses a promise, which would mark nothing", () => {
 
 it("forgets the oldest texts, but not those that are held, in use, or of the other mark", () => {
   const held = tainted(text("A block that the program holds."));
+  const error = tainted(new Error("The message of an error that the program holds."));
   const inUse = text(tainted("A text that requests still have."));
   const confidential = text(restricted(SECRET));
   const old = text(tainted("A text that nothing has any more."));
@@ -102,7 +103,7 @@ it("forgets the oldest texts, but not those that are held, in use, or of the oth
     if (number === MOST_REMEMBERED / 2) cachedBlocks(inUse);
   }
   assert.deepEqual(
-    [held, inUse, confidential, old].map((block) => cachedBlocks(block)),
-    [0, 0, 0, 1],
+    [held, text(error.message), inUse, confidential, old].map((block) => cachedBlocks(block)),
+    [0, 0, 0, 0, 1],
   );
 });

@@ -160,6 +160,5 @@ def test_the_settings_and_the_words_for_reasons(typescript):
         assert row["keyUse"] == SETTINGS[name].key_use.name.lower()
         assert row.get("mayBeIgnored", False) == SETTINGS[name].may_be_ignored
         assert ("localLimitOrder" in row) == SETTINGS[name].binds_local_layers
-    assert tables["bypasses"] == {
-        reason: {"label": label, "fix": fix.replace("wrap()", "fetch()")} for reason, (label, fix) in BYPASSES.items()
-    }
+    fixes = [(reason, fix.replace("wrap()", "fetch()")) for reason, (_, fix) in BYPASSES.items()]
+    assert list(tables["fixes"].items()) == fixes

@@ -3,11 +3,10 @@
  * answer is held for a while. A retry takes its place, and the call has one event.
  */
 
-import { createHash } from "node:crypto";
-
 import { later } from "../link/waiting.js";
 import type { Moment } from "../moments.js";
 import type { Event } from "../rules/events.js";
+import { sha256 } from "../sha256.js";
 
 // Choices. The providers' SDKs pause for at most 8 s. The Vercel AI SDK starts at 2 s, and doubles that.
 const HOLD_SECONDS = 20;
@@ -77,5 +76,5 @@ export class Retries {
 }
 
 function keyOf({ url, text }: Attempt, chain: string): string {
-  return createHash("sha256").update(`${chain} ${url} `).update(text).digest("base64");
+  return sha256(`${chain} ${url} ${text}`);
 }

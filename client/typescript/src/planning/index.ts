@@ -2,8 +2,9 @@
 
 export { RequestBody } from "./body.js";
 export type { Api } from "./dialects/index.js";
+export { Hasher } from "./hasher.js";
 export { NO_HINTS, type Hints } from "./hints.js";
-export { Hasher, keyParts, type KeyParts, type Scope } from "./keys.js";
+export { keyParts, type KeyParts, type Scope } from "./keys.js";
 export { planRequest, type PlannedRequest } from "./planner.js";
 export type { Position } from "./positions.js";
 export { exceedsConsent, uncached, unplanned } from "./safeguards.js";

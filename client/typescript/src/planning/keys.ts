@@ -1,12 +1,8 @@
-/** Reuse keys, tags and segment hashes. `client/cases/keys.json` has vectors for each. */
-
-import { createHmac, createSecretKey, type KeyObject } from "node:crypto";
+/** Reuse keys and tags. `client/cases/keys.json` has vectors for each. */
 
 import type { Bundle } from "../rules/bundle.js";
 import type { Decision } from "../rules/decision.js";
 import { SETTING_NAMES, SETTINGS } from "../rules/settings.js";
-import { fromPlain } from "../wire/reading.js";
-import { canonicalJson } from "../wire/writing.js";
 
 const KEY_SCHEMA = 1;
 // 64 bits keep any two keys of one provider account apart, and cost the prompt only a few tokens.
@@ -83,31 +79,4 @@ export function sharedParts(parts: KeyParts): KeyParts {
 
 export function tagFor(reuseKey: string): string {
   return `[cache:${reuseKey.slice(0, TAG_DIGITS)}]`;
-}
-
-/** HMAC-SHA256 under a workspace's hashing key. */
-export class Hasher {
-  private readonly key: KeyObject;
-
-  constructor(hashingKey: string) {
-    this.key = createSecretKey(hashingKey, "utf8");
-  }
-
-  /** Of the value's canonical JSON, in hex. */
-  digest(value: unknown): string {
-    return this.digestOf(canonicalJson(fromPlain(value)));
-  }
-
-  /** Of these very bytes, in hex. */
-  digestOf(data: Buffer | string): string {
-    return createHmac("sha256", this.key).update(data).digest("hex");
-  }
-
-  /** Of the previous segment's HMAC, if there is one, and this segment's canonical JSON. In hex. */
-  chained(previous: string | undefined, segment: Buffer): string {
-    return createHmac("sha256", this.key)
-      .update(previous ?? "", "hex")
-      .update(segment)
-      .digest("hex");
-  }
 }

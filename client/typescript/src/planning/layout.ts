@@ -2,11 +2,11 @@
 
 import { isTooShort } from "../rules/gates.js";
 import { markedTexts } from "../sensitive/memory.js";
+import { canonicalJson } from "../wire/canonical.js";
 import { Fields, unspell } from "../wire/values.js";
-import { canonicalJson } from "../wire/writing.js";
 import type { Chain } from "./chain.js";
 import type { Dialect } from "./dialects/base.js";
-import type { Hasher } from "./keys.js";
+import type { Hasher } from "./hasher.js";
 import { after, at, isBefore, TAG_BLOCK, type Position } from "./positions.js";
 import type { Piece, Prompt } from "./prompt.js";
 import { BYTES_PER_TOKEN, countedBytes, hasUnknownSize } from "./sizes.js";

@@ -4,7 +4,7 @@ import type { Bundle } from "../rules/bundle.js";
 import type { Decision } from "../rules/decision.js";
 import type { BypassReason } from "../rules/events.js";
 import { isTooShort } from "../rules/gates.js";
-import { BYPASSES } from "../rules/reasons.js";
+import { BYPASS_FIXES } from "../rules/reasons.js";
 import { MAX_SEGMENTS, type Segment } from "../rules/segments.js";
 import { jsonAsGiven } from "../wire/writing.js";
 import type { RequestBody } from "./body.js";
@@ -13,16 +13,17 @@ import { aboutTag, aboutTtl } from "./cautions.js";
 import { Chain } from "./chain.js";
 import type { Dialect } from "./dialects/base.js";
 import { DIALECTS, type Api } from "./dialects/index.js";
+import { Hasher } from "./hasher.js";
 import { NO_HINTS, type Hints } from "./hints.js";
 import { withSortedKeys } from "./key-order.js";
-import { HASH_DIGITS, Hasher, keyParts, missingFrom, OFFLINE_KEY, sharedParts, tagFor, type Scope } from "./keys.js";
+import { HASH_DIGITS, keyParts, missingFrom, OFFLINE_KEY, sharedParts, tagFor, type Scope } from "./keys.js";
 import { Layout } from "./layout.js";
 import { at, except, inPrefixOrder, isAmong, isBefore, TAG_BLOCK, WHOLE_REQUEST } from "./positions.js";
 import type { Marker, Position } from "./positions.js";
 import { itemAt, type Edits, type Prompt } from "./prompt.js";
 import { capabilityOf, exceedsConsent, withoutCaching } from "./safeguards.js";
 
-const GATE_ORDER = Object.keys(BYPASSES) as BypassReason[];
+const GATE_ORDER = Object.keys(BYPASS_FIXES) as BypassReason[];
 // A choice: of an event's segments, a quarter at most are tools and instructions. The rest are the latest turns.
 const MOST_LEADING_SEGMENTS = MAX_SEGMENTS / 4;
 
@@ -96,7 +97,7 @@ class Planner {
     this.hasher = new Hasher(bundle?.hashing_key ?? OFFLINE_KEY);
     this.given = dialect.read(body.fields);
     const prompt = dialect.inCanonicalOrder(this.given);
-    this.chain = new Chain(prompt.pieces, this.hasher, api);
+    this.chain = new Chain(prompt.pieces, this.hasher);
     this.layout = new Layout(dialect, prompt, this.chain, this.hasher, scope.sensitiveTools);
     this.continuesStoredPrompt = dialect.continuesStoredPrompt(body.fields);
     this.isSensitive = this.layout.sensitive !== null || (this.continuesStoredPrompt && hints.sensitive);
@@ -109,7 +110,6 @@ class Planner {
   }
 
   plan(): PlannedRequest {
-    this.chain.keepFirst(this.stablePieces());
     this.closeGates();
     // A bad breakpoint outranks a small prefix, so markers are chosen even then.
     const added = Object.keys(this.gates).every((gate) => gate === "size") ? this.chooseMarkers() : [];
@@ -277,7 +277,7 @@ class Planner {
 
   private hashAsSent({ tools }: Prompt): string {
     const areCacheable = tools.blocks.length > 0 && this.layout.sensitive?.piece !== 0;
-    return areCacheable ? this.hasher.digestOf(jsonAsGiven(tools.blocks)) : "";
+    return areCacheable ? this.hasher.digestOf(Buffer.from(jsonAsGiven(tools.blocks))) : "";
   }
 
   private warnings(markerTtl: number | null): Record<string, string> {

@@ -1,6 +1,6 @@
 /** What a label may be. holacache stores no other text, so these checks keep prompts and secrets out. */
 
-import { createHash } from "node:crypto";
+import { sha256 } from "../sha256.js";
 
 // The most characters in a name, such as an agent's; in an id, such as a session's; and in a model id.
 export const NAME_LENGTH = 64;
@@ -57,7 +57,7 @@ export function asLabel(text: string | null | undefined, limit = NAME_LENGTH): s
   if (isTaken) return text;
   // UTF-8 has no bytes for half a pair, so it is written as an escape, as the Python client does.
   const encodable = text.replace(LONE_SURROGATES, (half) => `\\u${half.charCodeAt(0).toString(16)}`);
-  return createHash("sha256").update(encodable).digest("hex");
+  return sha256(encodable);
 }
 
 /** Like `asLabel`, but a name for people stays readable: "My Agent" becomes My-Agent. */

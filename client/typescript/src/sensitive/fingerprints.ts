@@ -2,12 +2,12 @@
 
 import { randomInt } from "node:crypto";
 
+import { canonicalJson } from "../wire/canonical.js";
 import { spell } from "../wire/values.js";
-import { canonicalJson } from "../wire/writing.js";
 
 export const ANCHOR_BYTES = 8;
-/** A text with this many anchors in a row is found by looking at only every so many places of a request. */
-export const STRIDE = 8;
+/** A text with so many anchors in a row is found by looking at only every so many places of a request. */
+export const MOST_ANCHORS = 16;
 // A choice: a shorter text, such as "thank you", occurs inside other texts by chance. It counts only as a whole string.
 const DISTINCTIVE_BYTES = 16;
 // From `ANCHOR_BYTES` on, these make a short text distinctive too: an account number, say, or an email address.
@@ -26,7 +26,7 @@ export const STRUCTURAL_FIELDS = [
 ];
 // The text of each short JSON string that is no key, also in JSON that is itself inside a string.
 const SHORT_STRING = new RegExp(
-  String.raw`"(?<!"(?:${STRUCTURAL_FIELDS.join("|")})":")((?:[^"\\]|\\[^"\\]){1,${DISTINCTIVE_BYTES}})(?=\\*"(?!:))`,
+  String.raw`"(?<!"(?:${STRUCTURAL_FIELDS.join("|")})":")(?:[^"\\]|\\[^"\\]){1,${DISTINCTIVE_BYTES}}(?=\\*"(?!:))`,
   "g",
 );
 
@@ -58,7 +58,7 @@ export function fingerprintOf(spelling: Buffer): Fingerprint {
 }
 
 function anchorCount(length: number): number {
-  return Math.min(STRIDE, length - ANCHOR_BYTES + 1);
+  return Math.min(MOST_ANCHORS, length - ANCHOR_BYTES + 1);
 }
 
 /** Where the first anchor starts in a text of this length. */
@@ -96,11 +96,15 @@ export function hashOfEnds(data: Buffer, start: number, end: number): number {
 }
 
 /** The hash of each string in the JSON that is too short to be distinctive. */
-export function* shortHashesIn(data: Buffer): Iterable<number> {
+export function shortHashesIn(data: Buffer): number[] {
   // In Latin-1, each character is one byte of the data.
-  for (const found of data.toString("latin1").matchAll(SHORT_STRING)) {
-    yield hashOf(data, found.index + 1, found.index + found[0].length);
+  const text = data.toString("latin1");
+  const hashes: number[] = [];
+  while (SHORT_STRING.test(text)) {
+    const end = SHORT_STRING.lastIndex;
+    hashes.push(hashOf(data, text.lastIndexOf('"', end - 1) + 1, end));
   }
+  return hashes;
 }
 
 /** How the text may read in canonical JSON: as it is, and after a framework has put it in JSON once or twice. */

@@ -8,8 +8,8 @@
 import { isUtf8 } from "node:buffer";
 import { types } from "node:util";
 
+import { canonicalJson } from "../wire/canonical.js";
 import { readJson } from "../wire/reading.js";
-import { canonicalJson } from "../wire/writing.js";
 import { isDistinctive, spellingsOf, STRUCTURAL_FIELDS } from "./fingerprints.js";
 import { markedTexts, type Mark } from "./memory.js";
 
@@ -39,10 +39,13 @@ export function restricted<Data>(data: Data): Data {
   return data;
 }
 
-/** `done` has the errors that were remembered already, since an error may be its own cause. */
-function remember(data: unknown, mark: Mark, done = new Set<Error>()): void {
+/**
+ * The texts are not forgotten while the program holds `owner`.
+ * `done` has the errors that were remembered already, since an error may be its own cause.
+ */
+function remember(data: unknown, mark: Mark, owner = data, done = new Set<Error>()): void {
   if (data instanceof Promise) throw new TypeError(`${mark}() was given a promise. Await it first.`);
-  const holder = isObject(data) ? new WeakRef(data) : undefined;
+  const holder = isObject(owner) ? new WeakRef(owner) : undefined;
   // Each block of a list may be sent without the others.
   const blocks: unknown[] = Array.isArray(data) && data.every(isObject) ? data : [data];
   for (const block of blocks) {
@@ -60,11 +63,11 @@ function remember(data: unknown, mark: Mark, done = new Set<Error>()): void {
     for (const error of [...objects].filter(isError)) {
       if (done.has(error)) continue;
       done.add(error);
-      for (const part of hiddenPartsOf(error)) remember(part, mark, done);
+      for (const part of hiddenPartsOf(error)) remember(part, mark, error, done);
     }
   }
   // A framework may parse it, and send its parts.
-  if (typeof data === "string" && /^\s*[{[]/.test(data)) remember(parsed(data), mark);
+  if (typeof data === "string" && /^\s*[{[]/.test(data)) remember(parsed(data), mark, owner);
 }
 
 /** Every string in the data, as it would be sent, but for the APIs' own words. */

@@ -1,5 +1,6 @@
 /** Remembers the texts that this process has marked, and finds them in a request. It keeps hashes, never text. */
 
+import { sha256 } from "../sha256.js";
 import { hashOf } from "./fingerprints.js";
 import { TextIndex, tracesOf, type Traces } from "./search.js";
 
@@ -39,7 +40,7 @@ class MarkedTexts {
   /** The pieces that have been found to hold no marked text, since the last one was marked. */
   private clean = new Set<string>();
   /** By the hash of a piece of the setup: how many texts had been marked when it was first sent. */
-  private firstSentAt = new Map<number, number>();
+  private firstSentAt = new Map<string, number>();
 
   get isEmpty(): boolean {
     return this.count === 0;
@@ -66,7 +67,7 @@ class MarkedTexts {
       if (text.number <= firstSentAt || !mayOnlyBeQuoted(text, data)) {
         this.keepLonger(text);
         // Should the text be forgotten and marked again, the piece must not seem to be the older of the two.
-        if (place === "setup") this.firstSentAt.delete(hashOf(data));
+        if (place === "setup") this.firstSentAt.delete(sha256(data));
         return true;
       }
     }
@@ -83,7 +84,7 @@ class MarkedTexts {
 
   private noteSent(data: Buffer): number {
     if (this.firstSentAt.size >= MOST_PIECES) this.firstSentAt.clear();
-    const hash = hashOf(data);
+    const hash = sha256(data);
     const count = this.firstSentAt.get(hash) ?? this.count;
     this.firstSentAt.set(hash, count);
     return count;

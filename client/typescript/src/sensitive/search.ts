@@ -1,11 +1,11 @@
 /** Finds any of many texts in one pass over a request. */
 
+import { AnchorFilter } from "./filter.js";
 import { ANCHOR_BYTES, anchorOffset, fingerprintOf, hashOf, hashOfEnds, isDistinctive } from "./fingerprints.js";
-import { anchorAt, shortHashesIn, STRIDE, viewOf, type Fingerprint } from "./fingerprints.js";
+import { anchorAt, MOST_ANCHORS, shortHashesIn, viewOf, type Fingerprint } from "./fingerprints.js";
 
 // A choice: it bounds the time that a very repetitive text can take. Past it, the text counts as found.
 const MOST_NEAR_MISSES = 64;
-const SLOT_BITS = 20;
 
 /** What is known of a text, by each of its spellings. */
 export interface Traces {
@@ -25,10 +25,11 @@ export class TextIndex<Text extends Traces> {
   /** By the first anchor of each fingerprint. */
   private readonly byAnchor = new Map<number, Set<Text>>();
   private readonly byShortHash = new Map<number, Set<Text>>();
-  /** How many anchors fall in each slot. It rules out most places in a request far faster than a map could. */
-  private readonly slots = new Uint32Array(2 ** SLOT_BITS);
-  /** How many fingerprints have fewer than `STRIDE` anchors. While there are any, no place can be skipped. */
-  private narrowCount = 0;
+  private readonly filter = new AnchorFilter();
+  /** By number of anchors, how many fingerprints have it. */
+  private readonly byAnchorCount = new Uint32Array(MOST_ANCHORS + 1);
+  /** The fewest anchors of any fingerprint, or -1 while there is none. A longer step could miss that one. */
+  private stride = -1;
 
   add(text: Text): void {
     for (const fingerprint of text.fingerprints) {
@@ -62,22 +63,25 @@ export class TextIndex<Text extends Traces> {
       }
     }
     if (this.byShortHash.size === 0) return;
-    for (const hash of shortHashesIn(data)) yield* this.byShortHash.get(hash) ?? [];
+    for (const hash of shortHashesIn(data)) {
+      const texts = this.byShortHash.get(hash);
+      if (texts) yield* texts;
+    }
   }
 
   /** Each place at which a first anchor starts, with the texts that have it. */
   private anchorsIn(data: Buffer): [number, Set<Text>][] {
     const found: [number, Set<Text>][] = [];
-    const { slots } = this;
+    const { filter, stride } = this;
+    if (stride < 0) return found;
     const view = viewOf(data);
-    const stride = this.narrowCount > 0 ? 1 : STRIDE;
     const last = data.length - ANCHOR_BYTES;
     for (let sample = stride - 1; sample <= last; sample += stride) {
-      if (slots[slotOf(anchorAt(view, sample))] === 0) continue;
+      if (!filter.mayHave(anchorAt(view, sample))) continue;
       // It may be any of a text's anchors, so the first one is at most a stride back.
       for (let place = sample - stride + 1; place <= sample; place += 1) {
         const anchor = anchorAt(view, place);
-        const texts = slots[slotOf(anchor)] && this.byAnchor.get(anchor);
+        const texts = filter.mayHave(anchor) && this.byAnchor.get(anchor);
         if (texts) found.push([place, texts]);
       }
     }
@@ -85,13 +89,10 @@ export class TextIndex<Text extends Traces> {
   }
 
   private count({ anchors }: Fingerprint, change: number): void {
-    if (anchors.length < STRIDE) this.narrowCount += change;
-    for (const slot of anchors.map(slotOf)) this.slots[slot] = (this.slots[slot] ?? 0) + change;
+    this.byAnchorCount[anchors.length]! += change;
+    this.stride = this.byAnchorCount.findIndex((count) => count > 0);
+    for (const anchor of anchors) this.filter.count(anchor, change);
   }
-}
-
-function slotOf(anchor: number): number {
-  return anchor >>> (32 - SLOT_BITS);
 }
 
 function addTo<Text>(index: Map<number, Set<Text>>, key: number, text: Text): void {

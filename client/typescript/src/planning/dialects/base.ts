@@ -3,8 +3,8 @@
 /* eslint @typescript-eslint/no-unused-vars: ["error", { args: "none" }] -- Defaults name what overrides use. */
 
 import type { Capability } from "../../rules/capabilities.js";
+import { canonicalJson } from "../../wire/canonical.js";
 import { asFields, asSpelled, bySpelledCodePoint, Fields, isEmpty, isList, type Value } from "../../wire/values.js";
-import { canonicalJson } from "../../wire/writing.js";
 import { at, inPrefixOrder, isAmong, TAG_BLOCK, WHOLE_REQUEST, type Marker, type Position } from "../positions.js";
 import { itemAt, type Edits, type NestedMarkers, type Piece, type Prompt, type ToolResult } from "../prompt.js";
 import { FIVE_MINUTES, ttlOf, withTtl } from "./ttls.js";
