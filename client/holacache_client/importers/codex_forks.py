@@ -8,6 +8,7 @@ from datetime import datetime
 from typing import Any, NamedTuple
 
 from holacache_client.importers.store import Store, StoredDict, StoredSet
+from holacache_client.rules.json_values import value_at
 
 # A UUID of version 7 starts with 48 bits of milliseconds, and 80 others follow.
 _BITS_AFTER_TIME = 80
@@ -33,10 +34,8 @@ class Thread:
     @classmethod
     def of(cls, meta: dict[str, Any], line_time: object) -> "Thread":
         thread = cls(meta.get("id"), time_in_id(meta.get("id")) or seconds_of(line_time))
-        parent_id = meta.get("forked_from_id") or _nested(
-            meta, "source", "subagent", "thread_spawn", "parent_thread_id"
-        )
-        thread.add_ancestor(parent_id)
+        spawned_by = value_at(meta, "source", "subagent", "thread_spawn", "parent_thread_id")
+        thread.add_ancestor(meta.get("forked_from_id") or spawned_by)
         return thread
 
     def add_ancestor(self, thread_id: object) -> None:
@@ -133,11 +132,3 @@ def seconds_of(timestamp: object) -> float | None:
     with suppress(ValueError, OverflowError):
         return datetime.fromisoformat(str(timestamp)).timestamp()
     return None
-
-
-def _nested(value: Any, *path: str) -> Any:
-    for name in path:
-        if not isinstance(value, dict):
-            return None
-        value = value.get(name)
-    return value

@@ -12,6 +12,7 @@ from typing import Any
 from msgspec.structs import replace
 
 from holacache_client.rules.events import Event
+from holacache_client.rules.json_values import value_at
 from holacache_client.rules.labels import ID_LENGTH, MODEL_LENGTH, as_label
 from holacache_client.rules.usage import COUNT_LIMIT, AnthropicIteration, AnthropicUsage, Usage, check_sums, combined
 
@@ -54,16 +55,16 @@ class Refusals:
         """Read a message, or the `delta` that ends its stream."""
         if message.get("stop_reason") == "refusal":
             self.is_whole_reply_refused = True
-            self.final_category = _field(message.get("stop_details"), "category")
+            self.final_category = value_at(message, "stop_details", "category")
         content = message.get("content")
         if isinstance(content, list):
             for block in content:
                 self.take_block(block)
 
     def take_block(self, block: object) -> None:
-        if _field(block, "type") == "fallback":
-            next_model = _field(_field(block, "to"), "model")
-            self.category_before[str(next_model)] = _field(_field(block, "trigger"), "category")
+        if value_at(block, "type") == "fallback":
+            next_model = value_at(block, "to", "model")
+            self.category_before[str(next_model)] = value_at(block, "trigger", "category")
 
 
 def calls_of_reply(event: Event, usage: AnthropicUsage, refusals: Refusals | None = None) -> list[Event]:
@@ -157,10 +158,3 @@ def _side_call(call: Event, name: str, model: str, usage: Usage) -> Event:
 
 def _as_model(name: str) -> str:
     return as_label(name, MODEL_LENGTH) or ""
-
-
-def _field(holder: object, name: str) -> object:
-    """A field of what should be a JSON object."""
-    if isinstance(holder, Mapping):
-        return holder.get(name)
-    return None

@@ -4,6 +4,7 @@ from collections.abc import Mapping
 from typing import Any
 
 from holacache_client.rules.events import InvalidationReason
+from holacache_client.rules.json_values import value_at
 
 # Anthropic's `CacheMissReason` types and OpenAI's `prompt_cache_diagnostics.reason`. Their other values name no change.
 _REASONS: dict[str, InvalidationReason] = {
@@ -24,9 +25,7 @@ _PATHS = (("diagnostics", "cache_miss_reason", "type"), ("prompt_cache_diagnosti
 def diagnosed_reason(reply: Mapping[str, Any]) -> InvalidationReason | None:
     """The reason that a message from Claude, or a response from OpenAI, gives for its own miss."""
     for path in _PATHS:
-        found: object = reply
-        for name in path:
-            found = found.get(name) if isinstance(found, Mapping) else None
+        found = value_at(reply, *path)
         if isinstance(found, str) and found in _REASONS:
             return _REASONS[found]
     return None

@@ -2,7 +2,13 @@
 
 import re
 
-_SECONDS = {"": 1, "s": 1, "m": 60, "h": 3600}
+# The TTLs that providers offer, in seconds.
+FIVE_MINUTES = 300
+HALF_HOUR = 1800
+HOUR = 3600
+TWELVE_HOURS = 43200
+
+_SECONDS = {"": 1, "s": 1, "m": 60, "h": HOUR}
 _DURATION = re.compile(r"(?P<number>[1-9][0-9]{0,5}) *(?P<unit>[smh]?)")
 
 

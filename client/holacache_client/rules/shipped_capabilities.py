@@ -4,14 +4,11 @@ from collections.abc import Iterator
 from typing import Any, NamedTuple
 
 from holacache_client.rules.capabilities import Capabilities, Capability
+from holacache_client.rules.durations import FIVE_MINUTES, HALF_HOUR, HOUR, TWELVE_HOURS
 
 AS_OF = "2026-12-25"
 
-_FIVE_MINUTES = 300
 _TEN_MINUTES = 600
-_HALF_HOUR = 1800
-_HOUR = 3600
-_TWELVE_HOURS = 43200
 _DAY = 86400
 
 # The most cache breakpoints that a request may have, at every provider that takes them.
@@ -116,9 +113,9 @@ def _explicit_caching(*ttls: int, **other_rules: Any) -> dict[str, Any]:
 _GPT_RULES = {
     "caching": "both",
     "marker": "openai",
-    "ttl_seconds": [_HALF_HOUR, _TWELVE_HOURS],
-    "default_ttl_seconds": _HALF_HOUR,
-    "retention_seconds": {str(_HALF_HOUR): _DAY, str(_TWELVE_HOURS): _DAY, "default": _DAY},
+    "ttl_seconds": [HALF_HOUR, TWELVE_HOURS],
+    "default_ttl_seconds": HALF_HOUR,
+    "retention_seconds": {str(HALF_HOUR): _DAY, str(TWELVE_HOURS): _DAY, "default": _DAY},
     "max_breakpoints": _MAX_BREAKPOINTS,
     "paid_write": True,
     "can_disable": True,
@@ -126,7 +123,7 @@ _GPT_RULES = {
 _OLDER_GPT_RULES = {
     "caching": "implicit",
     "marker": "openai-key",
-    "default_ttl_seconds": _HALF_HOUR,
+    "default_ttl_seconds": HALF_HOUR,
     "retention_seconds": {"default": _DAY},
 }
 
@@ -161,10 +158,10 @@ def _claude_rows() -> Iterator[Capability]:
     for model in _CLAUDE + _OLDER_CLAUDE:
         name = f"claude-{model.name}"
         names = _with_aliases(name)
-        rules = _explicit_caching(_FIVE_MINUTES, _HOUR, marker="anthropic", paid_write=True)
+        rules = _explicit_caching(FIVE_MINUTES, HOUR, marker="anthropic", paid_write=True)
         cloud_rules = rules
         if model in _OLDER_CLAUDE:
-            cloud_rules = _explicit_caching(_FIVE_MINUTES, marker="anthropic", paid_write=True)
+            cloud_rules = _explicit_caching(FIVE_MINUTES, marker="anthropic", paid_write=True)
         bedrock_rules = cloud_rules | {"marker": "bedrock-converse"}
         openrouter_rules = rules | {"marker": "openrouter"}
         yield _row("anthropic", "anthropic", model, names, rules)
@@ -232,7 +229,7 @@ def _gemini_rows() -> Iterator[Capability]:
 
 def _nova_rows() -> Iterator[Capability]:
     for model in _NOVA:
-        rules = _explicit_caching(_FIVE_MINUTES, marker="bedrock-converse")
+        rules = _explicit_caching(FIVE_MINUTES, marker="bedrock-converse")
         yield _row("bedrock", "bedrock", model, [f"amazon.{model.name}"], rules)
 
 

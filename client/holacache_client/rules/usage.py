@@ -6,6 +6,7 @@ from typing import Annotated, Any, Literal
 import msgspec
 from msgspec import Meta, Struct
 
+from holacache_client.rules.durations import FIVE_MINUTES, HALF_HOUR, HOUR, TWELVE_HOURS
 from holacache_client.rules.errors import FieldError, field_error_from
 
 # Every count fits a signed 32-bit integer.
@@ -15,12 +16,6 @@ Seconds = Annotated[int, Meta(gt=0, lt=COUNT_LIMIT)]
 UsageFormat = Literal[
     "holacache", "anthropic", "bedrock-converse", "openai-chat", "openai-responses", "gemini", "litellm"
 ]
-
-# The TTLs by which providers split their writes, in seconds.
-_FIVE_MINUTES = 300
-_HALF_HOUR = 1800
-_HOUR = 3600
-_TWELVE_HOURS = 43200
 
 
 class Usage(Struct, forbid_unknown_fields=True, omit_defaults=True, gc=False):
@@ -124,10 +119,10 @@ class _EphemeralWrites(Struct, gc=False):
 
     def by_ttl(self) -> dict[int, int | None]:
         return {
-            _FIVE_MINUTES: self.ephemeral_5m_input_tokens,
-            _HALF_HOUR: self.ephemeral_30m_input_tokens,
-            _HOUR: self.ephemeral_1h_input_tokens,
-            _TWELVE_HOURS: self.ephemeral_12h_input_tokens,
+            FIVE_MINUTES: self.ephemeral_5m_input_tokens,
+            HALF_HOUR: self.ephemeral_30m_input_tokens,
+            HOUR: self.ephemeral_1h_input_tokens,
+            TWELVE_HOURS: self.ephemeral_12h_input_tokens,
         }
 
 
@@ -148,7 +143,7 @@ class _AnthropicCounts(Struct, gc=False):
             return usage
         # Nearly every write is wholly of five minutes, and skipping the general case halves this function's time.
         if write and write == split.ephemeral_5m_input_tokens:
-            usage.cache_write_by_ttl = {_FIVE_MINUTES: write}
+            usage.cache_write_by_ttl = {FIVE_MINUTES: write}
             return usage
         return from_exclusive(usage.uncached, usage.cache_read, write, usage.output, split.by_ttl())
 
@@ -223,12 +218,12 @@ class _Converse(Struct, rename="camel", gc=False):
         write = _first_reported(self.cache_write_input_tokens, self.cache_write_input_token_count)
         split = None
         if self.cache_details:
-            split = {_FIVE_MINUTES: 0, _HOUR: 0}
+            split = {FIVE_MINUTES: 0, HOUR: 0}
             for detail in self.cache_details:
                 if detail.ttl == "5m":
-                    split[_FIVE_MINUTES] += detail.input_tokens or 0
+                    split[FIVE_MINUTES] += detail.input_tokens or 0
                 elif detail.ttl == "1h":
-                    split[_HOUR] += detail.input_tokens or 0
+                    split[HOUR] += detail.input_tokens or 0
         return from_exclusive(self.input_tokens, read, write, self.output_tokens, split)
 
 
@@ -249,7 +244,7 @@ class _InputDetails(Struct, frozen=True, gc=False):
 
     def writes_by_ttl(self) -> dict[int, int | None] | None:
         if writes := self.cache_write_tokens_details:
-            return {_HALF_HOUR: writes.ttl_30m_tokens, _TWELVE_HOURS: writes.ttl_12h_tokens}
+            return {HALF_HOUR: writes.ttl_30m_tokens, TWELVE_HOURS: writes.ttl_12h_tokens}
         if self.cache_creation_token_details:
             return self.cache_creation_token_details.by_ttl()
         return None
