@@ -5,7 +5,7 @@ import time
 from collections.abc import Callable, Iterable, Mapping
 from contextlib import AbstractContextManager, suppress
 from functools import partial
-from typing import Any, NamedTuple, Self, TypeVar, cast
+from typing import Any, Self, TypeVar, cast
 
 from holacache_client import sdks
 from holacache_client.calls import deciding
@@ -23,7 +23,7 @@ from holacache_client.rules.dimensions import PolicyTarget
 from holacache_client.rules.events import Status
 from holacache_client.rules.labels import ID_LENGTH, as_label
 from holacache_client.runtime import WAIT_SECONDS, Runtime
-from holacache_client.state.call_log import DEFAULT_OUTBOX_LIMIT
+from holacache_client.state.call_log import DEFAULT_OUTBOX_LIMIT, Outbox
 from holacache_client.state.database import Unavailable
 from holacache_client.state.runs import RunSummary, summarise
 
@@ -32,13 +32,6 @@ FilePath = str | os.PathLike[str]
 
 # A choice: how much longer `run_summary` waits for a locked state file, once the server has used up its time.
 _LOCK_GRACE_SECONDS = 1
-
-
-class Outbox(NamedTuple):
-    """Events that wait to be sent, and those that were dropped because it was full or the server refused them."""
-
-    waiting: int
-    dropped: int
 
 
 class Holacache:
@@ -206,7 +199,7 @@ class Holacache:
                 raise TimeoutError("Another process keeps prompt-cache.sqlite3 locked.")
 
     def outbox(self) -> Outbox:
-        return Outbox(*self._runtime.call_log.counts())
+        return self._runtime.call_log.counts()
 
     def ready(self, timeout: float = 2) -> bool:
         """Whether there is a policy within its lease. If not, it asks the server first."""

@@ -2,10 +2,8 @@
 
 import msgspec
 
-from holacache_client import normalise_usage
 from holacache_client.calls.replies import Reply
 from holacache_client.rules.events import Event
-from holacache_client.rules.usage import Usage
 
 
 def as_json(value):
@@ -18,8 +16,6 @@ def read_reply(api, received, started):
         reply.take(data)
     event = msgspec.convert(started, Event)
     event.service_tier = reply.service_tier
-    usage = normalise_usage(api, reply.usage)
-    if usage != Usage():
-        event.usage = usage
+    event.usage = reply.counts()
     calls = as_json(reply.calls(event))
     return {"id": reply.id, "status": reply.status_at_end(), "diagnosed_reason": reply.diagnosed_reason, "calls": calls}

@@ -2,7 +2,6 @@
 
 import hashlib
 import time
-import uuid
 from collections.abc import Callable, Mapping
 from datetime import UTC, datetime
 from typing import Any, NamedTuple
@@ -15,7 +14,7 @@ from holacache_client.calls.renewable import CachedCall, KeepAliveState
 from holacache_client.calls.replies import Reply
 from holacache_client.moments import Moment
 from holacache_client.notices import Notices
-from holacache_client.planning.dialects import Api, usage_format_of
+from holacache_client.planning.dialects import Api
 from holacache_client.planning.keys import HASH_BYTES, Hasher, Scope
 from holacache_client.planning.planner import Hints, PlannedRequest, plan_request
 from holacache_client.planning.prompt import Json, Position
@@ -24,10 +23,10 @@ from holacache_client.prefixes.watch import PrefixWatch
 from holacache_client.rules.bundle import Bundle
 from holacache_client.rules.decision import Decision
 from holacache_client.rules.dimensions import PolicyTarget, labels_to_send
-from holacache_client.rules.events import BypassReason, Event, InvalidationReason, Status
+from holacache_client.rules.events import BypassReason, Event, InvalidationReason, Status, as_latency_ms
 from holacache_client.rules.labels import ID_LENGTH, SHORTEST_UNIQUE_ID, as_label
 from holacache_client.rules.segments import Segment
-from holacache_client.rules.usage import COUNT_LIMIT, Usage, normalise_usage
+from holacache_client.rules.usage import Usage
 from holacache_client.sensitive.memory import MARKED_TEXTS
 from holacache_client.state.call_log import CallLog, Entry
 from holacache_client.state.snapshots import CallSnapshot
@@ -46,6 +45,7 @@ class Subject(NamedTuple):
 class Plan:
     """Send `request`, then give this plan and the reply to `Holacache.report`."""
 
+    # Set while the caller reads the reply. The call then counts as cancelled if it is dropped, or the client closes.
     is_streaming = False
 
     def __init__(
@@ -61,14 +61,14 @@ class Plan:
         self._subject = subject
         self._call_log = call_log
         self._notices = notices
-        self._time = time.time()
-        self._started = time.monotonic()
+        self._started = Moment.now()
         # A list, because `pop` lets exactly one of several threads report the call.
         self._unreported = [True]
         self._decision: Decision | None = None
         self._bundle: Bundle | None = None
         self._previous: CallSnapshot | None = None
         self._recipe: fallback.Recipe | None = None
+        # Whether the call was sent again because its thinking blocks no longer matched the tag.
         self._was_resent = False
         self._tools_were_reordered = False
         self._session_hash = _session_hash(subject)
@@ -106,7 +106,7 @@ class Plan:
             scope=subject.scope,
             session=subject.scope.session,
             chain=self._session_hash,
-            started=Moment(self._time, self._started),
+            started=self._started,
             reuse_key=planned.reuse_key,
             shortest_ttl=planned.shortest_ttl or planned.ttl_seconds,
             longest_ttl=planned.ttl_seconds,
@@ -226,7 +226,7 @@ class Plan:
                 event.invalidation_reason = reason
             self._call_log.record(Entry(event, reason, self._session_hash, snapshot))
             for side_call in side_calls:
-                self._call_log.record(Entry(side_call, reason=None, chain="", snapshot=None))
+                self._call_log.record(Entry(side_call))
             if self.keep_alive and self.keep_alive.after_finish:
                 self.keep_alive.after_finish(event)
                 # It holds the prefix, which must not outlive its renewals in a stream that the caller keeps.
@@ -236,10 +236,9 @@ class Plan:
         subject = self._subject
         planned = self._planned
         labels: dict[str, Any] = labels_to_send({**subject.names, **subject.target._asdict()})
-        latency_ms = round((time.monotonic() - self._started) * 1000)
         event = Event(
             id=self._event_id(),
-            time=datetime.fromtimestamp(self._time, UTC),
+            time=datetime.fromtimestamp(self._started.wall, UTC),
             **labels,
             run=as_label(subject.scope.run, ID_LENGTH),
             session=as_label(subject.scope.session, ID_LENGTH),
@@ -249,7 +248,7 @@ class Plan:
             requested=planned.requested,
             ttl_seconds=planned.ttl_seconds,
             prefix_tokens=planned.prefix_tokens,
-            latency_ms=min(latency_ms, COUNT_LIMIT - 1),
+            latency_ms=as_latency_ms(time.monotonic() - self._started.monotonic),
             bypass_reason=planned.bypass_reason,
             reuse_key=planned.reuse_key,
             usage=self._usage(),
@@ -265,21 +264,16 @@ class Plan:
         return event
 
     def _event_id(self) -> str:
-        """The reply's own id, so that another report of the same call merges with this one. Else a random one."""
         reply_id = self.reply.id
-        if not isinstance(reply_id, str) or self._call_log.has_seen(reply_id):
-            return uuid.uuid4().hex
         is_in_catalog = bool(self._decision and self._decision.marker)
         may_be_a_local_server = self._subject.api == "openai-chat" and not is_in_catalog
-        if may_be_a_local_server and len(reply_id) < SHORTEST_UNIQUE_ID:
-            return uuid.uuid4().hex
-        return as_label(reply_id, ID_LENGTH) or uuid.uuid4().hex
+        if may_be_a_local_server and len(str(reply_id)) < SHORTEST_UNIQUE_ID:
+            reply_id = None
+        return self._call_log.event_id_for(reply_id)
 
     def _usage(self) -> Usage | None:
         with self._notices.contained("read a call's usage"):
-            usage = normalise_usage(usage_format_of(self._subject.api), self.reply.usage)
-            if usage != Usage():
-                return usage
+            return self.reply.counts()
         return None
 
     def _compare(self, event: Event) -> tuple[CallSnapshot | None, InvalidationReason | None]:
@@ -291,7 +285,7 @@ class Plan:
         # The provider may have stored even a call that did not end well, so marked data is remembered.
         if event.status != "ok" and not self._planned.hints.sensitive:
             return None, None
-        call = snapshot_of(self._planned, bundle, self._decision, self._subject.scope, self._time)
+        call = snapshot_of(self._planned, bundle, self._decision, self._subject.scope, self._started.wall)
         call.retagged = self._was_resent or (previous is not None and self._has_changed_start(previous))
         if event.usage is None or event.outcome not in ("hit", "miss"):
             # It cached nothing, so the next call is compared with the last one that did.

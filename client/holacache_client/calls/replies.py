@@ -5,11 +5,11 @@ from typing import Any
 
 import msgspec
 
-from holacache_client.planning.dialects import Api
+from holacache_client.planning.dialects import Api, usage_format_of
 from holacache_client.rules.attempts import Refusals, calls_of_reply
 from holacache_client.rules.diagnoses import diagnosed_reason
 from holacache_client.rules.events import Event, InvalidationReason, Status
-from holacache_client.rules.usage import decode_reported
+from holacache_client.rules.usage import Usage, decode_reported, normalise_usage
 
 # The types of the events that end a stream, well or badly.
 _ENDINGS = frozenset({"message_stop", "response.completed", "response.incomplete"})
@@ -48,6 +48,13 @@ class Reply:
         if not isinstance(tier, str):
             return None
         return tier.lower()
+
+    def counts(self) -> Usage | None:
+        """None if the provider has reported none. Raises ValueError for a bad one."""
+        usage = normalise_usage(usage_format_of(self.api), self.usage)
+        if usage == Usage():
+            return None
+        return usage
 
     def calls(self, event: Event) -> list[Event]:
         """The call's event, completed from the reply, and those of any other models that worked on it."""

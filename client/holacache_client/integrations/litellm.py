@@ -10,10 +10,10 @@ from litellm.integrations.custom_logger import CustomLogger
 from holacache_client.calls.scopes import Scopes
 from holacache_client.notices import Notices
 from holacache_client.rules.dimensions import labels_to_send
-from holacache_client.rules.events import Event, Status
+from holacache_client.rules.events import Event, Status, as_latency_ms
 from holacache_client.rules.labels import ID_LENGTH, SHORTEST_UNIQUE_ID, as_label
 from holacache_client.rules.providers import provider_id
-from holacache_client.rules.usage import COUNT_LIMIT, Usage, normalise_usage
+from holacache_client.rules.usage import Usage, normalise_usage
 from holacache_client.state.call_log import CallLog, Entry
 
 _MODEL_CALLS = ("completion", "responses", "anthropic_messages", "generate_content", "generate_content_stream")
@@ -59,7 +59,7 @@ class Callback(CustomLogger):  # type: ignore[misc]
                 event.service_tier = _service_tier(reply)
                 if getattr(getattr(reply, "usage", None), "inference_geo", None) == "us":
                     event.inference_geo = "us"
-                self._call_log.record(Entry(event, reason=None, chain="", snapshot=None))
+                self._call_log.record(Entry(event))
 
     def _event(
         self, call: dict[str, Any], logged: Mapping[str, Any], status: Status, start: datetime, end: datetime
@@ -69,7 +69,6 @@ class Callback(CustomLogger):  # type: ignore[misc]
         model = str(call.get("model") or logged["model"]).removeprefix(f"{host}/")
         called = {"provider": provider_id(host), "model": model}
         labels: dict[str, Any] = labels_to_send(names | called)
-        latency_ms = max(round((end - start).total_seconds() * 1000), 0)
         return Event(
             id=_event_id(call, logged, status),
             time=start.astimezone(UTC),
@@ -78,7 +77,7 @@ class Callback(CustomLogger):  # type: ignore[misc]
             session=_as_id(names.get("session")),
             status=status,
             provider_request_id=_request_id(logged),
-            latency_ms=min(latency_ms, COUNT_LIMIT - 1),
+            latency_ms=as_latency_ms((end - start).total_seconds()),
             usage=_usage(logged, status),
         )
 

@@ -63,6 +63,7 @@ def _messages_renewal(request: Json, provider: str, is_sensitive: bool) -> Json:
     kept, rest = _split_at_last_marker(as_list(request["messages"]), _CLAUDE_MARKER)
     if request.get(_CLAUDE_MARKER) or _changes_earlier_entries(rest, kept):
         _refuse_whole_prompt_if(is_sensitive)
+        # Only for its refusal: the prompt is sent whole, so it needs no results added.
         _open_claude_calls(request["messages"])
         return renewal
     if not kept:

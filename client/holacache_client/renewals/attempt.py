@@ -1,19 +1,18 @@
 """One renewal, from its start to its event."""
 
 import time
-import uuid
 from datetime import UTC, datetime
 
 from msgspec.structs import replace
 
 from holacache_client.calls.replies import Reply
 from holacache_client.moments import Moment
-from holacache_client.planning.dialects import Api, usage_format_of
+from holacache_client.planning.dialects import Api
 from holacache_client.planning.prompt import Json
 from holacache_client.rules.dimensions import REPORT_ONLY_NAMES, PolicyTarget
-from holacache_client.rules.events import Event, Status
-from holacache_client.rules.labels import ID_LENGTH, as_label
-from holacache_client.rules.usage import COUNT_LIMIT, Usage, normalise_usage
+from holacache_client.rules.events import Event, Status, as_latency_ms
+from holacache_client.rules.labels import as_label
+from holacache_client.rules.usage import Usage
 from holacache_client.state.call_log import CallLog, Entry
 
 # What a renewal's event takes from that of the real call.
@@ -44,12 +43,11 @@ class Attempt:
         self.status: Status = "cancelled"
 
     def take(self, data: Json) -> None:
+        # It stays so if the reply cannot be read.
         self.status = "failed"
         self._reply.take(data)
         self.status = self._reply.status or "ok"
-        usage = normalise_usage(usage_format_of(self._reply.api), self._reply.usage)
-        if usage != Usage():
-            self.usage = usage
+        self.usage = self._reply.counts()
 
     @property
     def only_read(self) -> bool:
@@ -62,22 +60,14 @@ class Attempt:
         return self._reply.api == "openai-responses" and self.usage is not None and bool(self.usage.output)
 
     def record(self) -> None:
-        latency_ms = round((time.monotonic() - self.started.monotonic) * 1000)
         event = replace(
             self._common,
-            id=self._event_id(),
+            id=self._call_log.event_id_for(self._reply.id),
             time=datetime.fromtimestamp(self.started.wall, UTC),
             status=self.status,
             service_tier=as_label(self._reply.service_tier),
-            latency_ms=min(max(latency_ms, 0), COUNT_LIMIT - 1),
+            latency_ms=as_latency_ms(time.monotonic() - self.started.monotonic),
             usage=self.usage,
         )
-        for each in self._reply.calls(event):
-            self._call_log.record(Entry(replace(each, purpose="keep_alive"), reason=None, chain="", snapshot=None))
-
-    def _event_id(self) -> str:
-        """The reply's own, as for a real call, so that a gateway's report of it merges with this one."""
-        reply_id = self._reply.id
-        if isinstance(reply_id, str) and not self._call_log.has_seen(reply_id):
-            return as_label(reply_id, ID_LENGTH) or uuid.uuid4().hex
-        return uuid.uuid4().hex
+        for call in self._reply.calls(event):
+            self._call_log.record(Entry(call))

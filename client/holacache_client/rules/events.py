@@ -135,6 +135,12 @@ class Event(_EventFields, gc=False):
         return "unknown"
 
 
+def as_latency_ms(seconds: float) -> int:
+    """A call's duration, within the range that an event can hold."""
+    milliseconds = round(seconds * 1000)
+    return min(max(milliseconds, 0), COUNT_LIMIT - 1)
+
+
 def _one_of(choices: object) -> str:
     return f"one of {', '.join(get_args(choices))}"
 
@@ -169,13 +175,11 @@ class EventReader:
         self._latest = now + _MOST_AHEAD
         self._good_ids: set[str | None] = {None}
 
-    def read(self, text: bytes | msgspec.Raw) -> Event:
-        """Turn one event's JSON into an `Event`, or raise a `FieldError`."""
-        event, _ = self.read_with_usage(text)
-        return event
-
     def read_with_usage(self, text: bytes | msgspec.Raw) -> tuple[Event, AnthropicUsage | None]:
-        """As `read`. Also returns the usage as it was sent, if it is Anthropic's, for `calls_of_reply`."""
+        """Turn one event's JSON into an `Event`, or raise a `FieldError`.
+
+        Also returns the usage as it was sent, if it is Anthropic's, for `calls_of_reply`.
+        """
         try:
             sent = _decode(text)
             reported = decode_reported(sent.usage_format or "holacache", sent.usage)

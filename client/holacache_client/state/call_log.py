@@ -2,6 +2,7 @@
 
 import sqlite3
 import time
+import uuid
 from collections import deque
 from contextlib import suppress
 from pathlib import Path
@@ -11,6 +12,7 @@ import msgspec
 
 from holacache_client.notices import Notices
 from holacache_client.rules.events import Event, InvalidationReason
+from holacache_client.rules.labels import ID_LENGTH, as_label
 from holacache_client.rules.usage import Usage
 from holacache_client.state import spool
 from holacache_client.state.database import Database, Unavailable
@@ -40,10 +42,10 @@ class Entry(NamedTuple):
     """One finished call."""
 
     event: Event
-    reason: InvalidationReason | None
-    # A hash that names the call's session.
-    chain: str
-    snapshot: CallSnapshot | None
+    reason: InvalidationReason | None = None
+    # A hash that names the call's session, and what to remember there for its next call.
+    chain: str = ""
+    snapshot: CallSnapshot | None = None
 
 
 class _Rows(msgspec.Struct):
@@ -54,7 +56,9 @@ class _Rows(msgspec.Struct):
     outbox: tuple[Any, ...] | None = None
 
 
-class OutboxCounts(NamedTuple):
+class Outbox(NamedTuple):
+    """Events that wait to be sent, and those that were dropped because it was full or the server refused them."""
+
     # Our own events that wait to be sent.
     waiting: int
     # Anyone's events that this state file has dropped.
@@ -79,11 +83,18 @@ class CallLog:
         self._snapshots: dict[str, CallSnapshot] = {}
         self._reply_ids: deque[str] = deque(maxlen=_MOST_REPLY_IDS)
 
-    def has_seen(self, reply_id: str) -> bool:
-        """Whether a recent call had this id too, as behind some gateways. The id is remembered."""
+    def event_id_for(self, reply_id: object) -> str:
+        """The reply's own id, so that another report of the same call merges with this one.
+
+        It is a random one if the reply has none, or if a recent call had the same, as behind some gateways.
+        """
+        if not isinstance(reply_id, str):
+            return uuid.uuid4().hex
         is_repeat = reply_id in self._reply_ids
         self._reply_ids.append(reply_id)
-        return is_repeat
+        if is_repeat:
+            return uuid.uuid4().hex
+        return as_label(reply_id, ID_LENGTH) or uuid.uuid4().hex
 
     def previous(self, chain: str) -> CallSnapshot | None:
         """The snapshot of the session's last call. The file is read too, since another process may have made it."""
@@ -210,13 +221,13 @@ class CallLog:
             update = "UPDATE counters SET queued = queued - ?, dropped = dropped + ?"
             connection.execute(update, (removed, min(dropped, removed)))
 
-    def counts(self) -> OutboxCounts:
+    def counts(self) -> Outbox:
         # Counted first, so that a call that moves into the file meanwhile is not missed.
         unwritten = len(self._unwritten) + len(self._spool.files(self._credential))
         with self._database.reading() as connection:
             select = f"SELECT (SELECT COUNT(*) FROM outbox WHERE {_OURS}), dropped FROM counters"
             queued, dropped = connection.execute(select, self._owner).fetchone()
-        return OutboxCounts(queued + unwritten, dropped + self._dropped_unwritten)
+        return Outbox(queued + unwritten, dropped + self._dropped_unwritten)
 
     def calls_of(self, run: str) -> list[Any]:
         """A run's calls, as rows of outcome, bypass reason, invalidation reason, count and the four sums of tokens."""

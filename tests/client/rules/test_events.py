@@ -11,8 +11,9 @@ HASH = "9f2c41d07be3a655"
 
 
 def read(**fields):
-    event = {"id": "msg_01", "time": "2026-12-25T10:00:00Z", "provider": "anthropic", "model": "m"} | fields
-    return EventReader(NOW).read(json.dumps(event).encode())
+    sent = {"id": "msg_01", "time": "2026-12-25T10:00:00Z", "provider": "anthropic", "model": "m"} | fields
+    event, _ = EventReader(NOW).read_with_usage(json.dumps(sent).encode())
+    return event
 
 
 @pytest.mark.parametrize(

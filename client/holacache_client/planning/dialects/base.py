@@ -152,11 +152,9 @@ class Dialect(ABC):
     def piece(self, kind: Kind, source: Any, field: str | None = None) -> Piece:
         """Read a piece from a list of blocks or, with `field`, from a message."""
         content = source[field] if field else source
-        if isinstance(content, str):
+        if field and isinstance(content, str):
             blocks = [self.text_block(content)]
-            if field:
-                return Piece(kind, source, {**source, field: blocks}, blocks, field)
-            return Piece(kind, source, blocks, blocks, field)
+            return Piece(kind, source, {**source, field: blocks}, blocks, field)
         if not self._may_hold_markers(content):
             # The usual case. The source is already in canonical form, so nothing is copied.
             return Piece(kind, source, source, content, field)
