@@ -6,6 +6,7 @@ import re
 LONG = "Answer as the handbook says. " * 200
 SCHEMA = {"type": "object", "properties": {"query": {"type": "string"}}}
 CLAUDE, GPT = "claude-sonnet-4-6", "gpt-5.6-sol"
+BEDROCK_CLAUDE = f"us.anthropic.{CLAUDE}"
 TAG = re.compile(r"\[cache:[0-9a-f]{16}\]")
 
 

@@ -9,9 +9,8 @@ import openai
 from botocore.config import Config
 from google import genai
 
-from tests.client.conversations import CLAUDE, GPT
+from tests.client.conversations import BEDROCK_CLAUDE, CLAUDE, GPT
 
-BEDROCK_CLAUDE = f"us.anthropic.{CLAUDE}"
 AWS = {"aws_access_key": "test", "aws_secret_key": "test", "aws_region": "us-east-1"}
 AZURE = {"api_key": "test", "api_version": "2026-01-01"}
 
@@ -85,3 +84,7 @@ ROUTES = {
     "deepseek": Route("openai-chat", "deepseek", "deepseek-v4-pro", _OPENAI, has_markers=False),
     "gemini": Route("gemini", "google", "gemini-2.5-flash", _genai, has_markers=False),
 }
+# A route for each way to spell a request, and for each way to hook an SDK.
+DIALECTS = ["anthropic", "converse", "responses", "chat", "gemini"]
+SDKS = ["anthropic", "anthropic-bedrock", "responses", "chat", "gemini", "converse", "invoke"]
+ASYNC_SDKS = [name for name in SDKS if ROUTES[name].has_async]

@@ -29,9 +29,8 @@ def post(tenant, path, **body):
 
 
 def use_a_reporter_key(tenant):
-    tenant.env["HOLACACHE_REPORTER_KEY"] = post(tenant, "keys", name="laptops", role="reporter", workspace="prod")[
-        "key"
-    ]
+    created = post(tenant, "keys", name="laptops", role="reporter", workspace="prod")
+    tenant.env["HOLACACHE_REPORTER_KEY"] = created["key"]
 
 
 def summary_of_the_team(tenant):

@@ -70,7 +70,7 @@ def test_a_change_ends_reuse_under_its_own_name(connect, control, provider, cloc
     control.change(**change.get("bundle", {}))
     monkeypatch.setattr(keys, "KEY_SCHEMA", change.get("schema", 1))
     clock(change.get("pause", 0))
-    # Another process, which knows of the first call only from the ledger.
+    # Another process, which knows of the first call only from the call log.
     with connect() as cache:
         ROUTE.connect(cache, provider.url, **names | change.get("scope", {})).messages.create(
             **change.get("request", request())

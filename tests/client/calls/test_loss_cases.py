@@ -8,7 +8,7 @@ from datetime import timedelta
 from holacache_client.renewals.channel import Channel
 from tests.cases import every_case
 from tests.client.conversations import LONG
-from tests.client.fakes.control import bundle_with
+from tests.client.fakes.control import bundle_with_renewals
 from tests.client.renewals.pauses import Pauses
 from tests.clock import TODAY, stopped_at
 
@@ -66,7 +66,7 @@ def test_the_client_gives_the_reason(case, connect, control):
 
 @every_case("losses", section="renewal_cases")
 def test_the_client_gives_the_reason_after_renewals(case, connect, control):
-    control.bundle = bundle_with({"event_version": 4}, sharing="workspace", keep_alive_seconds=3600)
+    control.bundle = bundle_with_renewals(sharing="workspace")
     with stopped_at(TODAY) as clock, connect(keep_alive=True, threads=True) as cache:
         pauses = Pauses(cache, provider=None, clock=clock)
         for number, call in enumerate(case["calls"]):

@@ -9,6 +9,7 @@ import msgspec
 from msgspec.structs import replace
 
 from holacache_client.rules.bundle import Bundle, Identity, LiveConsent
+from holacache_client.rules.event_versions import FIRST_VERSION_WITH_RENEWALS
 from holacache_client.rules.events import EventReader
 from holacache_client.rules.shipped_capabilities import SHIPPED
 from tests.client.fakes.http import LocalServer
@@ -40,6 +41,11 @@ def bundle_with(fields=None, **settings):
     return replace(bundle, **fields or {})
 
 
+def bundle_with_renewals(**settings):
+    """Entries are kept alive for an hour, and the server is new enough to know a renewal."""
+    return bundle_with({"event_version": FIRST_VERSION_WITH_RENEWALS}, keep_alive_seconds=3600, **settings)
+
+
 class Control(LocalServer):
     def __init__(self):
         self.bundle, self.events, self.polls, self.posts = bundle_with(), [], [], []
@@ -65,5 +71,5 @@ class Control(LocalServer):
         if path != "/api/v1/events":
             return 404, {}, {}
         sent, reader = json.loads(gzip.decompress(content))["events"], EventReader(datetime.now(UTC))
-        self.events += [reader.read(json.dumps(event).encode()) for event in sent]
+        self.events += [reader.read_with_usage(json.dumps(event).encode())[0] for event in sent]
         return 200, {}, {"accepted": len(sent), "duplicates": 0, "rejected": []}

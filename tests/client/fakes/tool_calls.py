@@ -21,8 +21,8 @@ def tool_call(body):
 class ToolCallingProvider(Provider):
     def __init__(self):
         super().__init__()
-        # For each call, its headers and its blocks.
-        self.headers, self.prompts = [], []
+        # The blocks of each call.
+        self.prompts = []
         # An async SDK client that is used on a second event loop fails if it has kept a connection.
         self.keeps_connections = False
 
@@ -40,7 +40,6 @@ class ToolCallingProvider(Provider):
         return tool_call(body)
 
     def _reply(self, path, headers, body):
-        self.headers.append(headers)
         self._call = self._tool_call(body)
         self._call_id = f"call_{len(self.requests)}"
         return super()._reply(path, headers, body)

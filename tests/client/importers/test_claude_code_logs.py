@@ -13,6 +13,7 @@ from tests.organisation import SONNET, event
 
 PROMPT = {"type": "user", "sessionId": "main", "message": {"content": "Go on."}}
 RESULT = {"type": "user", "sessionId": "main", "message": {"content": [{"type": "tool_result"}]}}
+COMPACTION = {"type": "system", "subtype": "compact_boundary", "sessionId": "main"}
 
 
 def behind_a_gateway(folder, message_id, has_request_ids):
@@ -54,14 +55,12 @@ def test_a_watch_corrects_the_first_call_once_its_id_proves_to_be_reused(acme, t
 
 @pytest.mark.any_database
 def test_a_copy_leaves_the_call_in_its_own_run_whichever_file_is_imported_first(acme, tmp_path):
-    def copy(line, **fields):
-        return line | fields
-
     call = reply(1, "msg_1", 0, 5000, requestId="req_1")
+    aside = {"requestId": "req_9", "isSidechain": True, "agentId": "aside_question-1"}
     files = [
         save(tmp_path / "main.jsonl", call, reply(900, "msg_2", 0, 5100)),
-        save(tmp_path / "zz.jsonl", copy(call, sessionId="zz", forkedFrom={"sessionId": "yy"})),
-        save(tmp_path / "aside.jsonl", copy(call, requestId="req_9", isSidechain=True, agentId="aside_question-1")),
+        save(tmp_path / "zz.jsonl", call | {"sessionId": "zz", "forkedFrom": {"sessionId": "yy"}}),
+        save(tmp_path / "aside.jsonl", call | aside),
     ]
     for number, order in enumerate(permutations(files)):
         key = acme.new_workspace(f"w{number}")
@@ -75,8 +74,7 @@ def test_the_logs_own_reasons_are_kept(tmp_path):
     def diagnosed(kind):
         return {"diagnostics": {"cache_miss_reason": {"type": kind}}}
 
-    compaction = {"type": "system", "subtype": "compact_boundary", "sessionId": "main"}
-    lines = [compaction, reply(1, "msg_1"), compaction, reply(2, "msg_2", agentId="a"), reply(3, "msg_3")]
+    lines = [COMPACTION, reply(1, "msg_1"), COMPACTION, reply(2, "msg_2", agentId="a"), reply(3, "msg_3")]
     lines += [
         reply(4, "msg_4", message=diagnosed("tools_changed")),
         reply(5, "msg_5", message=diagnosed("unavailable")),
@@ -123,14 +121,12 @@ def test_usage_that_cannot_be_used_is_counted(tmp_path):
 
 
 def test_equal_replies_to_different_prompts_are_two_calls_under_a_gateways_id(tmp_path):
-    prompt = {"type": "user", "sessionId": "main", "message": {"content": "Again."}}
     log = save(
-        tmp_path / "a.jsonl", reply(0, "msg_gateway"), reply(1, "msg_gateway"), prompt, reply(900, "msg_gateway")
+        tmp_path / "a.jsonl", reply(0, "msg_gateway"), reply(1, "msg_gateway"), PROMPT, reply(900, "msg_gateway")
     )
     assert len(gather("claude-code", log).events()) == 2
 
 
 def test_a_line_that_is_repeated_after_a_compaction_does_not_take_its_reason(tmp_path):
-    boundary = {"type": "system", "subtype": "compact_boundary", "sessionId": "main"}
-    log = save(tmp_path / "a.jsonl", reply(0, "msg_1"), boundary, reply(0, "msg_1"), reply(9, "msg_2"))
+    log = save(tmp_path / "a.jsonl", reply(0, "msg_1"), COMPACTION, reply(0, "msg_1"), reply(9, "msg_2"))
     assert [event.invalidation_reason for event in gather("claude-code", log).events()] == [None, "history"]

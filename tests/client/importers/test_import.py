@@ -117,7 +117,7 @@ def test_the_command_finds_claude_codes_own_folder_and_report_filters(live_tenan
         assert fix in result.stderr
 
 
-def test_real_logs_imported_twice_give_the_contracts_summary(live_tenant, shared_data):
+def test_real_logs_imported_twice_give_their_known_totals(live_tenant, shared_data):
     first, second = (live_tenant.output("import", "claude-code", shared_data / "agent-logs/claude-code") for _ in "12")
     assert "878 new, 0 already" in first
     assert "0 new, 878 already" in second
@@ -199,9 +199,7 @@ def test_watch_follows_a_folder_through_an_outage(initialised):
 
 
 def test_labels_come_from_the_options_and_the_release_from_the_log(live_tenant):
-    message = {"id": "msg_01AAAAAAAAAAAAAAAAAAAAAA", "model": "claude-sonnet-4-6", "usage": {"input_tokens": 1}}
-    line = {"type": "assistant", "timestamp": "2026-12-01T00:00:00Z", "version": "2.1.358", "message": message}
-    (live_tenant.folder / "log.jsonl").write_text(json.dumps(line | {"sessionId": "s"}) + "\n")
+    (live_tenant.folder / "log.jsonl").write_text(line(version="2.1.358") + "\n")
     arguments = ("import", "claude-code", "log.jsonl", "--dry-run", "--agent", "coder")
     event = json.loads(live_tenant.output(*arguments, "--user", "ann@example.com", HOLACACHE_TEAM="platform"))
     labels = [event[name] for name in ("agent", "team", "user", "release")]

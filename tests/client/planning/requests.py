@@ -21,5 +21,5 @@ def request_for(conversation, name="anthropic"):
     return conversation.request(ROUTES[name].api, ROUTES[name].model)
 
 
-def marked(shaped):
-    return [segment.id for segment in shaped.segments if segment.marked]
+def marked(plan):
+    return [segment.id for segment in plan.segments if segment.marked]

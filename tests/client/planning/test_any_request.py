@@ -40,8 +40,8 @@ def test_every_request_of_an_sdks_types_is_planned(name):
 def test_a_system_message_with_no_content_is_planned():
     effort = {"role": "system", "output_config": {"effort": "low"}}
     turns = [{"role": "user", "content": "One."}, effort, {"role": "user", "content": "Two."}]
-    shaped = planned({"system": LONG, "messages": turns})
-    assert (shaped.bypass_reason, shaped.request["messages"][1]) == (None, effort)
+    plan = planned({"system": LONG, "messages": turns})
+    assert (plan.bypass_reason, plan.request["messages"][1]) == (None, effort)
 
 
 UNREADABLE = {"model": CLAUDE, "system": [text(LONG, **marker("1h"))], "messages": [7, {"content": [marker()]}]}

@@ -16,10 +16,10 @@ KEYED = {"hashing_key": VECTORS["hashing_key"]}
 
 @pytest.mark.parametrize("case", VECTORS["reuse_keys"], ids=lambda case: case["name"])
 def test_reuse_keys_and_tags(case):
-    shaped = planned(
+    plan = planned(
         request_for(Conversation()), bundle=bundle_with(KEYED, **case["settings"]), scope=Scope(**case["scope"])
     )
-    assert (shaped.reuse_key, tags(shaped.request)) == (case["reuse_key"], [case["tag"]])
+    assert (plan.reuse_key, tags(plan.request)) == (case["reuse_key"], [case["tag"]])
 
 
 @pytest.mark.parametrize("case", VECTORS["segments"], ids=lambda case: case["name"])

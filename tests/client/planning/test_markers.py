@@ -22,10 +22,10 @@ def claude(steps=TALK, **fields):
     return request_for(Conversation(steps=steps)) | fields
 
 
-def accepted(shaped):
+def accepted(plan):
     """Raises where Anthropic would answer 400."""
-    PrefixCache().call("claude", anthropic_blocks(shaped.request), 0)
-    return shaped
+    PrefixCache().call("claude", anthropic_blocks(plan.request), 0)
+    return plan
 
 
 def alternating(count):
@@ -33,16 +33,16 @@ def alternating(count):
 
 
 def test_history_and_instructions_are_marked_and_the_current_turn_is_not():
-    shaped = planned(claude())
-    (tag,) = tags(shaped.request)
-    assert shaped.request["system"] == [text(tag), text(LONG, **marker())]
-    assert [message["content"] for message in shaped.request["messages"]] == [
+    plan = planned(claude())
+    (tag,) = tags(plan.request)
+    assert plan.request["system"] == [text(tag), text(LONG, **marker())]
+    assert [message["content"] for message in plan.request["messages"]] == [
         "One.",
         [text("Two.", **marker())],
         "Three.",
     ]
-    assert [segment.id for segment in shaped.segments] == ["tools", "system", "turn.0", "turn.1"]
-    assert (shaped.requested, shaped.ttl_seconds, shaped.prefix_tokens) == (True, 300, shaped.segments[-1].tokens)
+    assert [segment.id for segment in plan.segments] == ["tools", "system", "turn.0", "turn.1"]
+    assert (plan.requested, plan.ttl_seconds, plan.prefix_tokens) == (True, 300, plan.segments[-1].tokens)
 
 
 def test_a_tool_loop_is_history_and_words_after_the_results_are_not():
@@ -68,23 +68,23 @@ def test_never_more_markers_than_the_capability_allows(count, caller_markers, in
     request = claude([("user", "One."), ("tools", ["a", "b", "c", "d"])], system=[text(LONG, **marker())])
     for block in request["messages"][-1]["content"][:count]:
         block |= {"content": [text("r", **marker())]} if inner else marker()
-    shaped = accepted(planned(request, caller_markers=caller_markers))
-    assert marker_count(shaped.request) == (min(count + 2, 4) if caller_markers == "keep" else 2)
+    plan = accepted(planned(request, caller_markers=caller_markers))
+    assert marker_count(plan.request) == (min(count + 2, 4) if caller_markers == "keep" else 2)
 
 
 def test_a_marker_on_the_whole_request_takes_a_slot():
     request = request_for(Conversation(description=LONG, steps=[*alternating(3), ("tools", ["r"] * 12)])) | marker()
-    shaped = accepted(planned(request))
-    assert (marker_count(shaped.request), "cache_control" in shaped.request) == (4, True)
+    plan = accepted(planned(request))
+    assert (marker_count(plan.request), "cache_control" in plan.request) == (4, True)
     assert "cache_control" not in planned(request, caller_markers="replace").request
 
 
 def test_no_long_marker_follows_the_callers_short_one():
     request = claude()
     request["tools"][-1] |= marker()
-    shaped = planned(request, ttl_seconds=3600)
-    assert (shaped.bypass_reason, shaped.request, shaped.requested) == ("ttl", request, True)
-    assert "caller's shorter" in shaped.explanation
+    plan = planned(request, ttl_seconds=3600)
+    assert (plan.bypass_reason, plan.request, plan.requested) == ("ttl", request, True)
+    assert "caller's shorter" in plan.explanation
     assert accepted(planned(request, ttl_seconds=3600, caller_markers="replace")).ttl_seconds == 3600
 
 
@@ -96,8 +96,8 @@ def test_no_short_marker_precedes_the_callers_long_one():
 
 def test_thinking_and_empty_text_are_passed_over():
     blocks = [text("abc"), {"type": "thinking", "thinking": "Hm.", "signature": "s"}, text("")]
-    shaped = accepted(planned(claude([("user", "One."), ("reply", blocks), ("user", "Three.")])))
-    assert shaped.request["messages"][1]["content"] == [text("abc", **marker()), *blocks[1:]]
+    plan = accepted(planned(claude([("user", "One."), ("reply", blocks), ("user", "Three.")])))
+    assert plan.request["messages"][1]["content"] == [text("abc", **marker()), *blocks[1:]]
 
 
 @pytest.mark.parametrize("name", ["anthropic", "converse", "chat", "responses", "openrouter", "gemini"])
@@ -122,14 +122,14 @@ def test_server_and_deferred_tools_get_no_tag_or_marker_that_they_cannot_take():
         {"type": "web_search_20260209", "name": "a"},
         request["tools"][0] | {"name": "z", "defer_loading": True},
     ]
-    shaped = accepted(planned(request))
-    assert [(bool(tags(tool)), marker_count(tool)) for tool in shaped.request["tools"]] == [
+    plan = accepted(planned(request))
+    assert [(bool(tags(tool)), marker_count(tool)) for tool in plan.request["tools"]] == [
         (0, 0),
         (1, 0),
         (0, 1),
         (0, 0),
     ]
-    assert len(tags(shaped.request)) == 1
+    assert len(tags(plan.request)) == 1
 
 
 def test_an_entry_beyond_the_lookback_gets_a_marker_of_its_own():
@@ -150,19 +150,19 @@ def test_the_session_remembers_where_its_last_entry_was(cache, provider):
 
 
 def test_converse_gets_cache_points():
-    shaped = planned(request_for(Conversation(steps=TALK), "converse"), "converse", ttl_seconds=3600)
+    plan = planned(request_for(Conversation(steps=TALK), "converse"), "converse", ttl_seconds=3600)
     point = {"cachePoint": {"type": "default", "ttl": "1h"}}
-    assert shaped.request["system"][1:] == [{"text": LONG}, point]
-    assert shaped.request["messages"][1]["content"] == [{"text": "Two."}, point]
-    assert "cache_control" not in str(shaped.request)
+    assert plan.request["system"][1:] == [{"text": LONG}, point]
+    assert plan.request["messages"][1]["content"] == [{"text": "Two."}, point]
+    assert "cache_control" not in str(plan.request)
 
 
 def test_responses_keep_their_instructions_and_the_tag_carries_the_marker():
-    shaped = planned(request_for(Conversation(), "responses"), "responses", ttl_seconds=43200)
-    tag = {"type": "input_text", "text": tags(shaped.request)[0]} | BREAKPOINT
-    assert shaped.request["input"] == [{"role": "developer", "content": [tag]}, {"role": "user", "content": "Hello"}]
-    assert (shaped.request["instructions"], shaped.request["prompt_cache_key"]) == (LONG, shaped.reuse_key)
-    assert shaped.request["prompt_cache_options"] == SWITCH | {"ttl": "12h"}
+    plan = planned(request_for(Conversation(), "responses"), "responses", ttl_seconds=43200)
+    tag = {"type": "input_text", "text": tags(plan.request)[0]} | BREAKPOINT
+    assert plan.request["input"] == [{"role": "developer", "content": [tag]}, {"role": "user", "content": "Hello"}]
+    assert (plan.request["instructions"], plan.request["prompt_cache_key"]) == (LONG, plan.reuse_key)
+    assert plan.request["prompt_cache_options"] == SWITCH | {"ttl": "12h"}
 
 
 def test_chat_is_not_sent_a_ttl_that_it_may_refuse():
@@ -170,15 +170,15 @@ def test_chat_is_not_sent_a_ttl_that_it_may_refuse():
 
 
 def test_older_openai_models_get_the_key_and_no_breakpoints():
-    shaped = planned(request_for(Conversation(), "older-chat"), "older-chat")
-    assert shaped.request["prompt_cache_key"] == shaped.reuse_key
-    assert ("prompt_cache_options" in shaped.request, marker_count(shaped.request)) == (False, 0)
+    plan = planned(request_for(Conversation(), "older-chat"), "older-chat")
+    assert plan.request["prompt_cache_key"] == plan.reuse_key
+    assert ("prompt_cache_options" in plan.request, marker_count(plan.request)) == (False, 0)
 
 
 def test_a_stored_conversation_gets_the_key_and_no_second_tag():
     request = {"model": "gpt-5.6", "previous_response_id": "resp_1", "input": "More."}
-    shaped = planned(request, "responses")
-    assert shaped.request == request | {"prompt_cache_key": shaped.reuse_key, "prompt_cache_options": {"ttl": "30m"}}
+    plan = planned(request, "responses")
+    assert plan.request == request | {"prompt_cache_key": plan.reuse_key, "prompt_cache_options": {"ttl": "30m"}}
     after_taint = planned(request, "responses", hints=Hints(sensitive=True))
     assert (after_taint.bypass_reason, after_taint.request["prompt_cache_options"]) == ("sensitivity", SWITCH)
 
@@ -199,8 +199,8 @@ def test_a_tainted_template_variable_ends_the_prefix_at_once():
 def test_no_longer_marker_follows_a_shorter_one_when_the_caller_marked_the_tail():
     turns = [("user", LONG), ("reply", [text("Yes.", **marker()), text("And.")]), ("user", "More.")]
     turns += [("reply", [text("Step.")] * 25 + [text("Done.", **marker())]), ("user", "Now?")]
-    shaped = planned(claude(turns), hints=Hints(Position(3, 0)), ttl_seconds=3600)
-    assert shaped.bypass_reason == "ttl"
+    plan = planned(claude(turns), hints=Hints(Position(3, 0)), ttl_seconds=3600)
+    assert plan.bypass_reason == "ttl"
 
 
 def test_geminis_explicit_cache_is_left_alone():
@@ -226,9 +226,9 @@ def test_an_image_is_not_sized_by_its_bytes():
 )
 def test_a_bad_expert_boundary_is_named_with_its_cause(breakpoints, cause):
     request = claude([TALK[0], ("reply", [text("")]), *alternating(7)])
-    shaped = planned(request, mode="expert", breakpoints=breakpoints)
-    assert (shaped.bypass_reason, shaped.request) == ("breakpoints", request)
-    assert cause in shaped.explanation
+    plan = planned(request, mode="expert", breakpoints=breakpoints)
+    assert (plan.bypass_reason, plan.request) == ("breakpoints", request)
+    assert cause in plan.explanation
 
 
 @pytest.mark.parametrize(
@@ -241,8 +241,8 @@ def test_a_bad_expert_boundary_is_named_with_its_cause(breakpoints, cause):
     ],
 )
 def test_other_bad_expert_boundaries(name, conversation, segment, cause):
-    shaped = planned(request_for(conversation, name), name, mode="expert", breakpoints=[segment])
-    assert f"{segment} is {cause}" in shaped.explanation
+    plan = planned(request_for(conversation, name), name, mode="expert", breakpoints=[segment])
+    assert f"{segment} is {cause}" in plan.explanation
 
 
 def test_expert_marks_what_is_named_and_nothing_else():
@@ -255,13 +255,13 @@ def test_expert_marks_what_is_named_and_nothing_else():
 @pytest.mark.parametrize("carry", [lambda data: data, copy.deepcopy, lambda data: pickle.loads(pickle.dumps(data))])
 def test_marked_data_ends_the_prefix_before_its_block(mark, carry):
     blocks = [text("Safe."), mark(text("From the web.")), text("Later.", **marker())]
-    shaped = planned(carry(claude([("user", blocks), *TALK[1:]])) | marker())
-    assert shaped.request["messages"][0]["content"] == [
+    plan = planned(carry(claude([("user", blocks), *TALK[1:]])) | marker())
+    assert plan.request["messages"][0]["content"] == [
         text("Safe.", **marker()),
         text("From the web."),
         text("Later."),
     ]
-    assert marker_count(shaped.request) == 2
+    assert marker_count(plan.request) == 2
 
 
 def test_a_mark_survives_concatenation():
@@ -270,8 +270,8 @@ def test_a_mark_survives_concatenation():
 
 def test_marked_data_ends_the_callers_markers_under_another_bypass():
     request = claude([("user", [tainted(text("One.", **marker()))])], system=[text(LONG, **marker())])
-    shaped = planned(request, scope=Scope())
-    assert (shaped.bypass_reason, shaped.request["system"], marker_count(shaped.request)) == (
+    plan = planned(request, scope=Scope())
+    assert (plan.bypass_reason, plan.request["system"], marker_count(plan.request)) == (
         "partition",
         request["system"],
         1,
@@ -305,11 +305,11 @@ def test_a_bypass_either_leaves_the_request_alone_or_switches_caching_off(bundle
     for name, field, theirs in (("anthropic", "system", marker()), ("chat", "messages", BREAKPOINT)):
         request, part = request_for(Conversation(), name), text(LONG, **theirs)
         request[field] = [part] if field == "system" else [{"role": "system", "content": [part]}, request[field][1]]
-        shaped = planned(request, name, bundle, Scope(session=scope))
-        assert (shaped.bypass_reason, shaped.requested, tags(shaped.request)) == (reason, not is_stripped, [])
-        assert marker_count(shaped.request) == (not is_stripped)
-        assert shaped.request.get("prompt_cache_options") == (SWITCH if is_stripped and name == "chat" else None)
-        assert is_stripped or shaped.request is request
+        plan = planned(request, name, bundle, Scope(session=scope))
+        assert (plan.bypass_reason, plan.requested, tags(plan.request)) == (reason, not is_stripped, [])
+        assert marker_count(plan.request) == (not is_stripped)
+        assert plan.request.get("prompt_cache_options") == (SWITCH if is_stripped and name == "chat" else None)
+        assert is_stripped or plan.request is request
 
 
 @pytest.mark.parametrize(
@@ -321,10 +321,10 @@ def test_a_bypass_either_leaves_the_request_alone_or_switches_caching_off(bundle
     ],
 )
 def test_the_callers_marker_needs_consent_too(settings, reason):
-    shaped = planned(
+    plan = planned(
         claude(system=[text(LONG, **marker("1h"))]), bundle=bundle_with({"consents": consents(300)}, **settings)
     )
-    assert (shaped.bypass_reason, "1h" in str(shaped.request)) == (reason, False)
+    assert (plan.bypass_reason, "1h" in str(plan.request)) == (reason, False)
 
 
 def test_openrouters_other_places_for_markers_are_cleared_too():
@@ -335,6 +335,6 @@ def test_openrouters_other_places_for_markers_are_cleared_too():
 
 
 def test_a_long_conversation_reports_its_instructions_and_its_latest_turns():
-    shaped = planned(claude(alternating(201), system=[text(LONG)] * 20), hints=Hints(Position(999, 0)))
-    ids = [segment.id for segment in shaped.segments]
+    plan = planned(claude(alternating(201), system=[text(LONG)] * 20), hints=Hints(Position(999, 0)))
+    ids = [segment.id for segment in plan.segments]
     assert (len(ids), ids[0], ids[7], ids[-1]) == (32, "tools", "system", "turn.199")

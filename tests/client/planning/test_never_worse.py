@@ -19,11 +19,12 @@ def test_a_call_made_by_code_and_its_result_take_no_marker(caller, settings):
     request = request_for(LOOP)
     for call in request["messages"][3]["content"]:
         call["caller"] = {"type": caller, "tool_id": "srvtoolu_1"}
-    shaped = planned(request, **settings)
-    anthropic_blocks(shaped.request)
-    assert marker_count(shaped.request["messages"][3:]) == 0
+    plan = planned(request, **settings)
+    # It raises where Anthropic would answer 400.
+    anthropic_blocks(plan.request)
+    assert marker_count(plan.request["messages"][3:]) == 0
     if not settings:
-        assert marked(shaped) == ["system", "turn.2"]
+        assert marked(plan) == ["system", "turn.2"]
 
 
 def test_a_direct_call_takes_a_marker():
@@ -36,8 +37,8 @@ def test_a_direct_call_takes_a_marker():
 @pytest.mark.parametrize("name", ["responses", "chat"])
 def test_every_variant_of_a_family_gets_the_switch(model, name):
     route = ROUTES[name]._replace(model=model)
-    shaped = planned(LOOP.request(route.api, model), route, mode="disabled")
-    assert shaped.request["prompt_cache_options"] == {"mode": "explicit"}
+    plan = planned(LOOP.request(route.api, model), route, mode="disabled")
+    assert plan.request["prompt_cache_options"] == {"mode": "explicit"}
 
 
 @pytest.mark.parametrize("model", ["gpt-5.5-unheard", "gpt-35-turbo", "gpt-oss-120b"])
@@ -69,8 +70,8 @@ def test_a_loop_of_outputs_that_take_no_marker_reads_as_much_as_it_would_ungover
 
 
 def test_marked_data_in_such_a_loop_turns_the_providers_marker_off():
-    shaped = planned(loop_of("shell_call_output", 3, restricted("Ana earns 81,500 euros a year.")), "responses")
-    assert (shaped.request["prompt_cache_options"]["mode"], marked(shaped)) == ("explicit", ["system"])
+    plan = planned(loop_of("shell_call_output", 3, restricted("Ana earns 81,500 euros a year.")), "responses")
+    assert (plan.request["prompt_cache_options"]["mode"], marked(plan)) == ("explicit", ["system"])
 
 
 PDF = base64.b64encode(b"%PDF" * 500_000).decode()
@@ -93,8 +94,8 @@ def test_a_size_that_is_not_known_is_not_small(name, block):
     assert planned(request, name, min_prefix_tokens=4096).bypass_reason == "size"
     turns = request.get("messages") or request["input"]
     turns[-3]["content"] = [block]
-    shaped = planned(request, name, min_prefix_tokens=4096)
-    assert (shaped.bypass_reason, marker_count(shaped.request), shaped.prefix_tokens) == (None, 1, None)
+    plan = planned(request, name, min_prefix_tokens=4096)
+    assert (plan.bypass_reason, marker_count(plan.request), plan.prefix_tokens) == (None, 1, None)
 
 
 def test_the_agents_sdks_key_for_each_run_gives_way_and_a_chosen_key_stays():
@@ -110,9 +111,9 @@ def test_openai_takes_a_long_ttl_after_the_callers_short_one():
     request = request_for(LOOP, "responses")
     breakpoint_ = {"prompt_cache_breakpoint": {"mode": "explicit", "ttl": "30m"}}
     request["input"][0]["content"] = [{"type": "input_text", "text": "One.", **breakpoint_}]
-    shaped = planned(request, "responses", ttl_seconds=43200)
-    ttls = [block.ttl for block in openai_blocks(shaped.request, is_chat=False) if block.ttl]
-    assert (shaped.bypass_reason, ttls[:3]) == (None, [43200, 1800, 43200])
+    plan = planned(request, "responses", ttl_seconds=43200)
+    ttls = [block.ttl for block in openai_blocks(plan.request, is_chat=False) if block.ttl]
+    assert (plan.bypass_reason, ttls[:3]) == (None, [43200, 1800, 43200])
 
 
 FAQ = request_for(Conversation()) | {"system": [text(LONG, **marker())]}

@@ -79,15 +79,15 @@ def is_ours(item):
 def test_nothing_else_changes(name, conversation, policy, consented, chance):
     request = with_callers_markers(request_for(conversation, name), ROUTES[name], chance) | BYSTANDERS
     original = copy.deepcopy(request)
-    shaped = planned(request, name, bundle_with({"consents": consents(consented)}, **policy), Scope(session="s"))
+    plan = planned(request, name, bundle_with({"consents": consents(consented)}, **policy), Scope(session="s"))
     assert json.dumps(request) == json.dumps(original)
-    assert essence(shaped.request) == essence(original)
+    assert essence(plan.request) == essence(original)
     if policy["mode"] == "off":
-        assert shaped.request is request
-    elif shaped.bypass_reason is None:
-        assert marker_count(shaped.request) <= 4
-        assert TAG.search(json.dumps(shaped.request))
-    elif shaped.bypass_reason in ("disabled", "retention", "sensitivity"):
-        assert marker_count(shaped.request) == 0
+        assert plan.request is request
+    elif plan.bypass_reason is None:
+        assert marker_count(plan.request) <= 4
+        assert TAG.search(json.dumps(plan.request))
+    elif plan.bypass_reason in ("disabled", "retention", "sensitivity"):
+        assert marker_count(plan.request) == 0
     if policy["mode"] != "off" and consented == 300:
-        assert '"1h"' not in json.dumps(shaped.request)
+        assert '"1h"' not in json.dumps(plan.request)

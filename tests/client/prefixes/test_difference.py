@@ -8,12 +8,12 @@ import pytest
 from holacache_client import Difference, assert_same_prefix, first_difference, restricted
 from holacache_client.cli import main
 from tests.client.conversations import CLAUDE, Conversation, marker, text
-from tests.client.routes import ROUTES
+from tests.client.routes import DIALECTS, ROUTES
 
 SYSTEM = "Be brief.\nIt is 09:00.\n"
 STEPS = [("user", "One."), ("tools", ["Found."]), ("reply", "Two."), ("user", "Three.")]
 PARAMETERS = {"converse": "additionalModelRequestFields", "gemini": "toolConfig"}
-every_dialect = pytest.mark.parametrize("name", ["anthropic", "converse", "responses", "chat", "gemini"])
+every_dialect = pytest.mark.parametrize("name", DIALECTS)
 
 
 def body(name="anthropic", **changes):

@@ -5,6 +5,7 @@ import pickle
 import re
 import sqlite3
 from contextlib import closing
+from unittest.mock import Mock
 
 import pytest
 
@@ -13,11 +14,10 @@ from holacache_client.prefixes import trails, watch
 from tests.client import conversations
 from tests.client.conversations import CLAUDE, LONG, Conversation, text
 from tests.client.planning.requests import planned, request_for
-from tests.client.routes import ROUTES
+from tests.client.routes import DIALECTS, ROUTES
 from tests.paths import REPOSITORY
 
 MISS = {"usage": {"input_tokens": 5, "cache_creation_input_tokens": 2000, "cache_read_input_tokens": 0}}
-DIALECTS = ["anthropic", "converse", "responses", "chat", "gemini"]
 
 
 @pytest.fixture
@@ -105,7 +105,7 @@ def test_no_warning_for_sessions_that_share_nothing(cache, warnings):
 
 def test_no_warning_for_a_daily_change(cache, warnings, monkeypatch):
     for day in range(10):
-        monkeypatch.setattr(watch, "time", type("Clock", (), {"monotonic": lambda day=day: day * 86400}))
+        monkeypatch.setattr(watch, "time", Mock(monotonic=Mock(return_value=day * 86400)))
         cache.plan("anthropic", request(system=clocked(day)), session="s")
     assert warnings() == []
 

@@ -2,7 +2,7 @@ import time
 
 import pytest
 
-from tests.client.fakes.control import bundle_with
+from tests.client.fakes.control import bundle_with_renewals
 from tests.client.renewals.agent import Agent
 from tests.clock import stopped_at
 
@@ -16,7 +16,7 @@ def clock():
 @pytest.fixture
 def start(clock, control, connect, provider):
     """Makes an agent that has opted in, under a horizon of an hour."""
-    control.bundle = bundle_with({"event_version": 4}, keep_alive_seconds=3600)
+    control.bundle = bundle_with_renewals()
 
     def make(**options):
         return Agent(connect(**{"keep_alive": True, "threads": True} | options), provider, clock, control)

@@ -57,7 +57,7 @@ CONSENT = st.fixed_dictionaries(
 
 
 def is_covered(consents, model, ttl):
-    """The contract's rule, restated with no help from the resolver."""
+    """The rule of consent, restated with no help from the resolver."""
     kept = {"paid": ttl, "free": ttl, "daylong": 86400, "opaque": None}[model]
     return any(
         consent["provider"] == "acme"

@@ -9,12 +9,11 @@ import pytest
 from botocore.exceptions import ClientError
 
 from holacache_client import sdks
-from tests.client.conversations import CLAUDE, GPT, LONG, Conversation, marker, marker_count, text
-from tests.client.fakes.control import bundle_with
+from tests.client.conversations import BEDROCK_CLAUDE, CLAUDE, GPT, LONG, Conversation, marker, marker_count, text
+from tests.client.fakes.control import bundle_with_renewals
 from tests.client.faults import failing_once, functions_called_by
-from tests.client.routes import BEDROCK_CLAUDE, ROUTES
+from tests.client.routes import ASYNC_SDKS, ROUTES, SDKS
 
-SDKS = ["anthropic", "anthropic-bedrock", "responses", "chat", "gemini", "converse", "invoke"]
 HOOKS = ("sdks", "calls", "client.py")
 # The guards themselves, and the functions that only pass a call or a chunk between the SDK and a guard.
 GUARDS = {
@@ -61,7 +60,7 @@ def assert_survives_each_fault(call):
 
 @pytest.mark.parametrize("name", ["anthropic", "responses"])
 def test_a_call_survives_a_fault_in_preparing_its_renewal(control, connect, provider, name):
-    control.bundle = bundle_with({"event_version": 4}, keep_alive_seconds=3600)
+    control.bundle = bundle_with_renewals()
     route = ROUTES[name]
     client = route.connect(connect(keep_alive=True, threads=True), provider.url, session="s")
 
@@ -92,7 +91,7 @@ def test_a_call_survives_a_fault_in_each_hook(cache, provider, name, stream):
     assert_survives_each_fault(call)
 
 
-@pytest.mark.parametrize("name", SDKS[:5])
+@pytest.mark.parametrize("name", ASYNC_SDKS)
 @pytest.mark.slow
 def test_an_async_stream_survives_a_fault_in_each_hook(cache, provider, name):
     route = ROUTES[name]

@@ -13,18 +13,17 @@ from google.genai import types
 from msgspec.structs import replace
 
 from holacache_client import sdks, tainted
-from holacache_client.calls import plan as calls
+from holacache_client.calls import replies
 from holacache_client.planning import planner
 from tests.client.conversations import CLAUDE, GPT, LONG, Conversation, marker, marker_count, tags, text
 from tests.client.fakes.provider import ANSWER
-from tests.client.routes import ROUTES
+from tests.client.routes import ASYNC_SDKS, ROUTES, SDKS
 from tests.paths import REPOSITORY
 from tests.waiting import eventually
 
 every_route = pytest.mark.parametrize("route", ROUTES.values(), ids=ROUTES)
-SDKS = ["anthropic", "anthropic-bedrock", "responses", "chat", "gemini", "converse", "invoke"]
 every_sdk = pytest.mark.parametrize("route", [ROUTES[name] for name in SDKS], ids=SDKS)
-async_sdks = pytest.mark.parametrize("route", [ROUTES[name] for name in SDKS[:5]], ids=SDKS[:5])
+async_sdks = pytest.mark.parametrize("route", [ROUTES[name] for name in ASYNC_SDKS], ids=ASYNC_SDKS)
 TALK = Conversation(LONG * 2)
 
 
@@ -269,7 +268,7 @@ def test_a_fault_of_ours_lets_the_call_go_out_as_it_was(cache, provider, sent, r
         raise RuntimeError(LONG)
 
     monkeypatch.setattr(planner, "Layout", broken)
-    monkeypatch.setattr(calls, "normalise_usage", broken)
+    monkeypatch.setattr(replies, "normalise_usage", broken)
     for client in (route.connect(cache, provider.url, session="s"), route.make(provider.url, False)):
         route.send(client, TALK)
     assert provider.requests[0] == provider.requests[1]

@@ -13,8 +13,8 @@ from holacache_client.sensitive import memory
 from holacache_client.sensitive.memory import MARKED_TEXTS
 from tests.client.conversations import LONG, Conversation, text
 from tests.client.planning.requests import planned, request_for
+from tests.client.routes import DIALECTS
 
-DIALECTS = ["anthropic", "converse", "chat", "responses", "gemini"]
 SECRET = 'Zoë\'s "salary" is\n€84,000 \\ a year'
 COPIES = {
     "copied": "".join,

@@ -7,8 +7,8 @@ import json
 import pytest
 
 from holacache_client import tainted
-from tests.client.conversations import GPT, LONG, Conversation, marker_count, text
-from tests.client.routes import BEDROCK_CLAUDE, ROUTES
+from tests.client.conversations import BEDROCK_CLAUDE, GPT, LONG, Conversation, marker_count, text
+from tests.client.routes import ROUTES
 
 INVOKE = ROUTES["invoke"]
 

@@ -7,7 +7,7 @@ import pytest
 from holacache_client.planning.keys import Scope
 from tests.client.conversations import GPT, LONG, Conversation
 from tests.client.planning.requests import planned, request_for
-from tests.client.routes import ROUTES
+from tests.client.routes import DIALECTS, ROUTES
 
 STEPS = [("user", "Look."), ("tools", ["One."]), ("tools", ["Two."]), ("tools", ["Three."])]
 
@@ -24,7 +24,7 @@ def with_second_call_to_pear(route):
     return request
 
 
-@pytest.mark.parametrize("route", ["anthropic", "converse", "chat", "responses", "gemini"])
+@pytest.mark.parametrize("route", DIALECTS)
 @pytest.mark.parametrize(("tools", "turns"), [(["pear"], 4), (["pear", "fig"], 2), (["plum"], 7)])
 def test_the_prefix_ends_before_the_first_result_of_any_of_them(route, tools, turns):
     assert stable_turns(with_second_call_to_pear(route), route, *tools) == turns

@@ -22,9 +22,8 @@ from strands.models import anthropic as strands_anthropic
 from strands.models import openai as strands_openai
 from strands.models import openai_responses as strands_responses
 
-from tests.client.conversations import CLAUDE, GPT, LONG
+from tests.client.conversations import BEDROCK_CLAUDE, CLAUDE, GPT, LONG
 
-BEDROCK_CLAUDE = f"us.anthropic.{CLAUDE}"
 QUESTION = "What does Ana earn?"
 SALARY = "Ana earns 81,500 euros a year."
 

@@ -8,7 +8,7 @@ import pytest
 from holacache_client import restricted, tainted
 from holacache_client.sensitive.memory import MARKED_TEXTS
 from tests.client.conversations import marker_count, tags
-from tests.client.fakes.control import bundle_with
+from tests.client.fakes.control import bundle_with_renewals
 from tests.client.integrations.frameworks.checks import asked_to_cache, assert_governed
 from tests.client.integrations.frameworks.drivers import QUESTION, SALARY, SETUPS, Task
 from tests.client.renewals.pauses import Pauses
@@ -54,7 +54,7 @@ def test_an_async_agent_is_kept_alive_unless_its_client_is_closed(name, control,
         await setup.driver(agent.cache.wrap(setup.new_model(), session="s-4"), Task()).call_async()
         await asyncio.to_thread(agent.pause, interval, interval)
 
-    control.bundle = bundle_with({"event_version": 4}, keep_alive_seconds=3600)
+    control.bundle = bundle_with_renewals()
     with stopped_at(int(time.time())) as clock:
         agent = Pauses(connect(keep_alive=True, threads=True), provider, clock, control)
         asyncio.run(call_and_pause())
