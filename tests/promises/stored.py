@@ -16,7 +16,7 @@ from tests.clock import TODAY, start_clock
 from tests.installation import Installation
 
 RELEASES = Path(__file__).with_name("releases")
-# The ledger knows its server by its URL, which must be the same whatever port a test has.
+# The client's call log knows its server by its URL, which must be the same whatever port a test has.
 URL = "http://holacache.test"
 REPORTS = [
     *("summary?group_by=agent", "timeseries?interval=hour", "events?limit=1000", "runs", "compliance", "advice"),
@@ -87,8 +87,8 @@ def main(folder, server):
         for number, usage in enumerate([{"cache_creation_input_tokens": 1400}, {"cache_read_input_tokens": 1400}]):
             plan = cache.plan("anthropic", Conversation().request("anthropic", CLAUDE), session="s", run="r-2")
             cache.report(plan, {"id": f"msg_{number}", "usage": usage})
-    with closing(sqlite3.connect(server.folder / "state/prompt-cache.sqlite3")) as ledger:
-        ledger.execute("VACUUM INTO ?", [str(folder / "prompt-cache.sqlite3")])
+    with closing(sqlite3.connect(server.folder / "state/prompt-cache.sqlite3")) as call_log:
+        call_log.execute("VACUUM INTO ?", [str(folder / "prompt-cache.sqlite3")])
     (folder / "expected.json").write_text(json.dumps(expected, separators=(",", ":")))
 
 

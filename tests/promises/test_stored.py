@@ -21,7 +21,7 @@ def within(old, new):
 
 
 @every_release
-def test_a_database_and_a_clients_ledger(release, installation):
+def test_a_database_and_a_clients_call_log(release, installation):
     """On PostgreSQL, the database is moved there first."""
     expected = json.loads((release / "expected.json").read_text())
     installation.output("restore", release / "backup.zip", HOLACACHE_DATABASE_URL="")

@@ -38,6 +38,10 @@ def test_nothing_that_was_released_is_removed_or_narrowed():
     ],
 )
 def test_the_comparison_tells_a_break_from_an_addition(change, found):
-    change(changed := recorded())
+    changed = recorded()
+    change(changed)
     causes = list(breaks(recorded(), changed))
-    assert any(found in cause for cause in causes) if found else causes == []
+    if found is None:
+        assert causes == []
+    else:
+        assert any(found in cause for cause in causes)
