@@ -56,15 +56,23 @@ def unzipped(content):
         return {name: archive.read(name) for name in archive.namelist()}
 
 
+def _as_content(body):
+    if body is None:
+        return b""
+    if isinstance(body, bytes):
+        return body
+    return json.dumps(body)
+
+
 class Api:
     def __init__(self, key, prefix=""):
         self.key, self.prefix = key, prefix
 
     def send(self, method, path, body=None, headers=None, **query):
         url = path if path.startswith(("/", "http")) else f"/api/v1/{self.prefix}{path}"
-        data = body if isinstance(body, bytes) else b"" if body is None else json.dumps(body)
-        headers = ({"Authorization": f"Bearer {self.key}"} if self.key else {}) | (headers or {})
-        return Client().generic(method, url, data, "application/json", headers=headers, query_params=query)
+        credentials = {"Authorization": f"Bearer {self.key}"} if self.key else {}
+        headers = credentials | (headers or {})
+        return Client().generic(method, url, _as_content(body), "application/json", headers=headers, query_params=query)
 
     def ok(self, method, path, body=None, **options):
         response = self.send(method, path, body, **options)

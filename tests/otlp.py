@@ -40,9 +40,9 @@ def attributes(values):
 
 def span(values, parent=None, **fields):
     times = {"startTimeUnixNano": str(NANOS), "endTimeUnixNano": NANOS + 2 * 10**9}
-    ids = {"traceId": "AB" * 16, "spanId": f"{next(_ids):016X}"} | (
-        {"parentSpanId": parent["spanId"]} if parent else {}
-    )
+    ids = {"traceId": "AB" * 16, "spanId": f"{next(_ids):016X}"}
+    if parent:
+        ids["parentSpanId"] = parent["spanId"]
     return {"name": "call", **ids, **times, "attributes": attributes(values)} | fields
 
 

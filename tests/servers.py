@@ -2,6 +2,7 @@
 
 import os
 import shutil
+import signal
 import socket
 import subprocess
 import tempfile
@@ -16,6 +17,8 @@ from tests.waiting import eventually
 
 on_postgresql = pytest.mark.skipif(not DATABASE_URL, reason="HOLACACHE_DATABASE_URL is not set")
 on_sqlite = pytest.mark.skipif(bool(DATABASE_URL), reason="the run on SQLite covers it")
+# Options for a new process. PostgreSQL and PgBouncer refuse to run as root.
+_NOT_AS_ROOT = {"user": "postgres"} if os.geteuid() == 0 else {}
 
 
 def program(name):
@@ -57,7 +60,7 @@ class Postgres(Daemon):
 
     def stop(self, *unused):
         """As in a crash, so that it recovers from its log."""
-        self.process.send_signal(3)
+        self.process.send_signal(signal.SIGQUIT)
         self.process.wait(30)
 
     __exit__ = stop
@@ -65,27 +68,17 @@ class Postgres(Daemon):
 
 @contextmanager
 def postgres_server(user="postgres", password="secret", parent=None):
-    account = {"user": "postgres"} if os.geteuid() == 0 else {}
     with tempfile.TemporaryDirectory(dir=parent) as folder:
         Path(folder, "password").write_text(password)
-        for path in (folder, f"{folder}/password") if account else ():
-            shutil.chown(path, "postgres")
-        initdb = [
-            program("initdb"),
-            "-D",
-            "data",
-            "-U",
-            user,
-            "--pwfile=password",
-            "-A",
-            "scram-sha-256",
-            "-E",
-            "UTF8",
-            "-N",
-        ]
-        subprocess.run([*initdb, "--no-locale"], cwd=folder, check=True, stdout=subprocess.DEVNULL, **account)
-        command = [program("postgres"), "-D", "data", "-h", "127.0.0.1", "-p", port := free_port(), "-k", folder]
-        with Postgres(port, *command, cwd=folder, stderr=subprocess.DEVNULL, **account) as server:
+        if _NOT_AS_ROOT:
+            shutil.chown(folder, "postgres")
+            shutil.chown(f"{folder}/password", "postgres")
+        initdb = [program("initdb"), "-D", "data", "-U", user, "--pwfile=password", "--auth=scram-sha-256"]
+        initdb += ["--encoding=UTF8", "--no-locale", "--no-sync"]
+        subprocess.run(initdb, cwd=folder, check=True, stdout=subprocess.DEVNULL, **_NOT_AS_ROOT)
+        port = free_port()
+        command = [program("postgres"), "-D", "data", "-h", "127.0.0.1", "-p", port, "-k", folder]
+        with Postgres(port, *command, cwd=folder, stderr=subprocess.DEVNULL, **_NOT_AS_ROOT) as server:
             server.url = f"postgresql://{user}:{password}@127.0.0.1:{port}/postgres"
             yield server
 
@@ -106,7 +99,6 @@ def pgbouncer():
     """In transaction mode, in front of HOLACACHE_DATABASE_URL. It hands its connections round, to show any mix-up."""
     database = urlsplit(DATABASE_URL)
     login = f"user={database.username}" + (f" password={database.password}" if database.password else "")
-    account = {"user": "postgres"} if os.geteuid() == 0 else {}
     with tempfile.TemporaryDirectory() as folder:
         Path(folder).chmod(0o755)
         settings = Path(folder, "pgbouncer.ini")
@@ -115,5 +107,5 @@ def pgbouncer():
         lines += ["auth_type = any", "pool_mode = transaction", "server_round_robin = 1", "min_pool_size = 2"]
         settings.write_text("\n".join(lines))
         settings.chmod(0o644)
-        with Daemon(port, program("pgbouncer"), settings, stderr=subprocess.DEVNULL, **account) as pooler:
+        with Daemon(port, program("pgbouncer"), settings, stderr=subprocess.DEVNULL, **_NOT_AS_ROOT) as pooler:
             yield pooler

@@ -10,9 +10,9 @@ from pathlib import Path
 import pytest
 
 from tests.installation import free_port
+from tests.paths import REPOSITORY
 
-ROOT = Path(__file__).parents[2]
-PAGE = (ROOT / "docs/tutorial.md").read_text()
+PAGE = (REPOSITORY / "docs/tutorial.md").read_text()
 # The fixture stands for the first, which installs from the network. The second needs an account.
 SECTIONS_NOT_RUN = ("1. Install, and start the server", "Use the real provider")
 COMMANDS_AND_OUTPUT = re.compile(r"```sh\n(.*?)```(?:\s*```text\n(.*?)```)?", re.DOTALL)
@@ -27,7 +27,7 @@ def steps_of(page):
 def run_in_one_terminal(blocks, installation):
     """Returns what each block printed."""
     folder = installation.folder
-    (folder / "examples").symlink_to(ROOT / "examples")
+    (folder / "examples").symlink_to(REPOSITORY / "examples")
     script = "trap 'jobs -rp | xargs kill 2>/dev/null || true' EXIT\n"
     for number, block in enumerate(blocks):
         script += f"{{\n{block}}} >{number}.out 2>&1\n"
@@ -70,6 +70,6 @@ def test_each_step_prints_what_the_page_shows(installation):
 
 def test_the_python_lines_on_the_page_are_those_of_the_agent():
     (excerpt,) = re.findall(r"```python\n(.*?)```", PAGE, re.DOTALL)
-    agent = (ROOT / "examples/tutorial/agent.py").read_text()
+    agent = (REPOSITORY / "examples/tutorial/agent.py").read_text()
 
     assert set(map(str.strip, excerpt.splitlines())) <= set(map(str.strip, agent.splitlines()))

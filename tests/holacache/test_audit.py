@@ -33,11 +33,15 @@ def lines(acme):
 def verify(tmp_path):
     """Each argument is a file's lines."""
 
+    def saved(name, content):
+        path = tmp_path / name
+        path.write_bytes(b"".join(line + b"\n" for line in content))
+        return str(path)
+
     def run(export, **options):
-        arguments = ["audit", "verify"]
-        for name, content in {"": export, **options}.items():
-            (path := tmp_path / f"file-{name}").write_bytes(b"".join(line + b"\n" for line in content))
-            arguments += [*([f"--{name.replace('_', '-')}"] if name else []), str(path)]
+        arguments = ["audit", "verify", saved("export", export)]
+        for name, content in options.items():
+            arguments += [f"--{name.replace('_', '-')}", saved(name, content)]
         result = CliRunner().invoke(app, arguments)
         return result.exit_code, result.output or str(result.exception)
 
@@ -176,10 +180,14 @@ def test_the_verifier_in_the_docs_works(lines, tmp_path):
 def test_memory_does_not_grow_with_the_export():
     def peak(entries):
         tracemalloc.start()
-        assert verify_export(forged({"tenant": "acme", "after": "x" * 500} for _ in range(entries))).seq == entries
-        return tracemalloc.get_traced_memory()[1], tracemalloc.stop()
+        try:
+            assert verify_export(forged({"tenant": "acme", "after": "x" * 500} for _ in range(entries))).seq == entries
+            _, peak_bytes = tracemalloc.get_traced_memory()
+        finally:
+            tracemalloc.stop()
+        return peak_bytes
 
-    assert peak(5000)[0] < 2 * peak(100)[0] + 100_000
+    assert peak(5000) < 2 * peak(100) + 100_000
 
 
 def test_two_servers_write_one_chain_under_one_key_which_can_be_rotated(initialised):

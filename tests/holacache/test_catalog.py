@@ -6,7 +6,7 @@ import pytest
 from holacache.catalog.shipped_prices import list_price
 from holacache_client.rules.shipped_capabilities import SHIPPED, SHIPPED_CATALOG
 
-TODAY = datetime(2026, 12, 25, 12, tzinfo=UTC)
+PRICED_AT = datetime(2026, 12, 25, 12, tzinfo=UTC)
 ARN = "arn:aws:bedrock:us-east-1:123456789012:inference-profile/"
 
 
@@ -46,7 +46,7 @@ def test_no_name_belongs_to_two_rows():
 def test_the_ids_that_people_send_find_their_row_and_price(provider, sent, model, minimum, input_rate):
     row = SHIPPED_CATALOG.find(provider, sent)
     assert (row.model, row.min_prefix_tokens) == (model, minimum)
-    assert list_price(provider, sent, TODAY, None).per_million.input == Decimal(input_rate)
+    assert list_price(provider, sent, PRICED_AT, None).per_million.input == Decimal(input_rate)
 
 
 @pytest.mark.parametrize(
@@ -73,7 +73,7 @@ def test_list_prices(provider, model, time, service_tier, rates):
 
 
 def test_a_long_context_reprices_every_class():
-    price = list_price("anthropic", "claude-haiku-5-5", TODAY, None)
+    price = list_price("anthropic", "claude-haiku-5-5", PRICED_AT, None)
     assert price.tier_for(100_000) == 0
     rates = price.rates(price.tier_for(100_001))
     assert (rates.input, rates.read, rates.write(3600)) == (Decimal("0.5"), Decimal("0.05"), Decimal(1))
@@ -81,7 +81,7 @@ def test_a_long_context_reprices_every_class():
 
 @pytest.mark.parametrize(("provider", "model"), [("anthropic", "claude-opus-9"), ("acme", "gpt-5"), ("openai", "zz9")])
 def test_a_model_with_no_known_price_is_unpriced(provider, model):
-    assert list_price(provider, model, TODAY, None) is None
+    assert list_price(provider, model, PRICED_AT, None) is None
 
 
 @pytest.mark.parametrize(

@@ -122,11 +122,8 @@ def test_behind_nginx_with_tls_as_the_docs_have_it(initialised):
     token = re.search(r'name="csrfmiddlewaretoken" value="(\w+)"', form.text)[1]
     fields = {"csrfmiddlewaretoken": token, "email": "o@acme.example", "password": "correct horse battery"}
     page = browser.post(link, data=fields, headers={"Origin": public}, follow_redirects=True)
-    assert (str(page.url), page.status_code, "max-age" in page.headers["Strict-Transport-Security"]) == (
-        f"{public}/t/acme/",
-        200,
-        True,
-    )
+    assert (str(page.url), page.status_code) == (f"{public}/t/acme/", 200)
+    assert "max-age" in page.headers["Strict-Transport-Security"]
     assert all(cookie.secure for cookie in browser.cookies.jar)
     assert initialised.agent.get(f"{initialised.url}/sign-in").headers["Location"] == f"{public}/sign-in"
     owner = {"Authorization": f"Bearer {keys['admin_key']}"}
@@ -184,9 +181,9 @@ def test_doctor_names_what_is_wrong_and_the_fix(installation):
     installation.env["HOLACACHE_SECRET_KEY"] = SECRETS["HOLACACHE_SECRET_KEY"]
     assert "Set it to on or off" in problems(HOLACACHE_PASSWORDS="maybe")["settings"]
     found = problems(HOLACACHE_REDIS_URL=f"redis://127.0.0.1:{installation.port}")
-    assert ["HOLACACHE_REDIS_URL" in found["queue"], "serve" in found["server"], "migrate" in found["database"]] == [
-        True
-    ] * 3
+    assert "HOLACACHE_REDIS_URL" in found["queue"]
+    assert "serve" in found["server"]
+    assert "migrate" in found["database"]
     assert "holacache migrate" in installation.run("rollups", "verify").stderr
     installation.init()
     installation.web()

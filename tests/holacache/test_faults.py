@@ -35,12 +35,17 @@ class Sender(threading.Thread):
 
     def __init__(self, installation):
         super().__init__()
-        self.installation, self.acknowledged, self.answers, self.is_done = installation, 0, Counter(), False
+        self.installation = installation
+        self.acknowledged = 0
+        self.answers = Counter()
+        # It ends once the batch in hand is acknowledged or, if it gives up, at that batch's next failure.
+        self.is_done = False
+        self.gives_up = False
 
     def run(self):
         for number in count():
             while not self._send(number):
-                if self.is_done == "now":
+                if self.gives_up:
                     return
                 time.sleep(0.05)
             self.acknowledged += 1
@@ -70,10 +75,10 @@ def traffic(installation):
         yield sender
         sender.goes_on()
     except BaseException:
-        sender.is_done = "now"
+        sender.gives_up = True
         raise
     finally:
-        sender.is_done = sender.is_done or True
+        sender.is_done = True
         sender.join()
     assert set(sender.answers) <= {200, 503, "no answer"}
     summary = installation.settled_summary()
@@ -186,20 +191,14 @@ def test_many_senders_of_the_same_events_beside_a_purge_a_deletion_and_a_price(i
             for each in [old, doomed, *fresh] * 4
         )
 
+    def delete_a_model():
+        return owner.delete("workspaces/prod/models?provider=anthropic&model=claude-opus-5-5").raise_for_status()
+
+    def add_a_price():
+        return owner.post("prices", json=M1_PRICE | SONNET | {"effective_from": "2026-12-02"}).raise_for_status()
+
     with ThreadPoolExecutor(8) as pool:
-        chores = [
-            pool.submit(initialised.output, "purge"),
-            pool.submit(
-                lambda: owner.delete(
-                    "workspaces/prod/models?provider=anthropic&model=claude-opus-5-5"
-                ).raise_for_status()
-            ),
-            pool.submit(
-                lambda: owner.post(
-                    "prices", json=M1_PRICE | SONNET | {"effective_from": "2026-12-02"}
-                ).raise_for_status()
-            ),
-        ]
+        chores = [pool.submit(initialised.output, "purge"), pool.submit(delete_a_model), pool.submit(add_a_price)]
         accepted = sum(pool.map(send, range(5)))
         while not all(chore.done() for chore in chores):
             accepted += send(0)

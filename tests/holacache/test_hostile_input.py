@@ -32,8 +32,7 @@ from holacache_client.rules.usage import UsageFormat
 from tenants.errors import Refused
 from tests.client.importers.logs import Rollout
 from tests.client.importers.test_import import codex_log, line
-from tests.holacache.test_openapi import OPERATIONS
-from tests.holacache.test_routes import furnish
+from tests.holacache.routes import OPERATIONS, furnish
 from tests.installation import descendants
 from tests.organisation import event
 from tests.otlp import CHAT, JSON, PROTOBUF, encoded, export, log, span
@@ -147,7 +146,7 @@ def mutated(data, value):
 
 @settings(max_examples=150 * EFFORT)
 @given(st.data(), st.sampled_from(get_args(UsageFormat)))
-def test_any_usage_gives_counts_or_a_fault(data, usage_format):
+def test_any_usage_gives_counts_or_a_field_error(data, usage_format):
     details = {
         "cached_tokens": 5,
         "cache_write_tokens": 9,

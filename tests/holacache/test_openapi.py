@@ -4,10 +4,7 @@ import jsonschema
 import pytest
 from django.core.management import call_command
 
-from tests.holacache.test_routes import TABLE, attempt, furnish
-
-PAGES = ("/metrics", "/api/v1/docs", "/api/v1/openapi.json")
-OPERATIONS = [row for row in TABLE if row[1] not in PAGES]
+from tests.holacache.routes import OPERATIONS, attempt, furnish
 
 
 def test_the_schema_is_valid_and_generates_no_warning(tmp_path):

@@ -6,8 +6,9 @@ from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 
-from tests.installation import DATABASE_URL, REDIS_URL, descendants, free_port, is_running
+from tests.installation import REDIS_URL, descendants, free_port, is_running
 from tests.organisation import SONNET, event
+from tests.servers import on_postgresql
 from tests.waiting import eventually
 
 
@@ -138,7 +139,7 @@ def test_workers_on_redis_catch_up_after_the_queue_is_lost(initialised):
     assert initialised.settled_summary()["input_cost_usd"] == "300"
 
 
-@pytest.mark.skipif(not DATABASE_URL, reason="HOLACACHE_DATABASE_URL is not set")
+@on_postgresql
 def test_a_database_that_is_away_gives_503_until_it_is_back(initialised):
     initialised.web()
     etag = {"If-None-Match": initialised.agent.get("policy").headers["ETag"]}

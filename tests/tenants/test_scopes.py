@@ -8,7 +8,7 @@ from diagnostics.storage.store import EventStore
 from diagnostics.tasks import settle_workspace
 from tenants.models import Attempt, Identity, Submission, Workspace
 from tests.diagnostics.storage.test_packing import conversation
-from tests.holacache.test_routes import furnish
+from tests.holacache.routes import furnish
 from tests.organisation import event
 
 MODELS = [model for app in ("tenants", "diagnostics") for model in apps.get_app_config(app).get_models()]

@@ -65,16 +65,11 @@ def test_sso_grants_no_membership_and_takes_no_account_on_an_unverified_address(
     assert "is wrong" in squatter.send_form("/sign-in", email="boss@example.com", password=PASSWORD).text
     assert "belongs to another person" in Person(initialised).sign_on(provider, "successor", **boss).text
 
-    assert (
-        Person(initialised).send_form("/sign-in", email="owner@example.com", password=PASSWORD).url.path == "/t/acme/"
-    )
+    page = Person(initialised).send_form("/sign-in", email="owner@example.com", password=PASSWORD)
+    assert page.url.path == "/t/acme/"
     entries = initialised.owner.get("audit").json()["results"]
-    assert [(each["actor"], each["after"]["method"]) for each in entries if each["action"] == "member.signed_in"][
-        -2:
-    ] == [
-        ("user:boss@example.com", "sso"),
-        ("user:owner@example.com", "password"),
-    ]
+    sign_ins = [(each["actor"], each["after"]["method"]) for each in entries if each["action"] == "member.signed_in"]
+    assert sign_ins[-2:] == [("user:boss@example.com", "sso"), ("user:owner@example.com", "password")]
 
 
 @pytest.mark.any_database
