@@ -1,6 +1,6 @@
 """The filters of a report, and the queries that apply them to events and rollups."""
 
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import dataclass, field, replace
 from itertools import starmap
 from typing import Any, TypeVar
@@ -39,16 +39,13 @@ class Selection:
             workspaces = [filters["workspace"]]
         else:
             workspaces = list(Workspace.objects.order_by("id"))
-        labels = {name: filters[name] for name in DIMENSION_NAMES if name in filters}
-        if "provider" in labels:
-            labels["provider"] = labels["provider"].lower()
         start = 0
         if "from" in filters:
             start = max(to_micros(filters["from"]), 0)
         end = END_OF_TIME
         if "to" in filters:
             end = max(to_micros(filters["to"]), 0)
-        return cls(workspaces, labels, start, end)
+        return cls(workspaces, labels_among(filters, DIMENSION_NAMES), start, end)
 
     @property
     def target_labels(self) -> dict[str, str]:
@@ -121,6 +118,14 @@ class Selection:
             # The start is replaced, not added to: with two lower bounds, SQLite might start from the earlier one.
             remaining = replace(self, start=last.time).events().order_by("time", "seq")
             events = remaining.exclude(time=last.time, seq__lte=last.seq)
+
+
+def labels_among(filters: Mapping[str, Any], dimension_names: Iterable[str]) -> dict[str, str]:
+    """A request's filters on these dimensions, with their values as they are stored."""
+    labels = {name: filters[name] for name in dimension_names if name in filters}
+    if "provider" in labels:
+        labels["provider"] = labels["provider"].lower()
+    return labels
 
 
 def calls_in(events: QuerySet[EventRow]) -> Iterator[Call]:

@@ -13,7 +13,7 @@ from diagnostics.reports.api import filter_fields
 from diagnostics.reports.pieces import round_down, round_up
 from diagnostics.storage.calls import DAY_MICROS, END_OF_TIME, HOUR_MICROS, to_micros
 from diagnostics.storage.models.events import Series
-from diagnostics.storage.selection import Selection
+from diagnostics.storage.selection import Selection, labels_among
 from holacache.months import first_of_next_month, first_of_previous_month, utc_midnight
 from holacache_client.rules.dimensions import DIMENSION_NAMES, DIMENSIONS
 from holacache_client.rules.errors import FieldError
@@ -113,9 +113,7 @@ class FilteredPage(Page):
     @cached_property
     def selection(self) -> Selection:
         filters = self.filters
-        labels = {name: filters[name] for name in self.dimension_names if name in filters}
-        if "provider" in labels:
-            labels["provider"] = labels["provider"].lower()
+        labels = labels_among(filters, self.dimension_names)
         column_filters = {}
         if "reason" in filters:
             column_filters["reason"] = filters["reason"]
@@ -165,7 +163,9 @@ class FilteredPage(Page):
         is_over = end == current.end
         if self._month:
             start = to_micros(utc_midnight(first_of_previous_month(self._month)))
-            return replace(current, start=start, end=current.start if is_over else min(start + length, current.start))
+            if is_over:
+                return replace(current, start=start, end=current.start)
+            return replace(current, start=start, end=min(start + length, current.start))
         if is_over:
             # Whole local days, which are an hour longer or shorter if the clocks changed.
             shift = round(length / DAY_MICROS) * DAY_MICROS
@@ -205,8 +205,10 @@ class FilteredPage(Page):
             NavLink(f"{month:%B %Y}", self._here_in(month=f"{month:%Y-%m}"), month == self._month) for month in months
         ]
 
-    def _here_in(self, **time: str) -> str:
-        return self.here(**dict.fromkeys((*_TIME_PARAMETERS, "cursor")) | time)
+    def _here_in(self, **time_parameters: str) -> str:
+        """This page's URL for another period, from its first rows."""
+        removed = dict.fromkeys((*_TIME_PARAMETERS, "cursor"))
+        return self.here(**removed | time_parameters)
 
     @property
     def dates_label(self) -> str:
