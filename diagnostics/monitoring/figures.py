@@ -24,6 +24,15 @@ _DIMENSIONS = ["agent", "provider", "model"]
 _LABELS = ["workspace", *_DIMENSIONS]
 # No real label can hold brackets.
 _OTHER = ("(other)",) * len(_LABELS)
+# The fields of `Figures` that each have a gauge of the same name.
+_HELP_BY_FIGURE = {
+    "cost_usd": "What the priced calls have cost.",
+    "output_cost_usd": "What their output has cost.",
+    "estimated_cost_usd": "The cost of failed, cancelled and unknown calls.",
+    "input_cost_usd": "What the priced input has cost.",
+    "savings_usd": "Savings so far, net of write premiums.",
+    "unpriced_calls": "Calls that have no price.",
+}
 
 
 def job_metrics() -> Iterator[Metric]:
@@ -58,22 +67,11 @@ def tenant_metrics() -> list[Metric]:
         prices = stored_prices()
     calls = GaugeMetricFamily("holacache_calls", "Model calls so far.", labels=[*_LABELS, "outcome"])
     tokens = GaugeMetricFamily("holacache_tokens", "Tokens so far.", labels=[*_LABELS, "kind"])
-    cost = GaugeMetricFamily("holacache_input_cost_usd", "What the priced input has cost.", labels=_LABELS)
-    savings = GaugeMetricFamily("holacache_savings_usd", "Savings so far, net of write premiums.", labels=_LABELS)
-    unpriced = GaugeMetricFamily("holacache_unpriced_calls", "Calls that have no price.", labels=_LABELS)
     renewals = GaugeMetricFamily("holacache_keep_alive_calls", "Renewals of cache entries so far.", labels=_LABELS)
     renewal_cost = GaugeMetricFamily("holacache_keep_alive_cost_usd", "What they have cost.", labels=_LABELS)
     gauges_by_figure = {
-        "cost_usd": GaugeMetricFamily("holacache_cost_usd", "What the priced calls have cost.", labels=_LABELS),
-        "output_cost_usd": GaugeMetricFamily(
-            "holacache_output_cost_usd", "What their output has cost.", labels=_LABELS
-        ),
-        "estimated_cost_usd": GaugeMetricFamily(
-            "holacache_estimated_cost_usd", "The cost of failed, cancelled and unknown calls.", labels=_LABELS
-        ),
-        "input_cost_usd": cost,
-        "savings_usd": savings,
-        "unpriced_calls": unpriced,
+        name: GaugeMetricFamily(f"holacache_{name}", help_text, labels=_LABELS)
+        for name, help_text in _HELP_BY_FIGURE.items()
     }
     for labels, tallies in tallies_by_labels.items():
         figures = Tally.of(tallies).figures(prices)

@@ -25,7 +25,7 @@ def call_in(log: Record, name: str) -> Event:
     attributes = log.attributes
     usage = Usage()
     if name != _ERROR_EVENT:
-        counts = {own_name: token_count(attributes, f"tool.{name}") for name, own_name in _COUNTS.items()}
+        counts = {api_name: token_count(attributes, f"tool.{cli_name}") for cli_name, api_name in _COUNTS.items()}
         usage = normalise_usage("gemini", counts)
     provider = _PROVIDER_BY_AUTH_TYPE.get(str(attributes.get("tool.auth_type")), "google")
     start_from_duration(log)

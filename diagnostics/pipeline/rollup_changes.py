@@ -71,6 +71,7 @@ class RollupChanges:
         differences = []
         for (hour, series_id, key, team_id, user_id, release_id), lines in self._by_labels.items():
             totals = summed(lines)
+            # None means no row. A team's own rows have its id in `team_id`, and 0 as their `label_id`.
             label_ids = {"team": 0 if team_id else None, "user": user_id, "release": release_id}
             for dimension, label_id in label_ids.items():
                 if label_id is not None:

@@ -1,6 +1,7 @@
 """The routes that take a provider's daily totals, and compare them with the reported calls."""
 
 from datetime import date, timedelta
+from decimal import Decimal
 
 import msgspec
 from django.utils import timezone
@@ -70,8 +71,11 @@ def _check(usage: ProviderUsage) -> None:
         for model in day.models:
             if model.model is not None:
                 check_model("model", model.model)
-            amount = model.billed_usd
-            if amount is not None and not (
-                amount.is_finite() and amount.copy_abs() < _MOST_DOLLARS and amount.adjusted() > -_MOST_DECIMAL_PLACES
-            ):
+            if model.billed_usd is not None and not _is_plausible(model.billed_usd):
                 raise FieldError("billed_usd", "must be an amount of US dollars")
+
+
+def _is_plausible(dollars: Decimal) -> bool:
+    if not dollars.is_finite():
+        return False
+    return dollars.copy_abs() < _MOST_DOLLARS and dollars.adjusted() > -_MOST_DECIMAL_PLACES

@@ -10,6 +10,7 @@ from django.db.models import QuerySet
 from msgspec import Struct
 from msgspec.structs import astuple
 
+from diagnostics.pipeline.lines import summed
 from diagnostics.pricing.book import PriceBook
 from diagnostics.reconciliation.models import ProviderDay
 from diagnostics.reports.figures import Figures, Tokens
@@ -183,7 +184,8 @@ def _last_instant(day: date) -> datetime:
 
 
 def _sum(tokens: list[Tokens]) -> Tokens:
-    return Tokens(*map(sum, zip(*map(astuple, [_NO_TOKENS, *tokens]), strict=True)))
+    rows = [astuple(each) for each in (_NO_TOKENS, *tokens)]
+    return Tokens(*summed(rows))
 
 
 def total_of(amounts: list[str | None] | list[Decimal | None]) -> str | None:

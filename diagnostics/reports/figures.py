@@ -15,7 +15,7 @@ from holacache_client.rules.events import OUTCOMES, RATED_OUTCOMES, Outcome
 
 # A choice: how many lines of one key a tally holds before it sums them, which bounds its memory.
 _MOST_UNSUMMED = 1000
-# What the others cost is an estimate.
+# The cost of a call with any other outcome is an estimate.
 _BILLED_OUTCOMES = RATED_OUTCOMES | {RENEWAL}
 
 

@@ -155,8 +155,10 @@ def _code_of(segment_id: str) -> int:
         code = int(number)
     elif kind == "tools":
         code = -1
+    elif not number:
+        code = -2
     else:
-        code = -3 - int(number) if number else -2
+        code = -3 - int(number)
     if _id_of(code) != segment_id:
         raise ValueError("The number has a leading zero.")
     return code

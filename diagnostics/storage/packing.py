@@ -14,7 +14,7 @@ from diagnostics.storage.deltas import NO_BASE, Prompt, pack, unpack
 from diagnostics.storage.models.events import SessionTail
 from diagnostics.storage.models.rollups import DAY
 
-# Choices. Reading one event takes at most this many rows.
+# Choices. A *line* is an event, its base, the base of that, and so on. Reading one event takes its whole line.
 _LONGEST_LINE = 32
 # How many events back a base may be. A session that has been quiet for longer loses its tail.
 _FURTHEST_BASE = 50_000

@@ -69,7 +69,9 @@ def _overflow_series(
 def _shipped_names(provider: str, model: str) -> tuple[str, str]:
     """The catalog has only so many providers and models, so these cannot run away."""
     row = SHIPPED_CATALOG.find(provider, model)
-    return provider if provider in _SHIPPED_PROVIDERS else OVERFLOW, row.model if row else OVERFLOW
+    shipped_provider = provider if provider in _SHIPPED_PROVIDERS else OVERFLOW
+    shipped_model = row.model if row else OVERFLOW
+    return shipped_provider, shipped_model
 
 
 def _create(sql: WorkspaceSql, new: list[Values]) -> None:

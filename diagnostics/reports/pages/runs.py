@@ -126,16 +126,14 @@ class Run(Page):
         self, events: QuerySet[EventRow], summary: RunSummary, start: int, only_breaks: bool
     ) -> dict[str, Any]:
         breaks = sum(summary.invalidation_reasons.values())
-        heading = "Timeline"
         if only_breaks:
             steps = self._steps(events.filter(reason__isnull=False), _MOST_CALLS)
             # The call before each is not among them.
             steps = [replace(step, pause=None) for step in steps]
-            heading = "Breaks"
+            heading = _heading("Breaks", "breaks", shown=len(steps), total=breaks)
         else:
             steps = self._steps(events, _MOST_CALLS)
-        if len(steps) == _MOST_CALLS < (breaks if only_breaks else _event_count(summary)):
-            heading = f"Timeline of the first {len(steps):,} {'breaks' if only_breaks else 'calls'}"
+            heading = _heading("Timeline", "calls", shown=len(steps), total=_event_count(summary))
 
         end = start + _CALLS_ON_A_PAGE
         return {
@@ -155,6 +153,13 @@ class Run(Page):
             numbers[index]: f"{self.here(skip=index - index % _CALLS_ON_A_PAGE)}#call-{index + 1}"
             for index in indexes[:_MOST_JUMPS]
         }
+
+
+def _heading(usual: str, noun: str, shown: int, total: int) -> str:
+    is_cut_short = shown == _MOST_CALLS and total > shown
+    if is_cut_short:
+        return f"Timeline of the first {shown:,} {noun}"
+    return usual
 
 
 def _event_count(summary: RunSummary) -> int:
