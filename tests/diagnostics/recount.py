@@ -1,4 +1,4 @@
-"""The contract's summary, recounted from raw reports in the plainest way and with none of the product's code."""
+"""A summary, recounted from raw reports in the plainest way and with none of the product's code."""
 
 from collections import Counter, defaultdict
 from datetime import datetime
@@ -29,15 +29,20 @@ def merged(reports):
     call["time"] = min(datetime.fromisoformat(report["time"]) for report in reports)
     usage = max(reports, key=lambda report: report["usage"]["output"])["usage"]
     call |= {name: usage.get(name, 0) for name in ("uncached", "cache_read", "cache_write", "output")}
-    call["outcome"] = (
-        call["status"] if call["status"] != "ok"
-        else "hit" if call["cache_read"]
-        else "miss" if call["cache_write"]
-        else "bypassed" if "bypass_reason" in call
-        else "miss" if "cache_read" in usage
-        else "unknown"
-    )  # fmt: skip
+    call["outcome"] = outcome_of(call, usage)
     return call
+
+
+def outcome_of(call, usage):
+    if call["status"] != "ok":
+        return call["status"]
+    if call["cache_read"]:
+        return "hit"
+    if call["cache_write"]:
+        return "miss"
+    if "bypass_reason" in call:
+        return "bypassed"
+    return "miss" if "cache_read" in usage else "unknown"
 
 
 def explain(calls):

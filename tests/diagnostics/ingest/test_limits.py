@@ -8,7 +8,7 @@ from django.db import connection
 from django.utils import timezone
 
 from diagnostics import tasks
-from diagnostics.pipeline import analyser as findings
+from diagnostics.pipeline import analyser
 from diagnostics.pipeline.recount import corrections
 from diagnostics.pipeline.set_aside import try_again
 from diagnostics.storage.store import EventStore
@@ -83,17 +83,17 @@ def test_one_tenants_backlog_does_not_hold_up_anothers_figures(acme, stranger):
 
 def test_an_event_that_makes_the_job_raise_is_set_aside_shown_and_tried_again(acme, stranger, caplog):
     events = [event(n, read=5, write=n, session="s") for n in range(9)]
-    explain = findings._note_entry
+    note_entry = analyser._note_entry
 
     def faulty(previous, call, *rest):
         if call.call_id == events[4]["id"]:
             raise ValueError("c4nary")
-        explain(previous, call, *rest)
+        note_entry(previous, call, *rest)
 
     for organisation in (acme, stranger):
         organisation.owner.post("prices", M1_PRICE)
         organisation.report(*events)
-    with mock.patch.object(findings, "_note_entry", faulty):
+    with mock.patch.object(analyser, "_note_entry", faulty):
         assert acme.summary()["calls"] == 8
         for organisation in (acme, stranger):
             organisation.report(events[4] | {"usage": events[4]["usage"] | {"output": 7}})

@@ -102,7 +102,7 @@ def test_a_write_takes_its_reported_ttl_then_the_events_then_the_shortest(acme):
     assert (acme.summary()["savings_usd"], acme.summary()["unpriced_calls"]) == ("-3.75", 1)
 
 
-def test_only_hits_misses_and_bypasses_cost_anything(acme):
+def test_only_hits_misses_and_bypasses_have_an_input_cost(acme):
     acme.owner.post("prices", M1_PRICE)
     acme.report(event(read=5, status="failed"), event(read=5, status="cancelled"), event(usage={"uncached": 90}))
     summary = acme.summary()

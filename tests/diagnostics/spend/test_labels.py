@@ -170,8 +170,9 @@ def test_a_name_whose_batch_was_rolled_back_is_stored_again(acme):
     assert groups(acme, ("user",)) == {("ann",): 1, ("cy",): 100, ("bob",): 1000}
 
 
-def test_names_past_the_cap_share_one_value_whichever_batch_brings_them(acme, settings):
+@pytest.mark.parametrize(("dimension", "batches"), [("user", ("abc", "defg", "ah")), ("team", ("abcdefg", "ah"))])
+def test_names_past_the_cap_share_one_value_whichever_batch_brings_them(acme, settings, dimension, batches):
     settings.MAX_SERIES = 1
-    for users in ("abc", "defg", "ah"):
-        acme.report(*(event(read=1, user=user) for user in users))
-    assert groups(acme, ("user",)) == {("a",): 2, ("b",): 1, ("c",): 1, ("d",): 1, ("e",): 1, ("_other",): 3}
+    for names in batches:
+        acme.report(*(event(read=1, **{dimension: name}) for name in names))
+    assert groups(acme, (dimension,)) == {("a",): 2, ("b",): 1, ("c",): 1, ("d",): 1, ("e",): 1, ("_other",): 3}
