@@ -120,6 +120,12 @@ function markOtherText(): void {
   restricted(`Employee ${markedCount} earns ${81_500 + markedCount} euros a year, and lives on Elm Street.`);
 }
 
+/** Such a text counts only as a whole string, so the request's short strings are searched too. */
+function markShortText(): void {
+  markedCount += 1;
+  restricted(`Ok ${markedCount}`);
+}
+
 const events: Event[] = [];
 const cache = new Holacache({ agent: "bench", url: await startServer(events), key: "k" });
 assert.ok(await cache.ready(30));
@@ -131,10 +137,15 @@ for (const api of APIS) met.push(await check(cache, api));
 while (markedCount < MARKED_TEXTS) markOtherText();
 console.log(`With ${MARKED_TEXTS} marked texts in the process:`);
 for (const api of APIS) met.push(await check(cache, api));
-console.log("With a newly marked text before every call:");
-for (const api of APIS) {
-  const { later } = await timeCalls(cache, api, CONVERSATIONS / 3, markOtherText);
-  met.push(report(api.name, later));
+for (const [what, mark] of [
+  ["text", markOtherText],
+  ["text of under 16 bytes", markShortText],
+] as const) {
+  console.log(`With a newly marked ${what} before every call:`);
+  for (const api of APIS) {
+    const { later } = await timeCalls(cache, api, CONVERSATIONS / 3, mark);
+    met.push(report(api.name, later));
+  }
 }
 await cache.close();
 

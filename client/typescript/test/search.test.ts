@@ -26,7 +26,7 @@ for (const shortest of [8, 9, 15, 22, 23, 40]) {
   it(`finds exactly the texts that occur, from ${shortest} bytes on, at any place`, () => {
     for (let round = 0; round < ROUNDS; round += 1) {
       const texts = Array.from({ length: TEXTS }, () => digits(shortest + below(24)));
-      const entries = texts.map((text) => ({ text, ...tracesOf([Buffer.from(text)]) }));
+      const entries = texts.map((text, index) => ({ text, number: index + 1, ...tracesOf([Buffer.from(text)]) }));
       const index = new TextIndex<(typeof entries)[number]>();
       for (const entry of entries) index.add(entry);
       const kept = entries.filter(() => below(4) > 0);

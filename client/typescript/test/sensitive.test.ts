@@ -84,6 +84,19 @@ it("caches nothing after a tainted tool, even one that was already in use", () =
   assert.equal(plan({ tools }).bypassReason, "sensitivity");
 });
 
+it("finds a text of either kind in a piece that was searched before it was marked", () => {
+  const blocks = [text("First, nothing."), text("Ann"), text(SECRET)];
+  restricted(["A long text that is nowhere in it.", "Bob"]);
+  assert.equal(cachedBlocks(...blocks), 3);
+  restricted(SECRET);
+  restricted("Eve");
+  assert.deepEqual([cachedBlocks(...blocks), cachedBlocks(...blocks)], [2, 2]);
+  assert.equal(cachedBlocks(...blocks.slice(0, 2)), 2);
+  restricted("Ann");
+  restricted("Another long text that is nowhere in it.");
+  assert.equal(cachedBlocks(...blocks.slice(0, 2)), 1);
+});
+
 it("caches nothing where a parameter holds marked text", () => {
   assert.equal(plan({ output_config: { note: restricted(SECRET) } }).bypassReason, "sensitivity");
 });

@@ -24,11 +24,7 @@ export const STRUCTURAL_FIELDS = [
   "mimeType",
   "mediaType",
 ];
-// The text of each short JSON string that is no key, also in JSON that is itself inside a string.
-const SHORT_STRING = new RegExp(
-  String.raw`"(?<!"(?:${STRUCTURAL_FIELDS.join("|")})":")(?:[^"\\]|\\[^"\\]){1,${DISTINCTIVE_BYTES}}(?=\\*"(?!:))`,
-  "g",
-);
+const STRUCTURAL_KEYS = STRUCTURAL_FIELDS.map((name) => `"${name}":`);
 
 // Unknown outside the process, so that no one can write a text whose hash is that of another.
 const LOW_SEED = randomInt(2 ** 31);
@@ -95,16 +91,26 @@ export function hashOfEnds(data: Buffer, start: number, end: number): number {
   return hashOf(data, start, start + ANCHOR_BYTES) - hashOf(data, end - ANCHOR_BYTES, end) / 2;
 }
 
-/** The hash of each string in the JSON that is too short to be distinctive. */
+/** The hash of each value that is a string too short to be distinctive, also in JSON that is itself inside a string. */
 export function shortHashesIn(data: Buffer): number[] {
   // In Latin-1, each character is one byte of the data.
-  const text = data.toString("latin1");
+  const json = data.toString("latin1");
   const hashes: number[] = [];
-  while (SHORT_STRING.test(text)) {
-    const end = SHORT_STRING.lastIndex;
-    hashes.push(hashOf(data, text.lastIndexOf('"', end - 1) + 1, end));
+  let opening = json.indexOf('"');
+  for (let closing = json.indexOf('"', opening + 1); closing >= 0; closing = json.indexOf('"', opening + 1)) {
+    let end = closing;
+    // Inside another string, the closing quote is escaped.
+    while (json[end - 1] === "\\") end -= 1;
+    const length = end - opening - 1;
+    const isShortValue = length > 0 && length < DISTINCTIVE_BYTES && json[closing + 1] !== ":";
+    if (isShortValue && !followsStructuralKey(json, opening)) hashes.push(hashOf(data, opening + 1, end));
+    opening = closing;
   }
   return hashes;
+}
+
+function followsStructuralKey(json: string, place: number): boolean {
+  return json[place - 1] === ":" && STRUCTURAL_KEYS.some((key) => json.endsWith(key, place));
 }
 
 /** How the text may read in canonical JSON: as it is, and after a framework has put it in JSON once or twice. */

@@ -2,7 +2,7 @@
 
 import { sha256 } from "../sha256.js";
 import { hashOf } from "./fingerprints.js";
-import { TextIndex, tracesOf, type Traces } from "./search.js";
+import { TextIndex, tracesOf, type NumberedText } from "./search.js";
 
 /** A choice: it bounds the memory, for each of the two marks. Objects that the program holds are kept beyond it. */
 export const MOST_REMEMBERED = 20_000;
@@ -24,9 +24,7 @@ export interface Marking {
   readonly holder?: WeakRef<object>;
 }
 
-interface MarkedText extends Traces, Marking {
-  /** Its place in the order of marking, from 1. */
-  readonly number: number;
+interface MarkedText extends NumberedText, Marking {
   readonly key: string;
   holder?: WeakRef<object>;
 }
@@ -37,8 +35,8 @@ class MarkedTexts {
   /** The least recently used first. Apart, so that no flood of untrusted text pushes out a confidential one. */
   private byMark = { tainted: new Map<string, MarkedText>(), restricted: new Map<string, MarkedText>() };
   private index: TextIndex<MarkedText> | undefined;
-  /** The pieces that have been found to hold no marked text, since the last one was marked. */
-  private clean = new Set<string>();
+  /** By the id of a piece: how many texts had been marked when it was last found to hold none. */
+  private cleanAt = new Map<string, number>();
   /** By the hash of a piece of the setup: how many texts had been marked when it was first sent. */
   private firstSentAt = new Map<string, number>();
 
@@ -60,10 +58,12 @@ class MarkedTexts {
 
   /** Whether the canonical JSON of a piece holds a marked text. `id` is a hash that no other piece has. */
   occurIn(encode: () => Buffer, place: Place, id: string): boolean {
-    if ((this.isEmpty && place === "turn") || this.clean.has(id)) return false;
+    if (this.isEmpty && place === "turn") return false;
+    const searched = this.cleanAt.get(id);
+    if (searched === this.count) return false;
     const data = encode();
     const firstSentAt = place === "setup" ? this.noteSent(data) : this.count;
-    for (const text of this.index?.foundIn(data) ?? []) {
+    for (const text of this.index?.foundIn(data, searched) ?? []) {
       if (text.number <= firstSentAt || !mayOnlyBeQuoted(text, data)) {
         this.keepLonger(text);
         // Should the text be forgotten and marked again, the piece must not seem to be the older of the two.
@@ -71,8 +71,8 @@ class MarkedTexts {
         return true;
       }
     }
-    if (this.clean.size >= MOST_PIECES) this.clean.clear();
-    this.clean.add(id);
+    if (this.cleanAt.size >= MOST_PIECES) this.cleanAt.clear();
+    this.cleanAt.set(id, this.count);
     return false;
   }
 
@@ -95,7 +95,6 @@ class MarkedTexts {
     const text = { number: this.count, key, ...tracesOf(spellings), ...marking };
     this.index ??= new TextIndex();
     this.index.add(text);
-    this.clean.clear();
     return text;
   }
 

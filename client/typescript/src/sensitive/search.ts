@@ -1,6 +1,6 @@
-/** Finds any of many texts in one pass over a request. */
+/** Finds any of many texts in one pass over a request, and the very short ones in another. */
 
-import { AnchorFilter } from "./filter.js";
+import { HashFilter } from "./filter.js";
 import { ANCHOR_BYTES, anchorOffset, fingerprintOf, hashOf, hashOfEnds, isDistinctive } from "./fingerprints.js";
 import { anchorAt, MOST_ANCHORS, shortHashesIn, viewOf, type Fingerprint } from "./fingerprints.js";
 
@@ -21,22 +21,34 @@ export function tracesOf(spellings: readonly Buffer[]): Traces {
   };
 }
 
-export class TextIndex<Text extends Traces> {
+export interface NumberedText extends Traces {
+  /** Its place in the order of marking, from 1. */
+  readonly number: number;
+}
+
+export class TextIndex<Text extends NumberedText> {
   /** By the first anchor of each fingerprint. */
   private readonly byAnchor = new Map<number, Set<Text>>();
   private readonly byShortHash = new Map<number, Set<Text>>();
-  private readonly filter = new AnchorFilter();
+  private readonly filter = new HashFilter();
   /** By number of anchors, how many fingerprints have it. */
   private readonly byAnchorCount = new Uint32Array(MOST_ANCHORS + 1);
   /** The fewest anchors of any fingerprint, or -1 while there is none. A longer step could miss that one. */
   private stride = -1;
+  /** The number of the latest text of each kind. */
+  private readonly latest = { distinctive: 0, short: 0 };
 
   add(text: Text): void {
     for (const fingerprint of text.fingerprints) {
       this.count(fingerprint, 1);
       addTo(this.byAnchor, fingerprint.anchors[0], text);
+      this.latest.distinctive = text.number;
     }
-    for (const hash of text.shortHashes) addTo(this.byShortHash, hash, text);
+    for (const hash of text.shortHashes) {
+      this.filter.count(hash, 1);
+      addTo(this.byShortHash, hash, text);
+      this.latest.short = text.number;
+    }
   }
 
   delete(text: Text): void {
@@ -44,11 +56,19 @@ export class TextIndex<Text extends Traces> {
       this.count(fingerprint, -1);
       deleteFrom(this.byAnchor, fingerprint.anchors[0], text);
     }
-    for (const hash of text.shortHashes) deleteFrom(this.byShortHash, hash, text);
+    for (const hash of text.shortHashes) {
+      this.filter.count(hash, -1);
+      deleteFrom(this.byShortHash, hash, text);
+    }
   }
 
-  /** The texts that occur in this canonical JSON. */
-  *foundIn(data: Buffer): Iterable<Text> {
+  /** The texts that occur in this canonical JSON. Those up to the number `searched` may be left out. */
+  *foundIn(data: Buffer, searched = 0): Iterable<Text> {
+    if (this.latest.distinctive > searched) yield* this.distinctiveIn(data);
+    if (this.latest.short > searched) yield* this.shortIn(data);
+  }
+
+  private *distinctiveIn(data: Buffer): Iterable<Text> {
     const nearMisses = new Map<Text, number>();
     for (const [place, texts] of this.anchorsIn(data)) {
       for (const text of texts) {
@@ -62,11 +82,12 @@ export class TextIndex<Text extends Traces> {
         }
       }
     }
+  }
+
+  private *shortIn(data: Buffer): Iterable<Text> {
     if (this.byShortHash.size === 0) return;
-    for (const hash of shortHashesIn(data)) {
-      const texts = this.byShortHash.get(hash);
-      if (texts) yield* texts;
-    }
+    const likely = shortHashesIn(data).filter((hash) => this.filter.mayHave(hash));
+    for (const hash of likely) yield* this.byShortHash.get(hash) ?? [];
   }
 
   /** Each place at which a first anchor starts, with the texts that have it. */
