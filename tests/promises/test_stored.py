@@ -5,7 +5,7 @@ import shutil
 
 import pytest
 
-from tests.installation import DATABASE_URL
+from tests.installation import DATABASE_URL, kill
 from tests.promises.stored import RELEASES, client_of, reports
 
 every_release = pytest.mark.parametrize("release", sorted(RELEASES.iterdir()), ids=lambda folder: folder.name)
@@ -18,6 +18,15 @@ def within(old, new):
     if isinstance(old, list) and isinstance(new, list):
         return [within(*pair) for pair in zip(old, new, strict=True)]
     return new
+
+
+def without_pending(report):
+    """After an upgrade, stored events count as pending until the job has gone over them."""
+    if isinstance(report, dict):
+        return {name: without_pending(value) for name, value in report.items() if name != "pending"}
+    if isinstance(report, list):
+        return [without_pending(item) for item in report]
+    return report
 
 
 @every_release
@@ -33,7 +42,7 @@ def test_a_database_and_a_clients_call_log(release, installation):
     installation.web()
     found = reports(installation)
     assert found["audit?limit=1000"]["results"].pop()["action"] == "tenant.restored"
-    assert within(expected["reports"], found) == expected["reports"]
+    assert without_pending(within(expected["reports"], found)) == without_pending(expected["reports"])
     assert installation.agent.post("events", json={"events": [expected["repeat"]]}).json()["duplicates"] == 1
     assert installation.output("rollups", "verify")
     (installation.folder / "now.jsonl").write_bytes(installation.owner.get("audit/export").content)
@@ -42,6 +51,15 @@ def test_a_database_and_a_clients_call_log(release, installation):
     assert "extends" in installation.output(
         "audit", "verify", "now.jsonl", *trust, "--checkpoint", release / "audit.jsonl"
     )
+
+    worker = installation.start("worker", "--beat")
+    installation.settled_summary()
+    kill(worker)
+    settled = reports(installation)
+    # The worker may also have changed the advice and the ledger.
+    for path in expected["reports"]:
+        if path.startswith(("summary", "timeseries", "events", "runs", "compliance")):
+            assert within(expected["reports"][path], settled[path]) == expected["reports"][path]
 
     (state := installation.folder / "state").mkdir()
     shutil.copy(release / "prompt-cache.sqlite3", state)
