@@ -1,6 +1,7 @@
 """Counts of how a seat's calls behave, which explain its advice."""
 
 from collections import Counter, defaultdict
+from collections.abc import Iterable
 from math import ceil, gcd
 
 from diagnostics.advice.items import Bar
@@ -11,6 +12,7 @@ from diagnostics.storage.calls import Call
 from holacache_client.rules.durations import spell_duration
 from holacache_client.rules.keep_alive import renewal_interval
 from holacache_client.rules.segments import Segment
+from holacache_client.rules.settings import LONGEST_KEEP_ALIVE_SECONDS
 
 # Choices for the charts: a bar for pauses of up to a minute, and bars for the four segments that change most.
 _SHORT_PAUSE_SECONDS = 60
@@ -26,19 +28,18 @@ def spell_pause(seconds: int) -> str:
     return spell_duration(seconds)
 
 
-def _common_step(ttls: set[int]) -> int:
-    return gcd(_SHORT_PAUSE_SECONDS, *ttls, *map(renewal_interval, ttls))
-
-
 class Habits:
     """A seat's pauses, the changes to its prompt, and its missed chances to cache."""
 
-    def __init__(self, behaviour: CacheBehaviour, ttl: int) -> None:
-        """`ttl` is the one that the seat is set to."""
+    def __init__(self, behaviour: CacheBehaviour, seat_ttls: Iterable[int]) -> None:
+        """`seat_ttls` are those that the seat is set to or wrote at. The catalog may not list them."""
         self._behaviour = behaviour
+        ttls = {*seat_ttls, behaviour.default_ttl, *behaviour.ttls}
         # Every bar ends at a TTL or at a lifetime with renewals, and so on a multiple of this many seconds.
-        self._pause_step = _common_step({ttl, behaviour.default_ttl, *behaviour.ttls})
-        # By the pause in those steps, rounded up. All that are too long for any setting to bridge count as one length.
+        self._pause_step = gcd(_SHORT_PAUSE_SECONDS, *ttls, *map(renewal_interval, ttls))
+        # No setting bridges a pause of this length, so all longer ones are counted with it.
+        self._unbridgeable_pause = max(ttls) + LONGEST_KEEP_ALIVE_SECONDS + 1
+        # By the pause in those steps, rounded up.
         self._calls_by_pause: Counter[int] = Counter()
         # Calls that start a session, and calls that continue one.
         self._first_calls = 0
@@ -64,7 +65,7 @@ class Habits:
             self._changes_between_sessions |= observation.changed is not None
         else:
             self._follow_up_calls += 1
-            pause = min(observation.pause, self._behaviour.longest_lifetime + 1)
+            pause = min(observation.pause, self._unbridgeable_pause)
             self._calls_by_pause[ceil(pause / self._pause_step)] += 1
 
         if observation.changed:

@@ -24,6 +24,7 @@ from diagnostics.replay.jobs import KEPT_FOR, queue_job, selection_of
 from diagnostics.replay.models import ReplayJob
 from diagnostics.replay.prediction import LOOK_BACK
 from diagnostics.replay.seats import SeatReplay, seats_in
+from diagnostics.reports.pieces import round_down
 from diagnostics.storage.calls import DAY_MICROS, END_OF_TIME, from_micros, to_micros
 from diagnostics.storage.models.rollups import DAY, Rollup
 from diagnostics.storage.selection import Selection
@@ -100,8 +101,12 @@ def _refresh_open_advice(workspace: Workspace, selection: Selection) -> Steps[No
 
 def reviews_of(selection: Selection, seats: list[SeatReplay]) -> Steps[list[Review]]:
     """Replay those of the seats whose model can cache, under each change that advice can suggest."""
-    ttl_by_series = _latest_ttls(selection)
-    reviews = [Review(seat, seat.behaviour, _last_ttl(seat, ttl_by_series)) for seat in seats if seat.behaviour]
+    latest_writes = _latest_writes(selection)
+    reviews = [
+        Review(seat, seat.behaviour, _last_ttl(seat, latest_writes), _written_ttls(seat, latest_writes))
+        for seat in seats
+        if seat.behaviour
+    ]
     yield from run(selection, [review.seat for review in reviews])
     return reviews
 
@@ -143,27 +148,35 @@ class _DayOfWrites(NamedTuple):
     ttl: int
 
 
-def _latest_ttls(selection: Selection) -> dict[int, int]:
-    """By series: the TTL of most of its last day's writes. A series that only read has 0."""
-    start_of_day = selection.start - selection.start % DAY_MICROS
+# By series id, and then by TTL. The TTL is 0 for reads, and for writes that stated none.
+_LatestWrites = dict[int, dict[int, _DayOfWrites]]
+
+
+def _latest_writes(selection: Selection) -> _LatestWrites:
+    """The last day on which each series used the cache at each TTL."""
+    start_of_day = round_down(selection.start, DAY_MICROS)
     days = replace(selection, start=start_of_day).narrow(Rollup.objects.filter(span=DAY))
     rows = days.exclude(cache_read=0, cache_write=0).values_list("series", "write_ttl", "time", "cache_write")
-    latest: dict[int, _DayOfWrites] = {}
+    latest: _LatestWrites = {}
     for series_id, ttl, day, tokens in rows.iterator():
         writes = _DayOfWrites(tokens > 0, day, tokens, ttl)
-        if series_id not in latest or writes > latest[series_id]:
-            latest[series_id] = writes
-    return {series_id: writes.ttl for series_id, writes in latest.items()}
+        by_ttl = latest.setdefault(series_id, {})
+        by_ttl[ttl] = max(writes, by_ttl.get(ttl, writes))
+    return latest
 
 
-def _last_ttl(seat: SeatReplay, ttl_by_series: dict[int, int]) -> int | None:
-    """The TTL of the seat's latest series that cached anything."""
+def _last_ttl(seat: SeatReplay, latest_writes: _LatestWrites) -> int | None:
+    """The TTL of most of the last day's writes, in the seat's latest series that cached anything."""
     # Of Claude Code's models, the main one speaks for the seat.
     main_first = sorted(seat.series, key=lambda series: series.model != seat.target.model)
     for series in main_first:
-        if series.id in ttl_by_series:
-            return ttl_by_series[series.id]
+        if series.id in latest_writes:
+            return max(latest_writes[series.id].values()).ttl
     return None
+
+
+def _written_ttls(seat: SeatReplay, latest_writes: _LatestWrites) -> set[int]:
+    return {ttl for series in seat.series for ttl in latest_writes.get(series.id, ()) if ttl}
 
 
 def _add_path_or_obstacle(proposal: Proposal, review: Review, workspace_seats: list[SeatReplay]) -> None:

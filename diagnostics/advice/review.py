@@ -4,7 +4,7 @@
 docs/advice.md explains the thresholds.
 """
 
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from decimal import Decimal
 from typing import Any, NamedTuple
 
@@ -109,8 +109,13 @@ class TrialCosts:
 class Review:
     """One seat's present settings, and its trials. Create it, run the seat's replay, and then ask for `costs`."""
 
-    def __init__(self, seat: SeatReplay, behaviour: CacheBehaviour, last_ttl: int | None) -> None:
-        """`last_ttl` is that of the seat's latest writes: 0 where they did not say, and None if it cached nothing."""
+    def __init__(
+        self, seat: SeatReplay, behaviour: CacheBehaviour, last_ttl: int | None, written_ttls: Iterable[int]
+    ) -> None:
+        """`last_ttl` is that of the seat's latest writes: 0 where they did not say, and None if it cached nothing.
+
+        `written_ttls` are all that its writes stated. The replay may find that the agent sets one of them itself.
+        """
         self.seat = seat
         self.behaviour = behaviour
         self.consented_ttls = seat.consented_ttls()
@@ -136,7 +141,7 @@ class Review:
         self.is_off = mode in SWITCHED_OFF
         self._set_ttl: int = policy_settings.get("ttl_seconds") or last_ttl or behaviour.default_ttl
         self._set_settings: dict[str, Any] = policy_settings | {"mode": mode, "ttl_seconds": self._set_ttl}
-        self.habits = Habits(behaviour, self._set_ttl)
+        self.habits = Habits(behaviour, [self._set_ttl, *written_ttls])
         # What the policy asks for, and what the agent acts on, given its consents and whether it has opted in.
         self.asked_horizon = asked_horizon(seat.bundle, seat.target)
         self.horizon = seat.horizon_under(decision)

@@ -13,7 +13,7 @@ from tests.client.fakes.provider import Provider
 from tests.client.routes import ROUTES
 from tests.clock import stopped_at
 from tests.diagnostics.fleets import PREFIX, call, conversation, replayed, segments
-from tests.organisation import faults
+from tests.organisation import SONNET, faults
 from tests.waiting import eventually
 
 ON = {"defaults": {"mode": "automatic"}}
@@ -277,3 +277,23 @@ def test_one_edit_that_meets_many_running_sessions_is_not_unstable(acme):
 def test_two_prompts_that_take_turns_within_a_session_are_unstable(acme):
     flipping = [call(n * 200, 0, PREFIX, segments=segments(system=n % 2)) for n in range(120)]
     assert "unstable_instructions" in kinds(advice(acme, *flipping))
+
+
+@pytest.mark.parametrize(
+    ("own_ttl", "pauses", "label"),
+    [(100, (95, 105), "Up to 100s"), (14_400, (14_000, 15_000), "Up to 4h")],
+    ids=["between two steps", "beyond the model's TTLs"],
+)
+def test_a_bar_ends_exactly_at_an_agents_own_ttl_that_the_catalog_lacks(acme, own_ttl, pauses, label):
+    rates = {"input": "3", "cache_read": "0.3", "cache_write": {"300": "3.75", "3600": "6", str(own_ttl): "30"}}
+    acme.owner.post("prices", SONNET | {"effective_from": "2020-01-01", "per_million": rates})
+    revision = acme.owner.put("policy", {"defaults": {"mode": "automatic", "ttl_seconds": 300}})["revision"]
+    acme.consent(max_retention_seconds=None)
+    in_time, too_late = pauses
+    fields = {"ttl_seconds": own_ttl, "policy_revision": revision}
+    events = []
+    for number in range(50):
+        start = number * (in_time + too_late)
+        events += [call(start, 0, PREFIX, **fields), call(start + in_time, PREFIX, 0, **fields)]
+    (item,) = [item for item in advice(acme, *events) if item["kind"] in ("longer_ttl", "shorter_ttl")]
+    assert {bar["label"]: bar["value"] for bar in item["evidence"]["bars"]}[label] == 50

@@ -14,7 +14,7 @@ from holacache_client.rules.keep_alive import lifetime
 @pytest.mark.parametrize(("ttls", "ttl"), [([300, 3600], 300), ([300, 3600], 100), ([45, 200], 45)])
 def test_pauses_are_counted_exactly_at_each_ttl_and_lifetime(ttls, ttl):
     capability = Capability(provider="acme", model="m1", caching="explicit", marker="anthropic", ttl_seconds=ttls)
-    habits = Habits(CacheBehaviour(capability), ttl)
+    habits = Habits(CacheBehaviour(capability), [ttl])
     limits = [lifetime(each, horizon) for each in (ttl, *ttls) for horizon in (0, 300, 1800)]
     rng = random.Random(1)
     pauses = [limit + offset for limit in limits for offset in (-0.5, 0, 0.5)]
