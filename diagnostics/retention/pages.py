@@ -21,6 +21,7 @@ from tenants.keys.roles import OWNERS
 from tenants.retention.api import NewRetention
 from tenants.retention.services import Retention, set_retention
 from tenants.web.actions import without_blanks
+from tenants.web.formats import counted
 from tenants.web.forms import Form
 from tenants.web.settings import InSettings, Tab
 from tenants.web.tables import Table
@@ -47,12 +48,16 @@ class EditRetention(InSettings):
     )
 
     def form(self, data: Any) -> forms.Form:
-        return RetentionForm(
-            data, initial=asdict(Retention.of(self.tenant)) | {"receipt_months": self.tenant.receipt_months}
-        )
+        initial = asdict(Retention.of(self.tenant))
+        # The field stays empty unless someone has chosen a period.
+        initial["receipt_months"] = self.tenant.receipt_months
+        return RetentionForm(data, initial=initial)
 
     def act(self, data: dict[str, Any]) -> HttpResponse:
-        set_retention(self.actor, **{"receipt_months": None} | validated(NewRetention, without_blanks(data)))
+        periods = validated(NewRetention, without_blanks(data))
+        # An empty field goes back to the default.
+        periods.setdefault("receipt_months", None)
+        set_retention(self.actor, **periods)
         return self.done("The retention is saved.")
 
 
@@ -135,10 +140,11 @@ class Data(Tab):
     intro = "holacache stores counts, ids and labels, and never a prompt or a reply."
 
     def tables(self) -> dict[str, Table]:
+        retention = Retention.of(self.tenant)
         table = Table("How long it is kept", ["What", "For"])
-        table.add("Raw events", f"{self.tenant.raw_event_days:,} days from arrival")
-        table.add("Rollups", f"{self.tenant.rollup_months} months")
-        table.add("Receipts", f"{Retention.of(self.tenant).receipt_months} months from arrival")
+        table.add("Raw events", f"{counted(retention.raw_event_days, 'day')} from arrival")
+        table.add("Rollups", counted(retention.rollup_months, "month"))
+        table.add("Receipts", f"{counted(retention.receipt_months, 'month')} from arrival")
         table.add("Consents, findings and the ledger", "As long as the tenant")
         table.add("Users' names", "As long as their rollups", actions=self.actions(erase=self.action("erase-user")))
         tenant_actions = {}

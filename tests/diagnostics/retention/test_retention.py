@@ -163,3 +163,9 @@ def test_an_export_has_all_of_the_tenant_and_nothing_secret_or_foreign(acme, str
     twin.owner.post("prices", M1_PRICE)
     twin.report(*map(json.loads, files["events/prod.jsonl"].splitlines()))
     assert twin.summary() == acme.summary()
+
+
+def test_the_page_counts_one_day_and_one_month_in_the_singular(acme):
+    acme.owner.put("retention", {"raw_event_days": 1, "rollup_months": 1, "receipt_months": 1})
+    page = acme.member("viewer").read("settings/data")
+    assert "Raw events 1 day from arrival Rollups 1 month Receipts 1 month from arrival" in page
