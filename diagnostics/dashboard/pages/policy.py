@@ -152,6 +152,7 @@ class Revision(AboutPolicy, Page):
         self.title = f"Revision {version.revision}"
         return {
             "version": version,
+            "author": ActorNames().of(version.actor),
             "diff": difference(self._document_before(version.revision), version.document),
             "roll_back_url": self.url("edit-yaml", workspace=self.slug, revision=version.revision),
         }

@@ -127,3 +127,9 @@ def test_a_policy_in_use_keeps_its_sharing(acme, admin):
     assert not suggests_sharing(admin)
     assert not suggests_sharing(admin, workspace="prod")
     assert (acme.decide()["sharing"], acme.decide()["share_instructions"]) == ("session", False)
+
+
+def test_a_revision_names_the_key_that_saved_it_as_the_history_does(acme, admin):
+    revision = acme.key("admin", name="Deploys").put("policy", {"defaults": {"mode": "off"}})["revision"]
+    assert "the key “Deploys”" in admin.read("policy")
+    assert "by the key “Deploys”" in admin.read("policy/revision", revision=revision)
