@@ -21,7 +21,7 @@ _MOST_SEGMENT_BARS = 4
 _FEWEST_CHANGES = 10
 
 
-def spell_pause(seconds: int) -> str:
+def _spell_pause(seconds: int) -> str:
     """As `spell_duration`, but a lifetime with renewals often ends on half a minute."""
     if seconds > 60 and seconds % 60 == 30:
         return f"{seconds / 60}m"
@@ -112,6 +112,14 @@ class Habits:
         """How many calls came after a pause of more than `shorter` seconds, and at most `longer`."""
         return sum(bar.value for bar in self.pause_bars(shorter, longer) if bar.is_the_cause)
 
+    def pauses_in_words(self, shorter: int, longer: int) -> str:
+        """Such as "20 of 120 calls came after a pause of 5m to 1h"."""
+        all_calls = self._first_calls + self._follow_up_calls
+        return (
+            f"{self.pauses_between(shorter, longer):,} of {all_calls:,} calls"
+            f" came after a pause of {_spell_pause(shorter)} to {_spell_pause(longer)}"
+        )
+
     def pause_bars(self, shorter: int, longer: int) -> list[Bar]:
         """The histogram of pauses. The bars from `shorter` to `longer` seconds are marked as the cause."""
         limits = {_SHORT_PAUSE_SECONDS, *self._behaviour.ttls, self._behaviour.default_ttl, shorter, longer} - {0}
@@ -119,7 +127,7 @@ class Habits:
         counted = 0
         for limit in sorted(limits):
             calls = sum(calls for steps, calls in self._calls_by_pause.items() if steps * self._pause_step <= limit)
-            bars.append(Bar(f"Up to {spell_pause(limit)}", calls - counted, is_the_cause=shorter < limit <= longer))
+            bars.append(Bar(f"Up to {_spell_pause(limit)}", calls - counted, is_the_cause=shorter < limit <= longer))
             counted = calls
         other_calls = self._first_calls + self._follow_up_calls - counted
         bars.append(Bar("Longer, or a first call", other_calls, is_the_cause=False))

@@ -2,7 +2,6 @@
 
 from typing import NamedTuple
 
-from diagnostics.advice.habits import spell_pause
 from diagnostics.advice.horizons import horizons_for
 from diagnostics.advice.items import Bar, Change
 from diagnostics.advice.review import BASELINE, Review, TrialCosts, horizon_trial
@@ -71,13 +70,10 @@ def change_for(plan: Plan, review: Review, costs: TrialCosts) -> Change:
 
 def _loss_without_opt_in(plan: Plan, costs: TrialCosts) -> str:
     """A sentence to append if the new TTL by itself would raise the bill, or else nothing."""
-    present = costs.of(BASELINE)
-    ttl_alone = costs.of(horizon_trial(plan.ttl, 0))
-    if present is None or ttl_alone is None or not costs.saving(BASELINE, over=horizon_trial(plan.ttl, 0)):
+    loss = costs.saving(BASELINE, over=horizon_trial(plan.ttl, 0))
+    if not loss:
         return ""
-    return (
-        f" Until it does, this change raises the bill: these calls would have cost {dollars(ttl_alone - present)} more."
-    )
+    return f" Until it does, this change raises the bill: these calls would have cost {dollars(loss)} more."
 
 
 def evidence_for(plan: Plan, review: Review) -> tuple[str, list[Bar]]:
@@ -93,8 +89,5 @@ def evidence_for(plan: Plan, review: Review) -> tuple[str, list[Bar]]:
     else:
         shorter, longer = sorted((review.ttl, plan.ttl))
         sentence = "{calls}. The TTL alone bridges those for less than renewals do."
-    calls = (
-        f"{review.habits.pauses_between(shorter, longer):,} of {review.seat.evidence.total():,} calls"
-        f" came after a pause of {spell_pause(shorter)} to {spell_pause(longer)}"
-    )
+    calls = review.habits.pauses_in_words(shorter, longer)
     return sentence.format(calls=calls), review.habits.pause_bars(shorter, longer)

@@ -160,10 +160,7 @@ def _change_ttl(review: Review, ttl: int, saving: Decimal) -> Proposal:
         # Claude Code's settings state a TTL only where the policy turns caching on.
         change.mode = "automatic"
     shorter, longer = sorted((ttl, review.ttl))
-    calls_in_between = (
-        f"{review.habits.pauses_between(shorter, longer):,} of {review.seat.evidence.total():,} calls"
-        f" came after a pause of {spell_duration(shorter)} to {spell_duration(longer)}"
-    )
+    calls_in_between = review.habits.pauses_in_words(shorter, longer)
     bars = review.habits.pause_bars(shorter, longer)
     if ttl > review.ttl:
         summary = f"{calls_in_between}, and found the cache expired."

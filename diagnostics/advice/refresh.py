@@ -1,12 +1,10 @@
 """Works out the advice of each workspace, and stores it."""
 
 from dataclasses import replace
-from datetime import timedelta
 from decimal import Decimal
 from typing import Any, NamedTuple
 
 import msgspec
-from django.db.models import Q
 from django.utils import timezone
 
 from diagnostics.advice.entries import place_of
@@ -20,7 +18,7 @@ from diagnostics.advice.review import Review, ttl_trial
 from diagnostics.pricing.book import stored_prices
 from diagnostics.replay.comparison import Steps, process_pending_events
 from diagnostics.replay.engine import run
-from diagnostics.replay.jobs import KEPT_FOR, queue_job, selection_of
+from diagnostics.replay.jobs import KEPT_FOR, is_daily_job_due, queue_job, selection_of
 from diagnostics.replay.models import ReplayJob
 from diagnostics.replay.prediction import LOOK_BACK
 from diagnostics.replay.seats import SeatReplay, seats_in
@@ -51,14 +49,11 @@ def calls_to_review(filters: dict[str, Any]) -> Selection:
 
 def queue_daily_refresh(tenant_id: int) -> None:
     """Delete old jobs, and queue a refresh if one is due and has anything to do."""
-    now = timezone.now()
-    old_jobs = ReplayJob.objects.filter(created_at__lt=now - KEPT_FOR)
+    old_jobs = ReplayJob.objects.filter(created_at__lt=timezone.now() - KEPT_FOR)
     if old_jobs.exists():
         old_jobs.delete()
 
-    is_recent = Q(created_at__gt=now - timedelta(days=1))
-    is_unfinished = Q(claimed_until__isnull=False)
-    if ReplayJob.objects.filter(is_recent | is_unfinished, kind="advice").exists():
+    if not is_daily_job_due("advice"):
         return
     selection = calls_to_review({})
     has_calls = selection.narrow(Rollup.objects.filter(span=DAY)).exists()

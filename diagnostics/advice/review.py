@@ -225,9 +225,9 @@ class Review:
         if not self.is_left_alone:
             scenario = scenario._replace(keep_alive_seconds=self.horizon_at(ttl))
         seat.add_trial(ttl_trial(ttl), scenario)
-        is_hooked = self.is_governed and not seat.is_claude_code
+        uses_the_client = self.is_governed and not seat.is_claude_code
         is_locked = "keep_alive_seconds" in self.locked_settings
-        if seat.caller and self.behaviour.can_renew and is_hooked and not (self.is_off or is_locked):
+        if seat.caller and self.behaviour.can_renew and uses_the_client and not (self.is_off or is_locked):
             self._horizons[ttl] = Horizons(seat.trials[ttl_trial(ttl)].scenario, ttl, self.behaviour, seat.caller)
 
     def horizon_at(self, ttl: int) -> int:

@@ -9,7 +9,7 @@ import msgspec
 from django.utils import timezone
 
 from diagnostics.advice.entries import listed_seats, place_of, restored
-from diagnostics.advice.items import Change, Item, is_in_force, with_real_states
+from diagnostics.advice.items import Change, Item, is_in_force, settings_of, with_real_states
 from diagnostics.advice.models import Advice
 from diagnostics.advice.refresh import calls_to_review, refresh
 from diagnostics.replay.comparison import run_to_end
@@ -123,7 +123,6 @@ def undo_advice(actor: Actor, uid: UUID) -> Item:
             raise Conflict(FieldError("id", "names advice that is not applied"))
         policy = current_policy(advice.workspace)
         place = place_of(advice.target)
-        applied_settings = msgspec.convert(advice.change, Change).settings
         if not is_in_force(advice, policy.document):
             raise Conflict(FieldError("policy", "has been edited at this entry since; change it there"))
 
@@ -131,7 +130,7 @@ def undo_advice(actor: Actor, uid: UUID) -> Item:
         if policy.revision == advice.revision:
             document = old_document
         else:
-            document = _with_old_entry(policy.document, old_document, place, list(applied_settings))
+            document = _with_old_entry(policy.document, old_document, place, list(settings_of(advice)))
         _save_policy(actor, advice, document)
         advice.state = "undone"
         advice.save()

@@ -40,9 +40,10 @@ def ttl_costs(selection: Selection) -> list[TtlCosts]:
     for (provider, model), seats in sorted(seats_by_model.items()):
         results = {str(ttl): compare(seats, before=None, after=ttl_trial(ttl)) for ttl in _ttls_of(seats[0])}
         by_ttl = {ttl: result.replayed.input_cost_usd for ttl, result in results.items()}
-        actual = compare(seats, before=None, after=None)
-        if actual.actual.input_cost_usd is not None:
-            costs.append(TtlCosts(provider, model, actual.calls, actual.actual.input_cost_usd, by_ttl))
+        unchanged = compare(seats, before=None, after=None)
+        actual_cost = unchanged.actual.input_cost_usd
+        if actual_cost is not None:
+            costs.append(TtlCosts(provider, model, unchanged.calls, actual_cost, by_ttl))
     return costs
 
 

@@ -95,9 +95,8 @@ def _is_replaced(lapsing: LiveConsent, live: list[LiveConsent], time: datetime) 
     workspaces = [lapsing.workspace]
     if lapsing.workspace is None:
         workspaces = list(Workspace.objects.values_list("slug", flat=True))
-    for workspace, (model, retention) in product(
-        workspaces, _covered_retentions(replace(lapsing, expires_at=None), catalog, time)
-    ):
+    covered = _covered_retentions(replace(lapsing, expires_at=None), catalog, time)
+    for workspace, (model, retention) in product(workspaces, covered):
         use = CacheUse(workspace, lapsing.provider, model)
         if not any(covers(other, catalog, use, retention, time) for other in live):
             return False

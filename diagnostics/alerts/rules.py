@@ -1,6 +1,6 @@
 """The alert rules. Each yields what is wrong now, for the tenant in scope.
 
-Their thresholds are choices, and docs/alerts.md states them. The two longest rules have modules of their own.
+Their thresholds are choices, and docs/alerts.md states them. The longer rules have modules of their own.
 """
 
 from collections import Counter
@@ -22,6 +22,7 @@ from diagnostics.alerts.releases import release_to_blame
 from diagnostics.alerts.share_drops import firing_threshold, share_drops
 from diagnostics.compliance.report import violations_in
 from diagnostics.reports.figures import Figures
+from diagnostics.reports.pieces import round_down
 from diagnostics.storage.calls import DAY_MICROS, from_micros, to_micros
 from diagnostics.storage.models.events import Series
 from diagnostics.storage.models.rollups import DAY, RENEWAL_OUTCOMES, Rollup
@@ -165,7 +166,7 @@ def _active_days(workspace: Workspace, last_times: dict[str | None, int]) -> Cou
     if not last_times:
         return Counter()
     earlier_days = (_DAYS_IN_A_WEEK - 1) * DAY_MICROS
-    first_days = {agent: time - time % DAY_MICROS - earlier_days for agent, time in last_times.items()}
+    first_days = {agent: round_down(time, DAY_MICROS) - earlier_days for agent, time in last_times.items()}
     agents = dict(Series.objects.filter(workspace=workspace).values_list("id", "agent"))
     rollups = Selection([workspace], start=min(first_days.values())).narrow(Rollup.objects.filter(span=DAY))
     rollups = rollups.exclude(outcome__in=RENEWAL_OUTCOMES)

@@ -97,15 +97,19 @@ def check_alerts(tenant_id: int) -> None:
         workspaces = list(Workspace.objects.all())
         for key, condition in conditions.items():
             is_new = key not in fired_before and key not in firing_now
-            workspace_is_gone = condition.workspace is not None and condition.workspace not in workspaces
-            # Its user may have been erased while the rules ran.
-            budget_is_gone = condition.kind == "budget" and not Budget.objects.filter(
-                uid=str(condition.labels["budget"])
-            )
-            if is_new and not workspace_is_gone and not budget_is_gone:
+            if is_new and not _has_lost_its_subject(condition, workspaces):
                 _fire(change.tenant, condition, change.time)
         for rows in expired:
             rows.delete()
+
+
+def _has_lost_its_subject(condition: Condition, workspaces: list[Workspace]) -> bool:
+    """Whether its workspace or its budget was deleted while the rules ran. A budget may name an erased user."""
+    if condition.workspace is not None and condition.workspace not in workspaces:
+        return True
+    if condition.kind == "budget":
+        return not Budget.objects.filter(uid=str(condition.labels["budget"])).exists()
+    return False
 
 
 def _firing_alerts() -> FiringAlerts:

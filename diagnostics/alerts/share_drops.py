@@ -122,21 +122,21 @@ def _recent_period(activity: RecentActivity, seat: AgentSeat, most_hours: int) -
 
 def _relative_cost(figures: Figures) -> Decimal | None:
     """What the input cost, as a share of what it would have with no caching. More calls or longer ones leave it be."""
-    cost = Decimal(figures.input_cost_usd or 0)
-    uncached_cost = cost + Decimal(figures.savings_usd or 0)
+    uncached_cost = _uncached_cost(figures)
     if not uncached_cost:
         return None
-    return cost / uncached_cost
+    return Decimal(figures.input_cost_usd or 0) / uncached_cost
+
+
+def _uncached_cost(figures: Figures) -> Decimal:
+    return Decimal(figures.input_cost_usd or 0) + Decimal(figures.savings_usd or 0)
 
 
 def _lost_savings(usual: Figures, recent: Figures) -> str | None:
     """What the recent calls would have saved at the usual rate, beyond what they did."""
-    usual_savings = Decimal(usual.savings_usd or 0)
-    usual_uncached_cost = usual_savings + Decimal(usual.input_cost_usd or 0)
-    recent_savings = Decimal(recent.savings_usd or 0)
+    usual_relative_cost = _relative_cost(usual)
     recent_cost = Decimal(recent.input_cost_usd or 0)
-    if not usual_uncached_cost or not recent_cost:
+    if usual_relative_cost is None or not recent_cost:
         return None
-    usual_rate = usual_savings / usual_uncached_cost
-    expected_savings = usual_rate * (recent_savings + recent_cost)
-    return plain_decimal(round(expected_savings - recent_savings, _DECIMAL_PLACES))
+    expected_cost = usual_relative_cost * _uncached_cost(recent)
+    return plain_decimal(round(recent_cost - expected_cost, _DECIMAL_PLACES))

@@ -2,10 +2,6 @@
 
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
-from datetime import timedelta
-
-from django.db.models import Q
-from django.utils import timezone
 
 from diagnostics.advice.entries import place_of
 from diagnostics.advice.items import settings_of
@@ -18,7 +14,7 @@ from diagnostics.autopilot.losses import Loss, find_losses, own_changes
 from diagnostics.autopilot.record import ACTOR_NAME, record_step
 from diagnostics.autopilot.switch import AutopilotSwitch, switch_of
 from diagnostics.replay.comparison import Steps, process_pending_events
-from diagnostics.replay.jobs import queue_job
+from diagnostics.replay.jobs import is_daily_job_due, queue_job
 from diagnostics.replay.models import ReplayJob
 from diagnostics.replay.seats import SeatReplay, seats_in
 from diagnostics.storage.selection import Selection
@@ -32,11 +28,7 @@ from tenants.workspaces.models import Workspace
 
 def queue_daily_run(tenant_id: int) -> None:
     """Queue a run, if one is due and any workspace has the autopilot on."""
-    if not Autopilot.objects.filter(enabled=True).exists():
-        return
-    is_recent = Q(created_at__gt=timezone.now() - timedelta(days=1))
-    is_unfinished = Q(claimed_until__isnull=False)
-    if ReplayJob.objects.filter(is_recent | is_unfinished, kind="autopilot").exists():
+    if not Autopilot.objects.filter(enabled=True).exists() or not is_daily_job_due("autopilot"):
         return
     # The tenant's next check tries again.
     with suppress(TooMany):

@@ -6,7 +6,7 @@ from datetime import datetime, timedelta
 from typing import NamedTuple
 
 from django.db.models import Max, Q
-from django.template.defaultfilters import capfirst, pluralize, yesno
+from django.template.defaultfilters import capfirst, yesno
 from django.utils import timezone
 
 from diagnostics.compliance.report import Amount, Compliance, FindingInfo
@@ -24,10 +24,10 @@ from tenants.web.tables import Cell, Table, count, when
 from tenants.workspaces.models import Workspace
 
 # A choice: a consent is about to lapse when it has this long left.
-LAPSING_WITHIN = timedelta(days=30)
+_LAPSING_WITHIN = timedelta(days=30)
 # A choice: how many findings a table shows before "Show all".
 _FINDINGS_SHOWN = 20
-CLASS_WORDS = {
+_CLASS_WORDS = {
     "covered": "Covered",
     "violations": "Violations",
     "unverifiable": "Unverifiable",
@@ -52,13 +52,13 @@ def consents_of(selection: Selection) -> list[Consent]:
 
 def verdict_sentence(report: Compliance, period_words: str) -> str:
     if calls := report.violations.calls:
-        return f"{calls:,} call{pluralize(calls)} went beyond consent {period_words}."
+        return f"{formats.counted(calls, 'call')} went beyond consent {period_words}."
     return f"No reported call went beyond consent {period_words}."
 
 
 def class_amounts(report: Compliance) -> list[tuple[str, Amount]]:
     """The title of each class, with its calls and tokens."""
-    return [(words, getattr(report, name)) for name, words in CLASS_WORDS.items()]
+    return [(words, getattr(report, name)) for name, words in _CLASS_WORDS.items()]
 
 
 def matrix(title: str, consents: list[Consent], workspaces: list[Workspace], start: datetime, last: datetime) -> Table:
@@ -126,13 +126,10 @@ def history(consents: Iterable[Consent]) -> Table:
     table = Table("Each consent's history", headings, "No consent has been given.", hidden_on_phone=(2, 4, 6))
     names = ActorNames()
     for consent in consents:
-        workspace = "all"
-        if consent.workspace:
-            workspace = workspace_name(consent.workspace)
         table.add(
             _state_cell(consent),
             _provider_cell(consent),
-            workspace,
+            _workspace_cell(consent),
             _retention_cell(consent),
             _notice_cell(consent),
             _given_cell(consent, names),
@@ -149,6 +146,12 @@ def _state_cell(consent: Consent) -> Cell:
 
 def _provider_cell(consent: Consent) -> Cell:
     return Cell(consent.provider, note=consent.model or "")
+
+
+def _workspace_cell(consent: Consent) -> Cell:
+    if consent.workspace is None:
+        return Cell("all")
+    return Cell(workspace_name(consent.workspace))
 
 
 def _retention_cell(consent: Consent) -> Cell:
@@ -205,18 +208,15 @@ def needing_attention(consents: list[Consent]) -> Table:
         if not was_in_force(consent, now, now):
             continue
         causes = []
-        if consent.expires_at and consent.expires_at - now <= LAPSING_WITHIN:
+        if consent.expires_at and consent.expires_at - now <= _LAPSING_WITHIN:
             causes.append("About to lapse")
         if not _was_used(consent, uses, catalog):
             causes.append("Never used")
-        workspace = "all"
-        if consent.workspace:
-            workspace = consent.workspace.slug
         for cause in causes:
             table.add(
                 Cell(cause, tone="warn"),
                 _provider_cell(consent),
-                workspace,
+                _workspace_cell(consent),
                 _retention_cell(consent),
                 when(consent.expires_at),
             )

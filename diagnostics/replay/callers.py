@@ -67,7 +67,7 @@ class Caller:
             self.api = "chat"
             return
         # Only the Responses API splits its writes by TTL.
-        has_its_marks = call.call_id.startswith(_RESPONSES_IDS) or call.write_split is not None
+        has_its_reply_format = call.call_id.startswith(_RESPONSES_IDS) or call.write_split is not None
         had_its_ttl = call.ttl_seconds in self._behaviour.ttls_of_responses_api and not call.bypass_reason
-        if has_its_marks or had_its_ttl:
+        if has_its_reply_format or had_its_ttl:
             self.api = "responses"

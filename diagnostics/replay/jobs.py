@@ -7,7 +7,7 @@ from datetime import timedelta
 from typing import Any
 
 import msgspec
-from django.db.models import F
+from django.db.models import F, Q
 from django.utils import timezone
 from django_scopes import scope, scopes_disabled
 
@@ -52,6 +52,13 @@ def queue_job(kind: str, tenant_id: int, selection: Selection, is_claimed: bool 
         job.claimed_until = now + _CLAIM_LASTS
     job.save()
     return job
+
+
+def is_daily_job_due(kind: str) -> bool:
+    """Whether no job of this kind is unfinished, and none was queued in the last day."""
+    is_recent = Q(created_at__gt=timezone.now() - timedelta(days=1))
+    is_unfinished = Q(claimed_until__isnull=False)
+    return not ReplayJob.objects.filter(is_recent | is_unfinished, kind=kind).exists()
 
 
 def selection_of(job: ReplayJob) -> Selection:

@@ -1,1 +1,1 @@
-"""The routes for capabilities, prices and a model's deletion."""
+"""The routes for capabilities, prices, discounts and a model's deletion."""

@@ -4,6 +4,7 @@ from typing import Any
 
 from rest_framework.serializers import DateField
 
+from diagnostics.catalog.api.fields import SOURCE_LENGTH, TTL_PATTERN
 from diagnostics.catalog.services.capabilities import remove_model, save_model
 from diagnostics.catalog.services.deletion import ModelDeletion, delete_model_data
 from holacache_client.rules.capabilities import CACHING_KINDS, MARKERS, Capability
@@ -27,12 +28,10 @@ from tenants.capabilities.models import CapabilityRow
 from tenants.capabilities.services import capability_of
 from tenants.keys.roles import READERS, WRITERS
 
-_TTL = r"[1-9][0-9]{0,8}"
 # Choices that bound the size of a row.
 _MAX_ALIASES = 100
 _MAX_TTLS = 10
 _URL_LENGTH = 2000
-_SOURCE_LENGTH = 500
 
 
 class ModelName(Input):
@@ -48,14 +47,16 @@ class NewModel(ModelName):
     marker = Choice(MARKERS, required=False)
     ttl_seconds = Items(WholeNumber(1), _MAX_TTLS, required=False)
     default_ttl_seconds = WholeNumber(1, **OPTIONAL)
-    retention_seconds = ByName(f"{_TTL}|default", "TTLs or 'default'", child=WholeNumber(allow_null=True), **OPTIONAL)
+    retention_seconds = ByName(
+        f"{TTL_PATTERN}|default", "TTLs or 'default'", child=WholeNumber(allow_null=True), **OPTIONAL
+    )
     min_prefix_tokens = WholeNumber(required=False)
     max_breakpoints = WholeNumber(0, MAX_SEGMENTS, required=False)
     paid_write = Flag(required=False)
-    break_even_reuses = ByName(_TTL, "TTLs in seconds", child=WholeNumber(), required=False)
+    break_even_reuses = ByName(TTL_PATTERN, "TTLs in seconds", child=WholeNumber(), required=False)
     can_disable = Flag(required=False)
     policy_url = WebAddress(**OPTIONAL, max_length=_URL_LENGTH)
-    source = Text(**OPTIONAL, max_length=_SOURCE_LENGTH)  # type: ignore[assignment]
+    source = Text(**OPTIONAL, max_length=SOURCE_LENGTH)  # type: ignore[assignment]
     as_of = DateField(**OPTIONAL, error_messages={"invalid": "must be a date, such as 2026-12-25"})
     origin = Choice(("shipped", "tenant"), required=False, help_text="Ignored, so that a row can be sent back as read.")
 

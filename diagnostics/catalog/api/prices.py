@@ -8,6 +8,7 @@ from drf_spectacular.utils import extend_schema_field
 from rest_framework.exceptions import ValidationError
 from rest_framework.serializers import Field
 
+from diagnostics.catalog.api.fields import SOURCE_LENGTH, TTL_PATTERN
 from diagnostics.catalog.services.prices import PriceInfo, add_price
 from diagnostics.pricing.models import PriceSnapshot
 from holacache.catalog.prices import Price, Rates, Tier
@@ -20,9 +21,8 @@ from tenants.keys.roles import READERS, WRITERS
 _RATE = r"[0-9]{1,9}(\.[0-9]{1,18})?"
 # Rates below a millionth are listed with an exponent, and can be sent back so.
 _RATE_WITH_EXPONENT = r"\d(\.\d+)?E-\d\d?"
-# Choices that bound the size of a price.
+# A choice that bounds the size of a price.
 _MAX_TIERS = 10
-_SOURCE_LENGTH = 500
 
 
 @extend_schema_field({"type": "string", "pattern": f"^{_RATE}$", "examples": ["2.5"]})
@@ -41,9 +41,7 @@ class Rate(Field[Decimal, str, str, Any]):
 class RatesInput(Input):
     input = Rate()
     cache_read = Rate(**OPTIONAL, help_text="Without it, reads are billed as input.")
-    cache_write = ByName(
-        r"[1-9][0-9]{0,8}", "TTLs in seconds", child=Rate(), **OPTIONAL, help_text="By TTL in seconds."
-    )
+    cache_write = ByName(TTL_PATTERN, "TTLs in seconds", child=Rate(), **OPTIONAL, help_text="By TTL in seconds.")
     output = Rate(**OPTIONAL)
 
     def validate(self, attrs: dict[str, Any]) -> Rates:
@@ -64,7 +62,7 @@ class NewPrice(Input):
     service_tier = Label(**OPTIONAL)
     per_million = RatesInput()
     tiers = Items(TierInput(), _MAX_TIERS, **OPTIONAL)
-    source = Text(**OPTIONAL, max_length=_SOURCE_LENGTH, help_text="Where the rates come from.")  # type: ignore[assignment]
+    source = Text(**OPTIONAL, max_length=SOURCE_LENGTH, help_text="Where the rates come from.")  # type: ignore[assignment]
 
     def validate_tiers(self, tiers: list[dict[str, Any]] | None) -> list[Tier]:
         if not tiers:

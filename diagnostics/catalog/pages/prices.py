@@ -112,7 +112,7 @@ class NewPrice(InSettings):
         }
         # The API's checks are used, so the form's data becomes a body for it.
         body = {
-            "provider": data["provider"].lower(),
+            "provider": data["provider"],
             "model": data["model"],
             "per_million": without_blanks(rates),
             "effective_from": start_of(data["effective_from"]) or _ALWAYS.isoformat(),

@@ -1,1 +1,1 @@
-"""Changes to capabilities and prices, and a model's deletion."""
+"""Changes to capabilities, prices and discounts, and a model's deletion."""

@@ -42,7 +42,7 @@ def without_model(bundle: Bundle, provider: str, model: str, now: datetime) -> P
     def decisions(document: Document, callers: list[_Caller]) -> list[Decision]:
         """Each decision that the document could make for the model, always in the same order."""
         trial_bundles = [
-            replace(bundle, workspace_policy=document, consents=bundle.consents),
+            replace(bundle, workspace_policy=document),
             replace(bundle, workspace_policy=document, consents=[any_consent]),
         ]
         return [

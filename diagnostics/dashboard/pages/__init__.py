@@ -1,1 +1,1 @@
-"""The overview and the policy editor."""
+"""The overview, the Spend page and the policy editor."""

@@ -192,7 +192,6 @@ class Why(Page):
         return {
             "fields": fields,
             "decision": decision,
-            "is_cached": decision.will_cache,
             "decision_heading": _decision_heading(decision),
             "keep_alive_words": _keep_alive_words(decision),
             "settings": _resolved_settings(decision),

@@ -60,9 +60,9 @@ class EditSettings(PolicyEditor):
     def _values_in(self, document: Document) -> dict[str, Any]:
         """What the form's fields hold for this document. None is inherited."""
         agent_node = document.get("agents", {}).get(self.place.agent, {})
-        return (
-            dict.fromkeys(SETTINGS) | settings_at(document, self.place) | {"ambient": agent_node.get("ambient", False)}
-        )
+        values = dict.fromkeys(SETTINGS) | settings_at(document, self.place)
+        values["ambient"] = agent_node.get("ambient", False)
+        return values
 
     def form(self, data: Any) -> forms.Form:
         opened = self.opened_policy() if data is None else self.policy
