@@ -18,7 +18,10 @@ def click(page, name, role="link"):
 def submit(page, button, **fields):
     for name, value in fields.items():
         field = page.locator(f"main [name={name}]")
-        field.select_option(value) if field.evaluate("each => each.tagName") == "SELECT" else field.fill(value)
+        if field.evaluate("each => each.tagName") == "SELECT":
+            field.select_option(value)
+        else:
+            field.fill(value)
     click(page, button, "button")
 
 

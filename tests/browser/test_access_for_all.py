@@ -53,7 +53,8 @@ def test_no_page_has_a_serious_finding_or_scrolls_sideways(demo, open_page, sche
         serious = [(each["id"], each["nodes"][0]["html"]) for each in violations if each["impact"] in SERIOUS]
         if page.evaluate("document.documentElement.scrollWidth > innerWidth"):
             serious.append("it scrolls sideways")
-        findings |= {path: serious} if serious else {}
+        if serious:
+            findings[path] = serious
     assert findings == {}
 
 

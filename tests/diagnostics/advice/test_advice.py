@@ -7,6 +7,7 @@ from django.utils import timezone
 
 from diagnostics import tasks
 from diagnostics.advice import services
+from diagnostics.replay.models import ReplayJob
 from holacache_client import Holacache
 from tests.client.conversations import Conversation
 from tests.client.fakes.provider import Provider
@@ -157,6 +158,8 @@ def test_a_large_fleet_and_the_daily_refresh_go_to_the_job(acme, monkeypatch):
     acme.run_job()
     for _ in range(2):
         tasks.watch(acme.id)
+    with acme.scope():
+        assert ReplayJob.objects.filter(kind="advice").count() == 1
     tasks.study()
     assert kinds(acme.owner.get("advice")["results"])[0] == "longer_ttl"
     monkeypatch.setattr(services, "_MOST_CALLS_IN_A_REQUEST", 10)

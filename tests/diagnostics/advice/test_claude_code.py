@@ -1,6 +1,5 @@
 """Advice for Claude Code, which follows a policy only through its managed settings."""
 
-import csv
 import itertools
 from decimal import Decimal
 
@@ -11,6 +10,7 @@ from diagnostics.replay.prediction import predict
 from holacache_client import parse_bundle
 from holacache_client.rules.claude_code import seat_decisions
 from tests.diagnostics.advice.links import check_figures
+from tests.diagnostics.dashboard.pages import table
 from tests.organisation import SONNET, event, faults
 from tests.otlp import JSON, NANOS, Exporter, log
 
@@ -166,8 +166,7 @@ def test_fleets_agent_does_not_follow_the_machine_that_called_last(acme, is_mana
     send(acme, [request(now - 60, 0, PREFIX)], user="ann", policy_revision=revision_of(acme))
     send(acme, [request(now - (30 if other_is_last else 90), 0, PREFIX)], user="bob", **others)
     acme.run_job()
-    content = acme.member("viewer").get("fleet", {"csv": "agents"}).content.decode("utf-8-sig")
-    (row,) = csv.DictReader(content.splitlines())
+    (row,) = table(acme.member("viewer").get("fleet", {"csv": "agents"}))
     assert (row["State"], int(row["Revision"])) == (state, others.get("policy_revision", revision_of(acme)))
 
 
@@ -189,8 +188,8 @@ def test_fleet_shows_who_is_behind(acme):
     acme.run_job()
 
     def states():
-        content = viewer.get("fleet", {"csv": "people"}).content.decode("utf-8-sig")
-        return [(row["User"], row["Team"], row["Settings"]) for row in csv.DictReader(content.splitlines())]
+        rows = table(viewer.get("fleet", {"csv": "people"}))
+        return [(row["User"], row["Team"], row["Settings"]) for row in rows]
 
     viewer = acme.member("viewer")
     assert states() == [("bob", "data", "Behind"), ("cy", "", "Not managed"), ("ann", "web", "Current")]

@@ -13,6 +13,7 @@ from typer.testing import CliRunner
 from holacache.audit.verify import verify_export
 from holacache.cli.commands import app
 from tests.clock import START, stopped_at
+from tests.diagnostics.dashboard.pages import csv_rows
 from tests.organisation import SONNET, Organisation, at, event, unzipped
 
 HOUR = 3600
@@ -198,9 +199,8 @@ def test_the_evidence_is_signed_and_agrees_with_the_report(fleet):
     assert verify_export(lines).seq == len(lines) - 1
     signed = json.loads(lines[-2])["after"]["sha256"]
     assert signed == {name: hashlib.sha256(content).hexdigest() for name, content in files.items()}
-    findings, consents = (
-        list(csv.DictReader(io.StringIO(files[f"{name}.csv"].decode("utf-8-sig")))) for name in ("findings", "consents")
-    )
+    findings = csv_rows(files["findings.csv"])
+    consents = csv_rows(files["consents.csv"])
     assert {row["agent"] for row in findings if row["class"] == "violations"} == {
         "at-revoking",
         "after-the-lease",

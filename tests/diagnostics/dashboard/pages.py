@@ -1,5 +1,7 @@
-"""Every page, who may open it, and what it needs."""
+"""Every page, who may open it, and what it needs. Also reads a page's CSV."""
 
+import csv
+import io
 from typing import NamedTuple
 from urllib.parse import urlencode
 
@@ -96,6 +98,15 @@ DOORWAYS = {
     "/change-password": "GET POST",
     "/new-tenant": "GET POST",
 }
+
+
+def csv_rows(content):
+    return list(csv.DictReader(io.StringIO(content.decode("utf-8-sig"))))
+
+
+def table(response):
+    """The rows of a table that was downloaded as CSV."""
+    return csv_rows(response.content)
 
 
 def page_routes():

@@ -4,7 +4,7 @@ from datetime import UTC, datetime, timedelta
 
 import pytest
 
-from tests.diagnostics.dashboard.test_pages import table
+from tests.diagnostics.dashboard.pages import table
 from tests.organisation import M1_PRICE, SONNET, event
 
 MILLION = 10**6

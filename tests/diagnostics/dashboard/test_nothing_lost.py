@@ -8,7 +8,7 @@ from django.contrib.auth.models import User
 from django.utils import timezone
 
 from tests.clock import stopped_at
-from tests.diagnostics.dashboard.test_pages import table
+from tests.diagnostics.dashboard.pages import table
 from tests.diagnostics.fleets import conversation
 from tests.organisation import SONNET, event, words_of
 

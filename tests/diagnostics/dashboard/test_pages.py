@@ -1,7 +1,5 @@
 """What holds for every page."""
 
-import csv
-import io
 import re
 
 import pytest
@@ -10,7 +8,7 @@ from django.test import Client
 from django.test.utils import CaptureQueriesContext
 
 from tenants.models import Invitation, LedgerEntry, Member
-from tests.diagnostics.dashboard.pages import DOORWAYS, M1, PAGES, READ, SHOWN
+from tests.diagnostics.dashboard.pages import DOORWAYS, M1, PAGES, READ, SHOWN, table
 from tests.furniture import furnish_loop
 from tests.organisation import M1_PRICE, Organisation, Visitor, event
 
@@ -85,7 +83,8 @@ class TestEveryPage:
             assert "default-src 'none'" in response["Content-Security-Policy"]
             if page.form is not None:
                 status, has_changed = submit(acme, visitor, url, page.form)
-                assert status == refusals[who] if who in refusals else status in (200, 302), who
+                expected = [refusals[who]] if who in refusals else [200, 302]
+                assert status in expected, who
                 assert has_changed == (who not in refusals and page.is_recorded), who
 
         assert outsider.get(page.url("nobody", ids)).status_code == 404
@@ -172,7 +171,3 @@ def test_a_removed_member_is_out_at_once(acme):
     with acme.scope():
         owner.submit(f"settings/members/{Member.objects.get(role='viewer').id}", role="none")
     assert [each.get("", follow=True).request["PATH_INFO"] for each in (viewer, second_browser)] == ["/sign-in"] * 2
-
-
-def table(response):
-    return list(csv.DictReader(io.StringIO(response.content.decode("utf-8-sig"))))

@@ -7,7 +7,7 @@ from django.db import connection
 from django.utils import timezone
 
 from tenants.policy.yaml_text import from_yaml
-from tests.diagnostics.dashboard.test_pages import table
+from tests.diagnostics.dashboard.pages import table
 from tests.diagnostics.fleets import conversation
 from tests.organisation import SONNET, event, words_of
 

@@ -27,9 +27,12 @@ def raw_events(organisation):
 
 def row_counts():
     """Of every table, whichever app it is of. A session names no tenant."""
+    counts = {}
     with connection.cursor() as cursor:
-        tables = set(connection.introspection.table_names()) - {"django_session"}
-        return {table: (cursor.execute(f"SELECT COUNT(*) FROM {table}"), cursor.fetchone())[1][0] for table in tables}
+        for table in set(connection.introspection.table_names()) - {"django_session"}:
+            cursor.execute(f"SELECT COUNT(*) FROM {table}")
+            (counts[table],) = cursor.fetchone()
+    return counts
 
 
 def test_raw_events_go_by_their_arrival_and_only_once_they_are_counted(acme, stranger, monkeypatch):
