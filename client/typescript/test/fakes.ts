@@ -51,6 +51,8 @@ export class Control {
   batchSizes: number[] = [];
   /** Answers that replace the next real ones to a batch. */
   eventFaults: Answer[] = [];
+  /** The same, to a question about the key. */
+  keyFaults: Answer[] = [];
   /** An answer that replaces all. */
   outage: Answer | "silence" | null = null;
 
@@ -76,6 +78,7 @@ export class Control {
       this.pollStatuses.push(status);
       return [status, { etag }, this.bundle];
     }
+    if (request.url === "/api/v1/key") return this.keyFaults.shift() ?? [200, {}, this.bundle];
     if (request.url !== "/api/v1/events") return [404];
     const { events } = JSON.parse(gunzipSync(content).toString()) as { events: Event[] };
     this.batchSizes.push(events.length);

@@ -142,6 +142,25 @@ describe("the outbox", () => {
       [false],
     );
   });
+
+  it("sends events again in the older form, if the server was downgraded since the last poll", async (t) => {
+    const { cache, control, reported } = await connect(t, { team: "search" });
+    control.bundle.event_version = 1;
+    control.eventFaults = [[200, {}, { accepted: 0, rejected: [{ field: "team", detail: "is not a known field" }] }]];
+    await call(cache);
+    const haveTeam = (await reported()).map((event) => "team" in event);
+    assert.deepEqual([haveTeam, cache.outbox().dropped], [[false], 0]);
+  });
+
+  it("keeps its events whole while a busy server cannot say its version", async (t) => {
+    const control = await Control.start(t);
+    control.bundle.format = 0;
+    control.keyFaults = [[503], [429]];
+    const { cache, reported } = await connect(t, { team: "search" }, control);
+    await call(cache);
+    assert.deepEqual([await cache.flush(30), await cache.flush(30)], [false, false]);
+    assert.equal((await reported())[0]?.team, "search");
+  });
 });
 
 describe("a script that forgets to close", () => {

@@ -9,7 +9,7 @@ import type { Bundle } from "../rules/bundle.js";
 import type { Event } from "../rules/events.js";
 import { parseObject } from "../text.js";
 import type { Outbox } from "./outbox.js";
-import { type Answer, type Server, Unreachable } from "./server.js";
+import { type Answer, isBusy, type Server, Unreachable } from "./server.js";
 import { forServer } from "./versions.js";
 import { backoffSeconds, doubled, later, pause, retryAfterSeconds, withJitter } from "./waiting.js";
 
@@ -21,6 +21,8 @@ const BUSY_SERVER_PAUSE_SECONDS = 0.1;
 const LONGEST_BACKOFF_SECONDS = 60;
 const BATCH_SIZE = 500;
 
+// What every server says of a field that is newer than itself.
+const UNKNOWN_FIELD = "is not a known field";
 const BATCH_HEADERS = { "content-type": "application/json", "content-encoding": "gzip" };
 const compress = promisify(gzip);
 
@@ -92,8 +94,9 @@ export class Sender {
 
   async #sendBatch(events: Event[]): Promise<boolean> {
     try {
-      const batch = JSON.stringify({ events: await forServer(this.#server, this.#bundle(), events) });
-      const answer = await this.#server.ask("events", BATCH_HEADERS, await compress(batch, { level: 1 }));
+      let answer = await this.#post(events, this.#bundle());
+      // The server has been downgraded since the bundle came. It counts once the events that it took already.
+      if (rejectionsIn(answer)?.some(({ detail }) => detail === UNKNOWN_FIELD)) answer = await this.#post(events, null);
       return this.#take(answer, events);
     } catch (error) {
       if (error instanceof Unreachable) {
@@ -104,6 +107,11 @@ export class Sender {
       }
       return false;
     }
+  }
+
+  async #post(events: Event[], bundle: Bundle | null): Promise<Answer> {
+    const batch = JSON.stringify({ events: await forServer(this.#server, bundle, events) });
+    return this.#server.ask("events", BATCH_HEADERS, await compress(batch, { level: 1 }));
   }
 
   #take(answer: Answer, events: Event[]): boolean {
@@ -121,23 +129,23 @@ export class Sender {
       return true;
     }
     this.#backOff(`the server answered ${status}`);
-    if (status !== 429 && status < 500) return false;
+    if (!isBusy(answer)) return false;
     const ownPause = Math.min(doubled(BUSY_SERVER_PAUSE_SECONDS, this.#failures), PAUSE_SECONDS);
     this.#retryAfterEnd = monotonic() + (retryAfterSeconds(answer.headers["retry-after"]) ?? ownPause);
     return true;
   }
 
   /** How many events the server will never take, or null if they are all to be sent again. */
-  #countRefused({ status, headers, body }: Answer, batchSize: number): number | null {
+  #countRefused(answer: Answer, batchSize: number): number | null {
+    const { status, headers } = answer;
     const batchIsInvalid = status === 400 && headers["content-type"]?.startsWith("application/problem+json");
     const eventIsTooLarge = status === 413 && batchSize === 1;
     if (batchIsInvalid || eventIsTooLarge) {
       this.#notices.once("batch", `the server refused events (${status}), and they are dropped.`);
       return batchSize;
     }
-    const result = parseObject(body);
-    if (status !== 200 || typeof result?.accepted !== "number") return null;
-    const rejections = (result.rejected ?? []) as Rejection[];
+    const rejections = rejectionsIn(answer);
+    if (!rejections) return null;
     for (const { field, detail } of rejections) {
       this.#notices.once(field, `the server rejected an event: ${field} ${detail}.`);
     }
@@ -149,4 +157,11 @@ export class Sender {
     this.#backoffEnd = monotonic() + withJitter(Math.min(backoffSeconds(this.#failures), LONGEST_BACKOFF_SECONDS));
     if (!this.#isStopped) this.#notices.once(`events: ${problem}`, `events are kept for later: ${problem}.`);
   }
+}
+
+/** Null for an error, and for a page that is not the server's. */
+function rejectionsIn({ status, body }: Answer): Rejection[] | null {
+  const result = parseObject(body);
+  if (status !== 200 || typeof result?.accepted !== "number") return null;
+  return (result.rejected ?? []) as Rejection[];
 }

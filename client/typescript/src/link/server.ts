@@ -18,6 +18,11 @@ export interface Answer {
   body: string;
 }
 
+/** Whether the same request may succeed later. */
+export function isBusy({ status }: Answer): boolean {
+  return status === 429 || status >= 500;
+}
+
 /** No response came from the server in time. The message is safe to log. */
 export class Unreachable extends Error {
   constructor(code: string) {

@@ -6,7 +6,7 @@ import type { Bundle } from "../rules/bundle.js";
 import { asVersion, FIRST_EVENT_VERSION } from "../rules/event-versions.js";
 import type { Event } from "../rules/events.js";
 import { parseObject } from "../text.js";
-import type { Server } from "./server.js";
+import { isBusy, type Server, Unreachable } from "./server.js";
 
 /** The events as the server takes them. The outbox holds them whole, since they may wait through its upgrade. */
 export async function forServer(server: Server, bundle: Bundle | null, events: Event[]): Promise<object[]> {
@@ -17,9 +17,10 @@ export async function forServer(server: Server, bundle: Bundle | null, events: E
   return events.map((event) => asVersion(event, version));
 }
 
-/** For a key that may report, and may not read the bundle. */
+/** Even a key that may not read the bundle may ask this. It rejects with `Unreachable` if the server cannot say now. */
 async function askVersion(server: Server): Promise<number> {
-  const { status, body } = await server.ask("key");
-  const version = parseObject(body)?.event_version;
-  return status === 200 && typeof version === "number" ? version : FIRST_EVENT_VERSION;
+  const answer = await server.ask("key");
+  if (isBusy(answer)) throw new Unreachable(`status ${answer.status}`);
+  const version = parseObject(answer.body)?.event_version;
+  return answer.status === 200 && typeof version === "number" ? version : FIRST_EVENT_VERSION;
 }
