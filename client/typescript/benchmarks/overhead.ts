@@ -123,7 +123,9 @@ function markOtherText(): void {
 /** Such a text counts only as a whole string, so the request's short strings are searched too. */
 function markShortText(): void {
   markedCount += 1;
-  restricted(`Ok ${markedCount}`);
+  // Of every length from 4 to 15, and with no digit, which would make it distinctive.
+  const letters = String(markedCount).replace(/\d/g, (digit) => "abcdefghij".charAt(Number(digit)));
+  restricted(letters.padEnd(4 + (markedCount % 12), "!"));
 }
 
 const events: Event[] = [];

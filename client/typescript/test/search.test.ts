@@ -35,7 +35,13 @@ for (const shortest of [8, 9, 15, 22, 23, 40]) {
       const parts = texts.filter(() => below(2) === 0).map((text) => digits(below(17)) + text);
       const request = parts.join("");
       const found = new Set(index.foundIn(Buffer.from(request)));
-      assert.deepEqual(found, new Set(kept.filter(({ text }) => request.includes(text))));
+      const occurring = kept.filter(({ text }) => request.includes(text));
+      assert.deepEqual(found, new Set(occurring));
+
+      const searched = below(TEXTS);
+      const isNew = ({ number }: { number: number }) => number > searched;
+      const foundSince = [...index.foundIn(Buffer.from(request), searched)];
+      assert.deepEqual(new Set(foundSince.filter(isNew)), new Set(occurring.filter(isNew)));
     }
   });
 }

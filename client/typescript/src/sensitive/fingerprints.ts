@@ -8,8 +8,8 @@ import { spell } from "../wire/values.js";
 export const ANCHOR_BYTES = 8;
 /** A text with so many anchors in a row is found by looking at only every so many places of a request. */
 export const MOST_ANCHORS = 16;
-// A choice: a shorter text, such as "thank you", occurs inside other texts by chance. It counts only as a whole string.
-const DISTINCTIVE_BYTES = 16;
+/** A choice: a shorter text, such as "thank you", occurs inside others by chance. It counts only as a whole string. */
+export const DISTINCTIVE_BYTES = 16;
 // From `ANCHOR_BYTES` on, these make a short text distinctive too: an account number, say, or an email address.
 const DISTINCTIVE_CHARACTER = /[0-9@\\]/;
 
@@ -91,8 +91,8 @@ export function hashOfEnds(data: Buffer, start: number, end: number): number {
   return hashOf(data, start, start + ANCHOR_BYTES) - hashOf(data, end - ANCHOR_BYTES, end) / 2;
 }
 
-/** The hash of each value that is a string too short to be distinctive, also in JSON that is itself inside a string. */
-export function shortHashesIn(data: Buffer): number[] {
+/** The hash of each value that is a short string of a wanted length, also in JSON that is inside a string. */
+export function shortHashesIn(data: Buffer, isWanted: (length: number) => boolean): number[] {
   // In Latin-1, each character is one byte of the data.
   const json = data.toString("latin1");
   const hashes: number[] = [];
@@ -102,8 +102,10 @@ export function shortHashesIn(data: Buffer): number[] {
     // Inside another string, the closing quote is escaped.
     while (json[end - 1] === "\\") end -= 1;
     const length = end - opening - 1;
-    const isShortValue = length > 0 && length < DISTINCTIVE_BYTES && json[closing + 1] !== ":";
-    if (isShortValue && !followsStructuralKey(json, opening)) hashes.push(hashOf(data, opening + 1, end));
+    const isCandidate = length > 0 && length < DISTINCTIVE_BYTES && isWanted(length);
+    if (isCandidate && json[closing + 1] !== ":" && !followsStructuralKey(json, opening)) {
+      hashes.push(hashOf(data, opening + 1, end));
+    }
     opening = closing;
   }
   return hashes;

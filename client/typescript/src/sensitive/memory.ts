@@ -127,7 +127,8 @@ class MarkedTexts {
  * and treating it so would let any user end caching for all. Confidential text has no such exception.
  */
 function mayOnlyBeQuoted(text: MarkedText, data: Buffer): boolean {
-  const isASmallPart = text.shortHashes.length > 0 || text.fingerprints.some(({ length }) => length < data.length / 2);
+  const isShort = text.shortSpellings.length > 0;
+  const isASmallPart = isShort || text.fingerprints.some(({ length }) => length < data.length / 2);
   return text.mark === "tainted" && text.isSpeech && isASmallPart;
 }
 

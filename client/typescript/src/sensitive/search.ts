@@ -1,8 +1,8 @@
 /** Finds any of many texts in one pass over a request, and the very short ones in another. */
 
-import { HashFilter } from "./filter.js";
+import { AnchorFilter } from "./filter.js";
 import { ANCHOR_BYTES, anchorOffset, fingerprintOf, hashOf, hashOfEnds, isDistinctive } from "./fingerprints.js";
-import { anchorAt, MOST_ANCHORS, shortHashesIn, viewOf, type Fingerprint } from "./fingerprints.js";
+import { anchorAt, DISTINCTIVE_BYTES, MOST_ANCHORS, shortHashesIn, viewOf, type Fingerprint } from "./fingerprints.js";
 
 // A choice: it bounds the time that a very repetitive text can take. Past it, the text counts as found.
 const MOST_NEAR_MISSES = 64;
@@ -10,14 +10,15 @@ const MOST_NEAR_MISSES = 64;
 /** What is known of a text, by each of its spellings. */
 export interface Traces {
   readonly fingerprints: readonly Fingerprint[];
-  /** The hashes of the spellings that are too short to be distinctive. */
-  readonly shortHashes: readonly number[];
+  /** The spellings that are too short to be distinctive. */
+  readonly shortSpellings: readonly { hash: number; length: number }[];
 }
 
 export function tracesOf(spellings: readonly Buffer[]): Traces {
+  const short = spellings.filter((spelling) => !isDistinctive(spelling));
   return {
     fingerprints: spellings.filter(isDistinctive).map(fingerprintOf),
-    shortHashes: spellings.filter((spelling) => !isDistinctive(spelling)).map((spelling) => hashOf(spelling)),
+    shortSpellings: short.map((spelling) => ({ hash: hashOf(spelling), length: spelling.length })),
   };
 }
 
@@ -30,47 +31,48 @@ export class TextIndex<Text extends NumberedText> {
   /** By the first anchor of each fingerprint. */
   private readonly byAnchor = new Map<number, Set<Text>>();
   private readonly byShortHash = new Map<number, Set<Text>>();
-  private readonly filter = new HashFilter();
-  /** By number of anchors, how many fingerprints have it. */
-  private readonly byAnchorCount = new Uint32Array(MOST_ANCHORS + 1);
-  /** The fewest anchors of any fingerprint, or -1 while there is none. A longer step could miss that one. */
-  private stride = -1;
-  /** The number of the latest text of each kind. */
-  private readonly latest = { distinctive: 0, short: 0 };
+  private readonly filter = new AnchorFilter();
+  /** The number of the latest text with so many anchors, and of the latest short text of each length. */
+  private readonly latestByAnchorCount = new Array<number>(MOST_ANCHORS + 1).fill(0);
+  private readonly latestByShortLength = new Array<number>(DISTINCTIVE_BYTES).fill(0);
 
   add(text: Text): void {
-    for (const fingerprint of text.fingerprints) {
-      this.count(fingerprint, 1);
-      addTo(this.byAnchor, fingerprint.anchors[0], text);
-      this.latest.distinctive = text.number;
+    for (const { anchors } of text.fingerprints) {
+      for (const anchor of anchors) this.filter.count(anchor, 1);
+      addTo(this.byAnchor, anchors[0], text);
+      this.latestByAnchorCount[anchors.length] = text.number;
     }
-    for (const hash of text.shortHashes) {
-      this.filter.count(hash, 1);
+    for (const { hash, length } of text.shortSpellings) {
       addTo(this.byShortHash, hash, text);
-      this.latest.short = text.number;
+      this.latestByShortLength[length] = text.number;
     }
   }
 
   delete(text: Text): void {
-    for (const fingerprint of text.fingerprints) {
-      this.count(fingerprint, -1);
-      deleteFrom(this.byAnchor, fingerprint.anchors[0], text);
+    for (const { anchors } of text.fingerprints) {
+      for (const anchor of anchors) this.filter.count(anchor, -1);
+      deleteFrom(this.byAnchor, anchors[0], text);
     }
-    for (const hash of text.shortHashes) {
-      this.filter.count(hash, -1);
-      deleteFrom(this.byShortHash, hash, text);
-    }
+    for (const { hash } of text.shortSpellings) deleteFrom(this.byShortHash, hash, text);
   }
 
   /** The texts that occur in this canonical JSON. Those up to the number `searched` may be left out. */
   *foundIn(data: Buffer, searched = 0): Iterable<Text> {
-    if (this.latest.distinctive > searched) yield* this.distinctiveIn(data);
-    if (this.latest.short > searched) yield* this.shortIn(data);
+    const isNew = (latest = 0) => latest > searched;
+    // The fewest anchors of any new text. A longer step could miss that one.
+    const stride = this.latestByAnchorCount.findIndex(isNew);
+    if (stride > 0) yield* this.distinctiveIn(data, stride);
+    if (!this.latestByShortLength.some(isNew)) return;
+    const hashes = shortHashesIn(data, (length) => isNew(this.latestByShortLength[length]));
+    for (const hash of hashes) {
+      const texts = this.byShortHash.get(hash);
+      if (texts) yield* texts;
+    }
   }
 
-  private *distinctiveIn(data: Buffer): Iterable<Text> {
+  private *distinctiveIn(data: Buffer, stride: number): Iterable<Text> {
     const nearMisses = new Map<Text, number>();
-    for (const [place, texts] of this.anchorsIn(data)) {
+    for (const [place, texts] of this.anchorsIn(data, stride)) {
       for (const text of texts) {
         for (const fingerprint of text.fingerprints) {
           const start = place - anchorOffset(fingerprint.length);
@@ -84,17 +86,10 @@ export class TextIndex<Text extends NumberedText> {
     }
   }
 
-  private *shortIn(data: Buffer): Iterable<Text> {
-    if (this.byShortHash.size === 0) return;
-    const likely = shortHashesIn(data).filter((hash) => this.filter.mayHave(hash));
-    for (const hash of likely) yield* this.byShortHash.get(hash) ?? [];
-  }
-
   /** Each place at which a first anchor starts, with the texts that have it. */
-  private anchorsIn(data: Buffer): [number, Set<Text>][] {
+  private anchorsIn(data: Buffer, stride: number): [number, Set<Text>][] {
     const found: [number, Set<Text>][] = [];
-    const { filter, stride } = this;
-    if (stride < 0) return found;
+    const { filter } = this;
     const view = viewOf(data);
     const last = data.length - ANCHOR_BYTES;
     for (let sample = stride - 1; sample <= last; sample += stride) {
@@ -107,12 +102,6 @@ export class TextIndex<Text extends NumberedText> {
       }
     }
     return found;
-  }
-
-  private count({ anchors }: Fingerprint, change: number): void {
-    this.byAnchorCount[anchors.length]! += change;
-    this.stride = this.byAnchorCount.findIndex((count) => count > 0);
-    for (const anchor of anchors) this.filter.count(anchor, change);
   }
 }
 
