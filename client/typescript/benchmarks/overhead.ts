@@ -108,6 +108,11 @@ async function timeCalls(cache: Holacache, api: Api, conversations: number, befo
   return timings;
 }
 
+/** Node compiles new paths of the code on other threads, and that would count as processor time. */
+async function warmUp(cache: Holacache, beforeEach?: () => void): Promise<void> {
+  for (const api of APIS) await timeCalls(cache, api, WARM_UP_CONVERSATIONS, beforeEach);
+}
+
 /** True if the calls that continue a conversation meet the target, and the first calls do too. */
 async function check(cache: Holacache, api: Api): Promise<boolean> {
   const { first, later } = await timeCalls(cache, api, CONVERSATIONS);
@@ -131,11 +136,11 @@ function markShortText(): void {
 const events: Event[] = [];
 const cache = new Holacache({ agent: "bench", url: await startServer(events), key: "k" });
 assert.ok(await cache.ready(30));
-// Node compiles on other threads at first, and that would count as processor time.
-for (const api of APIS) await timeCalls(cache, api, WARM_UP_CONVERSATIONS);
+await warmUp(cache);
 
 const met: boolean[] = [];
 for (const api of APIS) met.push(await check(cache, api));
+await warmUp(cache, markOtherText);
 while (markedCount < MARKED_TEXTS) markOtherText();
 console.log(`With ${MARKED_TEXTS} marked texts in the process:`);
 for (const api of APIS) met.push(await check(cache, api));
@@ -143,9 +148,10 @@ for (const [what, mark] of [
   ["text", markOtherText],
   ["text of under 16 bytes", markShortText],
 ] as const) {
+  await warmUp(cache, mark);
   console.log(`With a newly marked ${what} before every call:`);
   for (const api of APIS) {
-    const { later } = await timeCalls(cache, api, CONVERSATIONS / 3, mark);
+    const { later } = await timeCalls(cache, api, CONVERSATIONS, mark);
     met.push(report(api.name, later));
   }
 }

@@ -111,32 +111,45 @@ describe("a request's text", () => {
   });
 });
 
-it("gives a turn another hash for another text of the same length, or another hashing key", () => {
-  const lastHash = (reply: string, fields = {}) => {
-    const messages = [HELLO, { role: "assistant", content: reply }, HELLO];
-    return planned(bundleWith(fields), claudeCall({ system: LONG, messages })).hashes.at(-1);
-  };
-  const hash = lastHash("One.");
-  assert.notEqual(lastHash("Two."), hash);
-  assert.equal(lastHash("One."), hash);
-  assert.notEqual(lastHash("One.", { hashing_key: "another" }), hash);
-});
+describe("the pieces that are kept between calls", () => {
+  const conversation = (...replies: string[]) =>
+    claudeCall({
+      system: LONG,
+      messages: [HELLO, ...replies.map((content) => ({ role: "assistant", content })), HELLO],
+    });
+  const lastHash = (reply: string, fields = {}) => planned(bundleWith(fields), conversation(reply)).hashes.at(-1);
 
-it("keeps no text of a prompt, marked or not", async () => {
-  // As bytes, since a string of the test's own would be in the heap.
-  const randomText = () => Buffer.from(crypto.randomUUID());
-  const texts = [randomText(), randomText(), randomText()];
-  const plan = () => {
-    const replies = texts.map((text) => ({ role: "assistant", content: text.toString() }));
-    planned(bundleWith(), claudeCall({ system: LONG, messages: [HELLO, ...replies, HELLO] }));
-  };
-  plan();
-  restricted(texts[1]?.toString());
-  plan();
-  // The engine holds the last string that any pattern matched.
-  /./.test("-");
-  const held = randomText().toString();
-  const heap = await buffer(getHeapSnapshot());
-  const found = [held, ...texts].map((text) => heap.includes(text));
-  assert.deepEqual(found, [true, false, false, false]);
+  it("do not stand for another text of the same length, or another hashing key", () => {
+    const hash = lastHash("One.");
+    assert.notEqual(lastHash("Two."), hash);
+    assert.equal(lastHash("One."), hash);
+    assert.notEqual(lastHash("One.", { hashing_key: "another" }), hash);
+  });
+
+  it("come to cover a long conversation over a few calls, and change no plan", (t) => {
+    const call = conversation(...Array.from({ length: 100 }, (_, number) => `${number} ${LONG}`));
+    const chained = t.mock.method(Hasher.prototype, "chained");
+    const first = planned(bundleWith(), call);
+    const hashCounts = [chained.mock.callCount()];
+    for (let round = 0; round < 5; round += 1) {
+      chained.mock.resetCalls();
+      assert.deepEqual(planned(bundleWith(), call).segments, first.segments);
+      hashCounts.push(chained.mock.callCount());
+    }
+    assert.ok(hashCounts[1]! > 90 && hashCounts[5]! < 10, hashCounts.join());
+  });
+
+  it("hold no marked data, even if it was marked after a call, and nothing that follows it", async () => {
+    // As bytes, since a string of the test's own would be in the heap.
+    const randomText = () => Buffer.from(crypto.randomUUID());
+    const [before, secret, later] = [randomText(), randomText(), randomText()];
+    const plan = () => void planned(bundleWith(), conversation(...[before, secret, later].map(String)));
+    plan();
+    restricted(secret.toString());
+    plan();
+    // The engine holds the last string that any pattern matched.
+    /./.test("-");
+    const heap = await buffer(getHeapSnapshot());
+    assert.deepEqual([heap.includes(before), heap.includes(secret), heap.includes(later)], [true, false, false]);
+  });
 });

@@ -61,7 +61,7 @@ def test_generated_calls_are_planned_alike(typescript):
         expected = pythons_plan(bundle, call)
         served = msgspec.json.encode(bundle).decode()
         plan = typescript("planAfresh", served, call)
-        # Nothing that the first plan left behind may change the second.
+        # This time it reuses the pieces that it kept.
         assert typescript("planAfresh", served, call) == plan, seed
         assert numerals(plan["sent"]) == numerals(call["request"]), seed
         if expected["bypassReason"] == "off":

@@ -97,7 +97,7 @@ class Planner {
     this.hasher = new Hasher(bundle?.hashing_key ?? OFFLINE_KEY);
     this.given = dialect.read(body.fields);
     const prompt = dialect.inCanonicalOrder(this.given);
-    this.chain = new Chain(prompt.pieces, this.hasher);
+    this.chain = new Chain(prompt.pieces, this.hasher, api);
     this.layout = new Layout(dialect, prompt, this.chain, this.hasher, scope.sensitiveTools);
     this.continuesStoredPrompt = dialect.continuesStoredPrompt(body.fields);
     this.isSensitive = this.layout.sensitive !== null || (this.continuesStoredPrompt && hints.sensitive);
@@ -110,6 +110,7 @@ class Planner {
   }
 
   plan(): PlannedRequest {
+    this.chain.keepAmongFirst(this.stablePieces());
     this.closeGates();
     // A bad breakpoint outranks a small prefix, so markers are chosen even then.
     const added = Object.keys(this.gates).every((gate) => gate === "size") ? this.chooseMarkers() : [];
