@@ -12,13 +12,14 @@ from django.utils import timezone
 from diagnostics.advice.models import AutopilotStep
 from diagnostics.database import in_index_order, work_through
 from diagnostics.pipeline.long_runs import take_out_of_runs
+from diagnostics.pipeline.reprocessing import reprocessing_starts
 from diagnostics.retention.deletion import finish_deletions
 from diagnostics.retention.receipts import note_purged, purge_receipts
 from diagnostics.storage.calls import WEEK_MICROS, to_micros
 from diagnostics.storage.known_labels import stamp_labels
 from diagnostics.storage.models.events import SHORT_RUN, EventRow, Series, SessionTail, WorkspaceCursor
 from diagnostics.storage.models.labels import Label, LabelRollup
-from diagnostics.storage.models.rollups import EVERY_SPAN, SPANS, WEEK, ReprocessRequest, Rollup, SetAside
+from diagnostics.storage.models.rollups import EVERY_SPAN, SPANS, WEEK, Rollup, SetAside
 from diagnostics.storage.models.telemetry import CodexConversation, UnusedRecords
 from diagnostics.storage.selection import calls_in
 from diagnostics.storage.store import EventStore
@@ -89,7 +90,7 @@ def _purge_events(store: EventStore, arrived_before: datetime) -> bool:
 
 def _expired_seqs(workspace: Workspace, arrived_before: datetime, limit: int) -> list[int]:
     """The `seq` of the oldest events, up to the first that is too recent or that the job still has to process."""
-    if ReprocessRequest.objects.filter(workspace=workspace).exists():
+    if reprocessing_starts([workspace]):
         # The job is about to go over the events again.
         return []
     cut_off = arrived_before.timestamp()

@@ -77,10 +77,10 @@ def _cost_gap_notices(selection: Selection) -> Iterator[Notice]:
 
 
 def pending_words(selection: Selection, pending: int) -> str:
-    """A sentence on the calls that await the job, or nothing."""
+    """A sentence on the calls that the job has yet to count, or to count again. It is empty if there are none."""
     if not pending:
         return ""
-    text = f"Pending: these figures do not show {counted(pending, 'call')} yet."
+    text = f"Pending: these figures have yet to take in {counted(pending, 'call')}."
     waiting = EventRow.objects.filter(workspace__in=selection.workspaces, todo=NEW)
     received_at = waiting.order_by("time").values_list("received", flat=True).first()
     if received_at:

@@ -42,7 +42,7 @@ def test_losses_and_gaps_in_the_figures_are_stated(acme, owner):
         "mira paid $1.00 more than with no caching. Main cause: the cache expired.",
         "No price: cost and savings leave out 1 call, all of them to m2.",
         "the rates leave out 1 call",
-        "do not show 1 call yet. The job is",
+        "have yet to take in 1 call. The job is",
         "No consent Grant a consent that covers the retention. 1",
         "The cache expired Pauses outlast the TTL. Try a longer one. 1 $2.30",
     ):

@@ -8,6 +8,7 @@ from django.utils import timezone
 from diagnostics.ingest.services import ingest
 from diagnostics.retention import deletion, purge
 from diagnostics.retention.receipts import note_purged
+from diagnostics.storage.models.events import WorkspaceCursor
 from holacache.audit.verify import verify_export
 from tenants.errors import Missing
 from tenants.members.services import actor_for, set_role
@@ -33,6 +34,20 @@ def row_counts():
             cursor.execute(f"SELECT COUNT(*) FROM {table}")
             (counts[table],) = cursor.fetchone()
     return counts
+
+
+def test_an_earlier_releases_events_stay_until_the_job_has_gone_over_them(acme):
+    acme.report(event(read=10))
+    acme.run_job()
+    with acme.scope():
+        WorkspaceCursor.objects.update(rules_version=0)
+    with later(92):
+        acme.purge()
+    assert raw_events(acme) == 1
+    acme.run_job()
+    with later(92):
+        acme.purge()
+    assert raw_events(acme) == 0
 
 
 def test_raw_events_go_by_their_arrival_and_only_once_they_are_counted(acme, stranger, monkeypatch):
