@@ -36,7 +36,13 @@ def openai_usage(first: First = None, end: End = None, tenant: TenantSlug = None
 def _period(first: datetime | None, end: datetime | None) -> tuple[date, date]:
     tomorrow = datetime.now(UTC).date() + timedelta(days=1)
     end_day = min(end.date(), tomorrow) if end else tomorrow
-    first_day = first.date() if first else end_day - timedelta(days=MOST_DAYS)
+    usual_length = timedelta(days=MOST_DAYS)
+    if first:
+        first_day = first.date()
+    elif end_day - date.min >= usual_length:
+        first_day = end_day - usual_length
+    else:
+        raise SetupError("--to is too far in the past.")
     if first_day >= end_day:
         raise SetupError("--from must be before --to, which is exclusive, and no later than today.")
     return first_day, end_day

@@ -1,7 +1,7 @@
 """`holacache report`: the server's summary, as tables."""
 
 import time
-from datetime import datetime
+from datetime import MAXYEAR, datetime
 from typing import Annotated, Any
 
 import typer
@@ -43,6 +43,8 @@ def report(
     if month:
         if start or end:
             raise SetupError("Give either --month, or --from and --to.")
+        if month.year == MAXYEAR:
+            raise SetupError(f"--month must be before the year {MAXYEAR}.")
         start = month.date().isoformat()
         end = first_of_next_month(month.date()).isoformat()
     summary = _fetch_summary(server, query | time_range(start, end))
