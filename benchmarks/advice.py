@@ -11,7 +11,6 @@ from typing import Any
 from benchmarks import traces
 from benchmarks.harness import Sender, finish, installed, report, wait_for_job
 from benchmarks.keep_alive_cache import billed_tokens
-from holacache_client.rules.events import MAX_BATCH_EVENTS
 from tests.installation import Installation
 from tests.waiting import eventually
 
@@ -94,9 +93,7 @@ def on_weka(data: Path, server: Installation) -> None:
         for model in {request.model for request in requests} - priced_models:
             _set_price(server, model)
             priced_models.add(model)
-        events = traces.events(requests, reads_by_ttl[FIVE_MINUTES])
-        while batch := list(islice(events, MAX_BATCH_EVENTS)):
-            sender.events(batch)
+        sender.in_batches(traces.events(requests, reads_by_ttl[FIVE_MINUTES]))
     for ttl, truth in WEKA_SHARE_READ.items():
         report_share_read("WEKA", ttl, tokens_read[ttl] / total_tokens * 100, truth)
     _report_replay_at_an_hour(server, costs)
@@ -157,9 +154,7 @@ def on_weka_with_keep_alives(data: Path, server: Installation) -> None:
         reads = traces.reads(requests)[FIVE_MINUTES]
         labels = {"seat": "odd" if number % 2 else "even", "policy_revision": revision, "can_keep_alive": True}
         for model in _MODELS_BY_READ_RATE.values():
-            events = _as_one_model(traces.events(requests, reads), model, labels)
-            while batch := list(islice(events, MAX_BATCH_EVENTS)):
-                sender.events(batch)
+            sender.in_batches(_as_one_model(traces.events(requests, reads), model, labels))
 
     wait_for_job(server)
     server.owner.post("advice/refresh", json={"from": traces.START.isoformat()}).raise_for_status()

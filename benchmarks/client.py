@@ -15,6 +15,7 @@ import anthropic
 import httpx2
 import openai
 
+from benchmarks.harness import finish, report
 from holacache_client import Holacache, restricted
 from tests.client.conversations import CLAUDE, GPT, Conversation
 from tests.client.fakes.control import Control
@@ -96,15 +97,13 @@ def mark_other_texts() -> None:
         restricted(f"Employee {number} earns {81_500 + number} euros a year, and lives at {number} Elm Street.")
 
 
-def check_overhead(cache: Holacache, api: Api) -> bool:
-    """Print what wrapping adds to a call. True if it meets both targets."""
+def measure_overhead(cache: Holacache, api: Api, marks: str) -> None:
     usual = time_calls(cache, api, TURNS)
     larger = time_calls(cache, api, 4 * TURNS)
-    ratio = usual.added / usual.baseline
-    growth = larger.added / usual.added
-    print(f"{api.name}: adds {usual.added * 1e3:.2f} ms, json.dumps and SHA-256 take {usual.baseline * 1e3:.2f} ms")
-    print(f"  ratio {ratio:.2f} (target {OVERHEAD_TARGET}); at 4 times the size, {growth:.1f} times the time")
-    return ratio <= OVERHEAD_TARGET and growth <= GROWTH_TARGET
+    what = f"Added time, {api.name}, {marks}"
+    detail = f"{usual.added * 1e3:.2f} and {usual.baseline * 1e3:.2f} ms."
+    report(f"{what}, over json.dumps and SHA-256", usual.added / usual.baseline, detail, at_most=OVERHEAD_TARGET)
+    report(f"{what}, growth at 4 times the size", larger.added / usual.added, "", at_most=GROWTH_TARGET)
 
 
 def import_seconds(module: str) -> float:
@@ -113,30 +112,28 @@ def import_seconds(module: str) -> float:
     return statistics.median(times)
 
 
-def check_import() -> bool:
-    """Print how long the client takes to import, beside the anthropic SDK. True if it meets the target."""
+def measure_import() -> None:
     ours = import_seconds("holacache_client")
     theirs = import_seconds("anthropic")
-    ratio = ours / theirs
-    print(f"import: {ours * 1e3:.0f} ms of {theirs * 1e3:.0f}, ratio {ratio:.2f} (target {IMPORT_TARGET})")
-    return ratio < IMPORT_TARGET
+    detail = f"{ours * 1e3:.0f} and {theirs * 1e3:.0f} ms."
+    report("Import time over that of the anthropic SDK", ours / theirs, detail, at_most=IMPORT_TARGET)
 
 
-def main() -> bool:
-    """True if every target is met."""
+def main() -> None:
     with Control() as control, tempfile.TemporaryDirectory() as folder:
         with Holacache("bench", url=control.url, key="k", state_dir=folder, threads=False) as cache:
-            met = [check_overhead(cache, api) for api in APIS]
+            for api in APIS:
+                measure_overhead(cache, api, "no marked texts")
             mark_other_texts()
-            print(f"With {MARKED_TEXTS} marked texts in the process:")
-            met += [check_overhead(cache, api) for api in APIS]
+            for api in APIS:
+                measure_overhead(cache, api, f"{MARKED_TEXTS} marked texts")
             cache.flush(60)
-        # Only a call that was marked and recorded is worth timing. Each check timed two sizes.
-        assert len(control.events) == len(met) * 2 * ROUNDS
+        # Only a call that was marked and recorded is worth timing. Each API had two sizes, with marks and without.
+        assert len(control.events) == len(APIS) * 2 * 2 * ROUNDS
         assert all(event.reuse_key for event in control.events)
-    met.append(check_import())
-    return all(met)
+    measure_import()
 
 
 if __name__ == "__main__":
-    sys.exit(not main())
+    main()
+    finish()

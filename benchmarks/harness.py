@@ -6,10 +6,12 @@ import sqlite3
 import subprocess
 import sys
 import tempfile
+import threading
 import time
 from collections.abc import Iterator
-from contextlib import closing, contextmanager
+from contextlib import closing, contextmanager, suppress
 from http.client import HTTPConnection
+from itertools import islice
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -20,6 +22,8 @@ from tests.installation import DATABASE_URL, Installation, descendants
 from tests.paths import REPOSITORY
 
 DATABASE = "PostgreSQL" if DATABASE_URL else "SQLite"
+# As many events as the clients send at once.
+BATCH = 500
 # A choice: how long to wait for the server's lock on an SQLite database.
 _LOCK_TIMEOUT_SECONDS = 60
 _WAIT_SECONDS = 0.2
@@ -111,6 +115,27 @@ def megabytes_of(process: subprocess.Popen[bytes]) -> float:
     return kilobytes / 1024
 
 
+@contextmanager
+def memory_of(process: subprocess.Popen[bytes], pause_seconds: float) -> Iterator[list[float]]:
+    """Yields a list that fills with samples of `megabytes_of` until the block ends. It gets at least one."""
+    samples: list[float] = []
+    finished = threading.Event()
+
+    def sample() -> None:
+        while not samples or not finished.wait(pause_seconds):
+            # A process may end while it is being read.
+            with suppress(OSError, TypeError):
+                samples.append(megabytes_of(process))
+
+    sampler = threading.Thread(target=sample)
+    sampler.start()
+    try:
+        yield samples
+    finally:
+        finished.set()
+        sampler.join()
+
+
 def wait_until_none(server: Installation, rows: str) -> None:
     """Wait until there are no `rows`: a table and its WHERE clause."""
     with database_of(server) as database:
@@ -120,6 +145,11 @@ def wait_until_none(server: Installation, rows: str) -> None:
 
 def wait_for_job(server: Installation) -> None:
     wait_until_none(server, "diagnostics_stream WHERE has_work")
+
+
+def wait_for_replays(server: Installation) -> None:
+    """Advice is made of replays, so this waits for it too."""
+    wait_until_none(server, "diagnostics_study WHERE claimed_until IS NOT NULL")
 
 
 class Answer(NamedTuple):
@@ -159,4 +189,11 @@ class Sender:
         seconds, answer = self.post("/api/v1/events", msgspec.json.encode({"events": events}))
         if json.loads(answer)["accepted"] != len(events):
             raise SystemExit(f"A batch was not accepted: {answer[:300]!r}")
+        return seconds
+
+    def in_batches(self, events: Iterator[dict[str, Any]]) -> float:
+        """As `events`, for any number of them."""
+        seconds = 0.0
+        while batch := list(islice(events, BATCH)):
+            seconds += self.events(batch)
         return seconds

@@ -10,6 +10,7 @@ from typing import Any, NamedTuple
 from benchmarks.conversations import conversations
 from benchmarks.fleet import fleet
 from benchmarks.harness import (
+    BATCH,
     DATABASE,
     Sender,
     database_of,
@@ -25,7 +26,6 @@ from tests.installation import DATABASE_URL
 from tests.waiting import eventually
 
 # The sizes and targets of docs/performance.md.
-BATCH = 500
 TOTAL = int(os.environ.get("HOLACACHE_BENCH_EVENTS", 200_000))
 CONVERSATIONS_TARGET = 0.5
 FLEET_TARGET = 0.25 if DATABASE_URL else 0.5

@@ -17,7 +17,18 @@ from typing import Any
 
 from benchmarks.conversations import conversations
 from benchmarks.fleet import fleet
-from benchmarks.harness import DATABASE, Sender, finish, installed, megabytes_of, report, wait_for_job, wait_until_none
+from benchmarks.harness import (
+    DATABASE,
+    Sender,
+    finish,
+    installed,
+    megabytes_of,
+    memory_of,
+    report,
+    wait_for_job,
+    wait_for_replays,
+    wait_until_none,
+)
 from tests.installation import DATABASE_URL, Installation
 
 # The sizes and targets of docs/performance.md.
@@ -30,7 +41,7 @@ SAME_COST_TARGET = 1.5
 RESTING_MEGABYTES_TARGET = 200
 PEAK_MEGABYTES_TARGET = 300
 
-_BATCH = 500
+_MEMORY_SAMPLE_SECONDS = 0.2
 _WATCH_SECONDS = 8
 _PAUSE_SECONDS = 0.03
 _COUNTED_EVENTS = 25
@@ -63,9 +74,7 @@ def one_event(**fields: Any) -> dict[str, Any]:
 
 
 def send_all(server: Installation, events: Iterator[dict[str, Any]], count: int, **fields: Any) -> None:
-    sender = Sender(server)
-    for _ in range(count // _BATCH):
-        sender.events([event | fields for event in islice(events, _BATCH)])
+    Sender(server).in_batches(event | fields for event in islice(events, count))
 
 
 class QuietTenant:
@@ -158,10 +167,8 @@ def compare_runs(server: Installation) -> None:
     """Two workspaces with one run each."""
     server.owner.post("workspaces", json={"slug": "small"})
     key = server.owner.post("keys", json={"name": "small", "role": "agent", "workspace": "small"}).json()["key"]
-    events = fleet(seed=2)
-    for _ in range(LARGE // 100 // _BATCH):
-        labels = {"run": "long", "agent": "a", "seat": "s"} | _MODEL
-        Sender(server, key).events([event | labels for event in islice(events, _BATCH)])
+    labels = {"run": "long", "agent": "a", "seat": "s"} | _MODEL
+    Sender(server, key).in_batches(event | labels for event in islice(fleet(seed=2), LARGE // 100))
     wait_for_job(server)
     small_agent = server.client(key, f"{server.url}/api/v1")
     requests = {
@@ -231,12 +238,11 @@ def memory() -> None:
         Sender(server).events([one_event()])
         server.settled_summary()
         report("Megabytes at rest", megabytes_of(process), "", at_most=RESTING_MEGABYTES_TARGET)
-        samples: list[float] = []
-        with repeating(lambda: (samples.append(megabytes_of(process)), time.sleep(0.2)), threads=1):
+        with memory_of(process, _MEMORY_SAMPLE_SECONDS) as samples:
             send_all(server, conversations(start=datetime.now(UTC) - timedelta(days=1)), LARGE)
             wait_for_job(server)
             server.owner.post("advice/refresh").raise_for_status()
-            wait_until_none(server, "diagnostics_study WHERE claimed_until IS NOT NULL")
+            wait_for_replays(server)
         report("Megabytes at peak", max(samples), "", at_most=PEAK_MEGABYTES_TARGET)
 
 

@@ -9,8 +9,8 @@ from itertools import chain, islice
 from typing import Any
 
 from benchmarks.fleet import fleet
-from benchmarks.harness import DATABASE, Sender, database_of, finish, installed, report, wait_for_job
-from benchmarks.ingest import BATCH, TOTAL
+from benchmarks.harness import BATCH, DATABASE, Sender, database_of, finish, installed, report, wait_for_job
+from benchmarks.ingest import TOTAL
 from tests.installation import DATABASE_URL, Installation
 
 # The sizes and targets of docs/performance.md.

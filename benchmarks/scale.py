@@ -3,10 +3,8 @@
 import os
 import re
 import statistics
-import threading
 import time
-from collections.abc import Callable, Iterator
-from contextlib import contextmanager, suppress
+from collections.abc import Callable
 from datetime import UTC, datetime, timedelta
 from itertools import count, islice
 from subprocess import Popen
@@ -20,13 +18,14 @@ from benchmarks.harness import (
     database_of,
     finish,
     installed,
-    megabytes_of,
+    memory_of,
     report,
     report_disk,
     wait_for_job,
+    wait_for_replays,
     wait_until_none,
 )
-from benchmarks.ingest import BATCH, job_rate
+from benchmarks.ingest import job_rate
 from tests.installation import DATABASE_URL, Installation
 from tests.waiting import eventually
 
@@ -61,32 +60,7 @@ def fill(server: Installation, events: int) -> float:
     # No two events share a time, which PostgreSQL's index would store only once.
     start = START + timedelta(microseconds=seed)
     generated = fleet(start=start, pause=PERIOD.total_seconds() / SMALL, seed=seed)
-    sender = Sender(server)
-    seconds = 0.0
-    for _ in range(events // BATCH):
-        seconds += sender.events(list(islice(generated, BATCH)))
-    return seconds
-
-
-@contextmanager
-def memory_of(process: Popen[bytes]) -> Iterator[list[float]]:
-    """Yields a list that fills with samples of `megabytes_of` until the block ends. It gets at least one."""
-    samples: list[float] = []
-    finished = threading.Event()
-
-    def sample() -> None:
-        while not samples or not finished.wait(_MEMORY_SAMPLE_SECONDS):
-            # A process may end while it is being read.
-            with suppress(OSError, TypeError):
-                samples.append(megabytes_of(process))
-
-    sampler = threading.Thread(target=sample)
-    sampler.start()
-    try:
-        yield samples
-    finally:
-        finished.set()
-        sampler.join()
+    return Sender(server).in_batches(islice(generated, events))
 
 
 def report_memory(what: str, samples: list[float]) -> None:
@@ -204,9 +178,9 @@ def time_replay(server: Installation) -> float:
 
 def measure_replay(server: Installation, process: Popen[bytes]) -> None:
     server.owner.post("consents", json={"provider": "anthropic", "max_retention_seconds": 3600})
-    with memory_of(process) as samples:
+    with memory_of(process, _MEMORY_SAMPLE_SECONDS) as samples:
         # The daily advice would take turns with the replay, and its time would count as the replay's.
-        wait_until_none(server, "diagnostics_study WHERE claimed_until IS NOT NULL")
+        wait_for_replays(server)
         reading_seconds = time_reading_events(server)
         replay_seconds = time_replay(server)
     detail = f"{replay_seconds:.1f} and {reading_seconds:.1f} s."
@@ -215,7 +189,7 @@ def measure_replay(server: Installation, process: Popen[bytes]) -> None:
 
 
 def measure_ingest(server: Installation, process: Popen[bytes]) -> None:
-    with memory_of(process) as samples:
+    with memory_of(process, _MEMORY_SAMPLE_SECONDS) as samples:
         for _ in range(LARGE // SMALL):
             seconds = fill(server, SMALL)
             print(f"{SMALL:,} more, at {SMALL / seconds:,.0f} a second beside the job.", flush=True)
@@ -224,7 +198,7 @@ def measure_ingest(server: Installation, process: Popen[bytes]) -> None:
 
 
 def measure_export(server: Installation, process: Popen[bytes]) -> None:
-    with memory_of(process) as samples, server.owner.stream("GET", "export") as export:
+    with memory_of(process, _MEMORY_SAMPLE_SECONDS) as samples, server.owner.stream("GET", "export") as export:
         export.raise_for_status()
         size = sum(len(chunk) for chunk in export.iter_bytes())
         assert size > LARGE
@@ -236,7 +210,7 @@ def measure_purge(server: Installation, process: Popen[bytes]) -> None:
         # A retention that has ended for today's events too.
         database.execute("UPDATE tenants_tenant SET raw_event_days = -1, check_due_at = created_at")
         database.commit()
-    with memory_of(process) as samples:
+    with memory_of(process, _MEMORY_SAMPLE_SECONDS) as samples:
         wait_until_none(server, "diagnostics_event WHERE workspace_id = 1")
     report_memory("purge", samples)
 
