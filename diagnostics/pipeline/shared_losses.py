@@ -19,7 +19,7 @@ from holacache_client.rules.losses import (
     entry_ttl,
     find_shared_loss,
 )
-from tenants.policy.history import document_at
+from tenants.policy.services import policy_at
 
 
 class SharedLosses:
@@ -30,7 +30,7 @@ class SharedLosses:
         self._catalog = catalog
         self._targets = targets
         # Cached, because a batch has few series and fewer revisions.
-        self._document_at = cache(document_at)
+        self._policy_at = cache(policy_at)
         self._shares_instructions = cache(self._read_whether_shared)
         # By seq, for the batch's cold starts.
         self._notes: dict[int, str] = {}
@@ -74,5 +74,8 @@ class SharedLosses:
         """An event's reuse key is its session's even so. Only the policy that the call was made under shows this."""
         if revision is None:
             return False
-        documents = (self._document_at(None, revision), self._document_at(self._store.workspace, revision))
+        documents = (
+            self._policy_at(None, revision).document,
+            self._policy_at(self._store.workspace, revision).document,
+        )
         return bool(merge_layers(self._targets[series_id], self._catalog, *documents).settings["share_instructions"])

@@ -10,7 +10,7 @@ from holacache_client.rules.decision import resolve
 from holacache_client.rules.dimensions import PolicyTarget
 from holacache_client.rules.layers import merge_layers
 from holacache_client.rules.settings import SWITCHED_OFF
-from tenants.policy.history import document_at
+from tenants.policy.services import policy_at
 from tenants.workspaces.models import Workspace
 
 
@@ -46,6 +46,6 @@ class PolicyHistory:
     def _read_bundle_at(self, revision: int) -> Bundle:
         return msgspec.structs.replace(
             self.bundle,
-            tenant_policy=document_at(None, revision),
-            workspace_policy=document_at(self._workspace, revision),
+            tenant_policy=policy_at(None, revision).document,
+            workspace_policy=policy_at(self._workspace, revision).document,
         )

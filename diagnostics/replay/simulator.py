@@ -16,6 +16,7 @@ from diagnostics.storage.calls import Call
 from holacache_client.rules.events import BypassReason
 from holacache_client.rules.gates import is_too_short
 from holacache_client.rules.keep_alive import lifetime as lifetime_with_renewals
+from holacache_client.rules.settings import SWITCHED_ON
 
 # The uncached, read and written tokens, and the TTL of the write. It is a plain tuple for speed.
 SimulatedTokens = tuple[int, int, int, int]
@@ -235,7 +236,7 @@ def _simulate_without_markers(
 def _may_start_caching(call: Call, scenario: Scenario) -> bool:
     """For a call that was bypassed or cached nothing: whether the scenario may remove the reason for that."""
     reason: BypassReason | None = call.bypass_reason
-    turns_caching_on = scenario.mode in ("automatic", "expert")
+    turns_caching_on = scenario.mode in SWITCHED_ON
     if reason is None:
         return scenario.is_padded or (turns_caching_on and not call.requested)
     if reason in scenario.lifted_bypasses:

@@ -3,6 +3,7 @@
 from typing import NamedTuple
 
 from holacache_client.rules.documents import Document, blocks
+from holacache_client.rules.settings import SWITCHED_ON
 
 
 class SharingChoice(NamedTuple):
@@ -48,6 +49,6 @@ def chooses_sharing(*documents: Document) -> bool:
 def turns_caching_on(*documents: Document) -> bool:
     for document in documents:
         for block in blocks(document):
-            if block.settings.get("mode") in ("automatic", "expert"):
+            if block.settings.get("mode") in SWITCHED_ON:
                 return True
     return False

@@ -20,7 +20,7 @@ from holacache_client.rules.keep_alive import (
     retention_with_renewals,
 )
 from holacache_client.rules.layers import merge_layers
-from holacache_client.rules.settings import SETTINGS
+from holacache_client.rules.settings import SETTINGS, SWITCHED_ON
 from tenants.capabilities.services import tenant_catalog
 from tenants.consent.services import live_terms
 from tenants.policy.edits import Place
@@ -158,7 +158,7 @@ class _BlockChecker:
             yield FieldError(block.path, "names a model that is not in the catalog, so its calls are bypassed")
             return
         mode = block.settings.get("mode")
-        if mode in ("automatic", "expert"):
+        if mode in SWITCHED_ON:
             for cause in self._consent_problems(provider, rows):
                 yield FieldError(f"{block.path}.mode", cause)
         if mode == "expert" and not self._names_breakpoints:

@@ -218,5 +218,5 @@ def test_any_log_gives_events_or_says_what_it_skipped(tmp_path, data):
         (ImportedCalls(event_files.EventFiles()), "log.csv"),
     ):
         imported.read([tmp_path / name])
-        assert len(imported.events()) <= 1
+        assert len(imported.unsent) <= 1
         assert all(text.startswith(str(tmp_path / name)) for text in imported.skipped.messages)

@@ -68,10 +68,6 @@ class ImportedCalls:
         self.skipped.messages = left_out + self.skipped.messages
         self._format.store.commit()
 
-    def events(self) -> list[Event]:
-        """All the unsent calls at once. For a long history, iterate over `unsent`."""
-        return list(self.unsent)
-
     def forget_events(self) -> None:
         """Drop the events once they are sent. The server merges whatever a later line adds."""
         self.unsent.clear()

@@ -15,6 +15,7 @@ from holacache_client.rules.usage import COUNT_LIMIT
 
 # From the narrowest to the widest.
 SHARING = ("session", "principal", "workspace")
+SWITCHED_ON = ("automatic", "expert")
 SWITCHED_OFF = ("off", "disabled")
 LONGEST_KEEP_ALIVE_SECONDS = 7200
 

@@ -26,7 +26,7 @@ def gather(tool, *roots):
 def import_into(tenant, tool, *roots):
     imported = gather(tool, *roots)
     assert imported.skipped.messages == []
-    answer = tenant.report(*msgspec.to_builtins(imported.events()))
+    answer = tenant.report(*msgspec.to_builtins(list(imported.unsent)))
     tenant.report(*msgspec.to_builtins(list(imported.unsent.further_corrections())))
     return answer
 

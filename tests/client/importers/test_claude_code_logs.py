@@ -48,7 +48,7 @@ def test_a_watch_corrects_the_first_call_once_its_id_proves_to_be_reused(acme, t
     for count in (1, 2):
         save(tmp_path / "a.jsonl", *lines[:count])
         imported.read([tmp_path], is_growing=True)
-        acme.report(*msgspec.to_builtins(imported.events()))
+        acme.report(*msgspec.to_builtins(list(imported.unsent)))
         imported.forget_events()
         assert acme.summary()["calls"] == count
 
@@ -65,7 +65,7 @@ def test_a_copy_leaves_the_call_in_its_own_run_whichever_file_is_imported_first(
     for number, order in enumerate(permutations(files)):
         key = acme.new_workspace(f"w{number}")
         for path in order:
-            acme.report(*msgspec.to_builtins(gather("claude-code", path).events()), through=key)
+            acme.report(*msgspec.to_builtins(list(gather("claude-code", path).unsent)), through=key)
         assert acme.summary(workspace=f"w{number}")["invalidation_reasons"] == {"expired": 1}
     assert {event["session"] for event in acme.owner.all_of("events")} == {"main"}
 
@@ -79,7 +79,7 @@ def test_the_logs_own_reasons_are_kept(tmp_path):
         reply(4, "msg_4", message=diagnosed("tools_changed")),
         reply(5, "msg_5", message=diagnosed("unavailable")),
     ]
-    events = gather("claude-code", save(tmp_path / "a.jsonl", *lines)).events()
+    events = list(gather("claude-code", save(tmp_path / "a.jsonl", *lines)).unsent)
     assert [event.invalidation_reason for event in events] == [None, None, "history", "tools", None]
 
 
@@ -107,7 +107,7 @@ def test_an_advisor_is_billed_once_and_us_inference_multiplies_with_the_tier(acm
     ],
 )
 def test_the_models_id_shows_the_provider(tmp_path, model, provider):
-    (call,) = gather("claude-code", save(tmp_path / "a.jsonl", reply(1, "msg_1", message={"model": model}))).events()
+    (call,) = gather("claude-code", save(tmp_path / "a.jsonl", reply(1, "msg_1", message={"model": model}))).unsent
     assert call.provider == provider
 
 
@@ -124,9 +124,9 @@ def test_equal_replies_to_different_prompts_are_two_calls_under_a_gateways_id(tm
     log = save(
         tmp_path / "a.jsonl", reply(0, "msg_gateway"), reply(1, "msg_gateway"), PROMPT, reply(900, "msg_gateway")
     )
-    assert len(gather("claude-code", log).events()) == 2
+    assert len(gather("claude-code", log).unsent) == 2
 
 
 def test_a_line_that_is_repeated_after_a_compaction_does_not_take_its_reason(tmp_path):
     log = save(tmp_path / "a.jsonl", reply(0, "msg_1"), COMPACTION, reply(0, "msg_1"), reply(9, "msg_2"))
-    assert [event.invalidation_reason for event in gather("claude-code", log).events()] == [None, "history"]
+    assert [event.invalidation_reason for event in gather("claude-code", log).unsent] == [None, "history"]

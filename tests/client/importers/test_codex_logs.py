@@ -79,7 +79,7 @@ def test_a_compaction_is_a_call_and_the_reason_of_the_next(tmp_path):
     rollout = Rollout().call(10, 5000).call(20, 6000, response_id=RESPONSE)
     rollout.add(30, "token_usage_record", response_id=f"{RESPONSE}2", usage={"input_tokens": 6100})
     rollout.add(31, "compacted", compaction_response_id=f"{RESPONSE}2").call(40, 900, response_id=RESPONSE)
-    events = gather("codex", save(tmp_path / "a.jsonl", *rollout.lines)).events()
+    events = list(gather("codex", save(tmp_path / "a.jsonl", *rollout.lines)).unsent)
     assert [(event.usage.total_input, event.invalidation_reason) for event in events] == [
         (5000, None),
         (6000, None),
@@ -93,7 +93,7 @@ def test_a_tier_holds_until_the_next_setting(tmp_path):
     for seconds, tier in enumerate(["fast", "flex", "default"]):
         rollout.add(seconds, "event_msg", type="thread_settings_applied", thread_settings={"service_tier": tier})
         rollout.call(seconds, 100).call(seconds + 0.5, 200)
-    events = gather("codex", save(tmp_path / "a.jsonl", *rollout.lines)).events()
+    events = list(gather("codex", save(tmp_path / "a.jsonl", *rollout.lines)).unsent)
     assert [event.service_tier for event in events] == ["priority", "priority", "flex", "flex", None, None]
 
 
@@ -109,7 +109,8 @@ def test_a_tier_holds_until_the_next_setting(tmp_path):
 )
 def test_a_users_name_for_a_provider_gives_way_only_for_a_known_model(tmp_path, name, model, provider):
     rollout = Rollout(model_provider=name).call(1, 100, model=model)
-    assert gather("codex", save(tmp_path / "a.jsonl", *rollout.lines)).events()[0].provider == provider
+    (call,) = gather("codex", save(tmp_path / "a.jsonl", *rollout.lines)).unsent
+    assert call.provider == provider
 
 
 def test_compressed_logs_are_read_and_a_plain_twin_wins(tmp_path):
@@ -120,7 +121,7 @@ def test_compressed_logs_are_read_and_a_plain_twin_wins(tmp_path):
     for name in ("b", "c"):
         (tmp_path / f"{name}.jsonl.zst").write_bytes(packed[:20])
     imported = gather("codex", tmp_path)
-    assert [event.usage.total_input for event in imported.events()] == [100, 200]
+    assert [event.usage.total_input for event in imported.unsent] == [100, 200]
     (message,) = imported.skipped.messages
     assert "c.jsonl.zst: cannot be read (it is cut short" in message
 
@@ -129,5 +130,5 @@ def test_the_ids_of_the_first_release_stay(tmp_path):
     total = {"input_tokens": 5}
     info = {"type": "token_count", "info": {"total_token_usage": total, "last_token_usage": total}}
     rollout = Rollout().add(1, "turn_context", turn_id="t", model="gpt-5.4").add(1, "event_msg", **info)
-    (call,) = gather("codex", save(tmp_path / "a.jsonl", *rollout.lines)).events()
+    (call,) = gather("codex", save(tmp_path / "a.jsonl", *rollout.lines)).unsent
     assert call.id == "codex_" + hashlib.sha256(json.dumps(["t", total, total]).encode()).hexdigest()[:32]

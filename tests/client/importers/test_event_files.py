@@ -15,7 +15,7 @@ def read(folder, name, content):
     (folder / name).write_bytes(content if isinstance(content, bytes) else content.encode())
     imported = ImportedCalls(event_files.EventFiles())
     imported.read([folder / name])
-    return imported.events(), [text.partition(", ")[2] for text in imported.skipped.messages]
+    return list(imported.unsent), [text.partition(", ")[2] for text in imported.skipped.messages]
 
 
 @pytest.mark.parametrize(
@@ -88,7 +88,7 @@ def test_a_column_that_is_no_field_is_named_once_and_left_out(tmp_path, name, te
     (tmp_path / name).write_text(text)
     imported = ImportedCalls(event_files.EventFiles())
     imported.read([tmp_path])
-    assert [event.id for event in imported.events()] == ["007"]
+    assert [event.id for event in imported.unsent] == ["007"]
     assert imported.skipped.messages == []
     assert imported.skipped.remarks == [
         f"{tmp_path / name}: the column notes is no field of an event, and was left out"

@@ -43,7 +43,7 @@ def test_a_call_is_one_message_id_across_lines_and_files(tmp_path):
         line("msg_bdrk_3", agentId="a7"),
     ]
     gathered = imported(tmp_path, a="\n".join(first), copy=line(output=4), b="\n".join(others), empty="")
-    call, by_sub_agent = gathered.events()
+    call, by_sub_agent = gathered.unsent
     assert (call.usage.output, call.time.second, call.provider_request_id, call.source) == (90, 0, "req_1", "import")
     assert (call.agent, call.run, call.session, call.provider) == ("claude-code", "s1", "s1", "anthropic")
     assert (by_sub_agent.run, by_sub_agent.session, by_sub_agent.provider) == ("s1", "s1:a7", "bedrock")
@@ -53,13 +53,13 @@ def test_a_call_is_one_message_id_across_lines_and_files(tmp_path):
 @pytest.mark.parametrize("save", [lambda t: "\ufeff" + t, lambda t: t.replace("\n", "\r\n"), lambda t: f"\n{t}\n  \n"])
 def test_a_log_reads_the_same_however_it_was_saved(tmp_path, save):
     gathered = imported(tmp_path, log=save(f"{line()}\n{line('msg_2')}\n"))
-    assert ([event.id for event in gathered.events()], gathered.skipped.messages) == (["msg_1", "msg_2"], [])
+    assert ([event.id for event in gathered.unsent], gathered.skipped.messages) == (["msg_1", "msg_2"], [])
 
 
 def test_text_that_is_cut_in_the_middle_of_an_emoji_costs_no_call(tmp_path):
     """JavaScript writes half of a surrogate pair as an escape, which strict parsers refuse."""
     gathered = imported(tmp_path, log=line(summary="cut \ud83d") + "\n")
-    assert (len(gathered.events()), gathered.skipped.messages) == (1, [])
+    assert (len(gathered.unsent), gathered.skipped.messages) == (1, [])
 
 
 def test_what_cannot_be_read_is_named_and_the_rest_goes_in(tmp_path):
@@ -70,7 +70,7 @@ def test_what_cannot_be_read_is_named_and_the_rest_goes_in(tmp_path):
         odd=f"a secret\n[1]\n{line('msg_3', timestamp='a secret')}\n{line('msg_4')}\n",
         wide=f"{line('msg_5')}\n".encode("utf-16"),
     )
-    assert [event.id for event in gathered.events()] == ["msg_1", "msg_4"]
+    assert [event.id for event in gathered.unsent] == ["msg_1", "msg_4"]
     assert [text.removeprefix(f"{tmp_path}/") for text in gathered.skipped.messages] == [
         "cut.jsonl, line 2: cut off",
         "gone.jsonl: cannot be read (No such file or directory)",
@@ -111,6 +111,8 @@ def test_the_command_finds_claude_codes_own_folder_and_report_filters(live_tenan
         (("import", "claude-code", logs), {"HOLACACHE_KEY": "hck_wrong"}, "Check HOLACACHE_KEY"),
         (("report", "--tenant", live_tenant.tenant), {"HOLACACHE_ADMIN_KEY": ""}, "this needs viewer"),
         (("report", "--tenant", live_tenant.tenant, "--from", "yesterday"), {}, "from: must be a date"),
+        (("report", "--tenant", live_tenant.tenant, "--month", "9999-12"), {}, "--month must be before"),
+        (("import", "openai-usage", "--to", "0001-01-05"), {}, "--to is too far in the past"),
     ]:
         result = live_tenant.run(*arguments, **env)
         assert (result.returncode, len(result.stderr.splitlines())) == (1, 1)
@@ -151,7 +153,7 @@ def codex_log(session, *totals, turn="t1"):
 
 def test_codex_counts_a_change_of_the_total_once_even_in_a_fork(tmp_path):
     logs = {"a": codex_log("s1", 100, 100, 200), "fork": codex_log("s2", 100, 100, 200, 300)}
-    events = imported(tmp_path, codex.Logs(SHIPPED_CATALOG), **logs, other=codex_log("s3", 100, turn="t2")).events()
+    events = list(imported(tmp_path, codex.Logs(SHIPPED_CATALOG), **logs, other=codex_log("s3", 100, turn="t2")).unsent)
     assert [event.time.second for event in events] == [1, 1, 11, 31]
     assert {(e.agent, e.provider, e.usage.uncached, e.usage.cache_read, e.usage.cache_write) for e in events} == {
         ("codex", "openai", 40, 60, None)
@@ -177,7 +179,7 @@ def test_a_growing_log_is_read_on_from_where_it_stopped(tmp_path):
         path.write_text(content)
         gathered.forget_events()
         gathered.read([path], is_growing=True)
-        return [event.model for event in gathered.events()]
+        return [event.model for event in gathered.unsent]
 
     assert [news(text[:-20]), news(text), news(text + "\n")] == [["gpt-5.5"], ["gpt-5.5"], []]
     assert news(codex_log("s2", 100)) == ["gpt-5.5"]

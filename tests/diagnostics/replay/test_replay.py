@@ -132,7 +132,7 @@ def test_a_slice_of_real_conversations_is_predicted_from_counts_alone(acme, shar
 
 def test_real_logs_at_their_own_ttl_cost_what_they_did(acme, shared_data):
     imported = gather("claude-code", shared_data / "agent-logs/claude-code")
-    acme.report(*msgspec.to_builtins(imported.events(), str_keys=True))
+    acme.report(*msgspec.to_builtins(list(imported.unsent), str_keys=True))
     own, longer = replayed(acme, FIVE_MINUTES), replayed(acme, HOUR)
     assert float(Decimal(own["replayed"]["input_cost_usd"])) == pytest.approx(29.11, rel=0.03)
     assert longer["replayed"]["tokens"]["cache_read"] > own["replayed"]["tokens"]["cache_read"]

@@ -9,7 +9,7 @@ from django.utils import timezone
 
 from diagnostics.storage.models.events import WorkspaceCursor
 from tests.clock import stopped_at
-from tests.diagnostics.dashboard.test_pages import table
+from tests.diagnostics.dashboard.pages import table
 from tests.diagnostics.fleets import conversation
 from tests.organisation import M1_PRICE, SONNET, event, faults
 

@@ -5,7 +5,7 @@ from unittest import mock
 from django.utils import timezone
 
 from diagnostics.compliance import report
-from tests.diagnostics.dashboard.test_pages import table
+from tests.diagnostics.dashboard.pages import table
 from tests.diagnostics.spend.test_costs import MILLION, three_calls
 from tests.organisation import SONNET, event, unzipped
 
