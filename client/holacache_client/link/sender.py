@@ -130,7 +130,7 @@ class Sender:
         response = _post(server, for_server(server, bundle, events, deadline), deadline)
         result = _ingest_result(response)
         if result and any(rejection.detail == _UNKNOWN_FIELD for rejection in result.rejected):
-            # The server has been downgraded since the bundle came. It counts once the events that it took already.
+            # The server has been downgraded since the bundle came. It ignores repeats of the events that it took.
             return _post(server, for_server(server, None, events, deadline), deadline)
         return response
 

@@ -20,9 +20,11 @@ _MOST_NEAR_MISSES = 64
 STRUCTURAL_FIELDS = frozenset({"type", "role", "format", "status", "media_type", "mime_type", "mimeType"})
 _NOT_STRUCTURAL = "".join(f'(?<!"{field}":")' for field in sorted(STRUCTURAL_FIELDS))
 # The text of each short JSON string that is no key, also in JSON that is itself inside a string.
-short_strings_in = re.compile(
+_plain_strings_in = re.compile(
     rf'''"{_NOT_STRUCTURAL}((?:[^"\\]|\\[^"\\]){{1,{_DISTINCTIVE_BYTES}}})(?=\\*"(?!:))'''.encode()
 ).findall
+# The same for one that holds a quote or a backslash. With `ANCHOR_BYTES` or more, such a string is distinctive.
+_escaped_strings_in = re.compile(rb""""(?<!\\")((?:[^"\\]|\\.){1,%d})(?="(?!:))""" % ANCHOR_BYTES).findall
 
 
 class Fingerprint(NamedTuple):
@@ -72,6 +74,12 @@ def spellings_of(text: str) -> set[bytes]:
         # It is compared with whole strings, so its white space matters.
         forms.add(text)
     return {msgspec.json.encode(form)[1:-1] for form in forms}
+
+
+def short_strings_in(data: bytes) -> list[bytes]:
+    """Those of the JSON's strings that may be too short to be distinctive."""
+    escaped = [string for string in _escaped_strings_in(data) if b"\\" in string]
+    return _plain_strings_in(data) + escaped
 
 
 def is_distinctive(spelling: bytes) -> bool:

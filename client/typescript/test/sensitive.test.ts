@@ -36,6 +36,9 @@ describe("the prefix ends before", () => {
     ["a text that was trimmed", ` ${SECRET}\n`, text(SECRET)],
     ["a text that was put in JSON twice", SECRET, text(JSON.stringify([JSON.stringify({ note: SECRET })]))],
     ["a short text as a whole string", "Bob", call({ who: "Bob" })],
+    ["a short text with a quote", 'pa"ss', text('pa"ss')],
+    ["a short text that ends in a backslash", "pass\\", text("pass\\")],
+    ["a short text with a quote, in JSON", 'a"', text(JSON.stringify({ who: 'a"' }))],
     ["a short text with digits inside another", "DE89 3704", text("Pay DE89 3704 now.")],
     ["a text with no letters", "👍", text("👍")],
     ["a text with a lone surrogate", "half of an emoji: \ud83d", text("It is half of an emoji: \ud83d.")],
@@ -74,6 +77,15 @@ it("lets instructions that were already in use quote tainted speech, but not res
   assert.equal(plan({ system: `${HANDBOOK} New.` }).bypassReason, "sensitivity");
   restricted("How do I reset my password?");
   assert.equal(plan({}).bypassReason, "sensitivity");
+});
+
+it("does not take a turn for the instructions that have the same hash", () => {
+  const messages = [{ role: "system", content: HANDBOOK }, HELLO];
+  const chat = { ...claudeCall({ messages }), api: "openai-chat" as const };
+  planned(BUNDLE, chat);
+  tainted("How do I reset my password?");
+  assert.equal(planned(BUNDLE, chat).hints.sensitive, false);
+  assert.equal(planned(BUNDLE, claudeCall({ messages })).hints.sensitive, true);
 });
 
 it("caches nothing after a tainted tool, even one that was already in use", () => {

@@ -57,6 +57,10 @@ def test_a_plain_copy_ends_the_prefix(route, copy):
     [
         ("Ann", "Ann", True),
         ("Ann", '{"who": "Ann"}', True),
+        ('pa"ss', 'pa"ss', True),
+        ('"No"', '"No"', True),
+        ("pass\\", "pass\\", True),
+        ('pa"ss', "pa", False),
         ("Ann", "Annual report, for Ann to read", False),
         ("thank you", "I said thank you twice", False),
         ("078-05-1120", "Her number is 078-05-1120.", True),

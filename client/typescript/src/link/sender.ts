@@ -95,7 +95,7 @@ export class Sender {
   async #sendBatch(events: Event[]): Promise<boolean> {
     try {
       let answer = await this.#post(events, this.#bundle());
-      // The server has been downgraded since the bundle came. It counts once the events that it took already.
+      // The server has been downgraded since the bundle came. It ignores repeats of the events that it took.
       if (rejectionsIn(answer)?.some(({ detail }) => detail === UNKNOWN_FIELD)) answer = await this.#post(events, null);
       return this.#take(answer, events);
     } catch (error) {

@@ -8,7 +8,7 @@ import { keptLinks, type Link, type PieceText } from "./kept-links.js";
 import { itemAt, type Piece } from "./prompt.js";
 import { countedBytes } from "./sizes.js";
 
-// A choice. Keeping text takes about as long as hashing it, so a call that finds nothing kept adds only this much.
+// A choice. Keeping text takes as long as hashing it, so a call that finds none kept stops once past this size.
 const FIRST_KEPT_BYTES = 16_000;
 
 /** It works out a link only when asked for it, so what follows marked data costs nothing. */

@@ -91,24 +91,25 @@ export function hashOfEnds(data: Buffer, start: number, end: number): number {
   return hashOf(data, start, start + ANCHOR_BYTES) - hashOf(data, end - ANCHOR_BYTES, end) / 2;
 }
 
-/** The hash of each value that is a short string of a wanted length, also in JSON that is inside a string. */
-export function shortHashesIn(data: Buffer, isWanted: (length: number) => boolean): number[] {
+/** The hash of each value that is a string of one of these lengths, also in JSON that is itself inside a string. */
+export function shortHashesIn(data: Buffer, lengths: readonly number[]): number[] {
   // In Latin-1, each character is one byte of the data.
   const json = data.toString("latin1");
   const hashes: number[] = [];
-  let opening = json.indexOf('"');
-  for (let closing = json.indexOf('"', opening + 1); closing >= 0; closing = json.indexOf('"', opening + 1)) {
-    let end = closing;
-    // Inside another string, the closing quote is escaped.
-    while (json[end - 1] === "\\") end -= 1;
-    const length = end - opening - 1;
-    const isCandidate = length > 0 && length < DISTINCTIVE_BYTES && isWanted(length);
-    if (isCandidate && json[closing + 1] !== ":" && !followsStructuralKey(json, opening)) {
-      hashes.push(hashOf(data, opening + 1, end));
+  for (let opening = json.indexOf('"'); opening >= 0; opening = json.indexOf('"', opening + 1)) {
+    for (const length of lengths) {
+      const end = opening + 1 + length;
+      if (endsAValue(json, end) && !followsStructuralKey(json, opening)) hashes.push(hashOf(data, opening + 1, end));
     }
-    opening = closing;
   }
   return hashes;
+}
+
+function endsAValue(json: string, place: number): boolean {
+  let closing = place;
+  // Inside another string, the closing quote is escaped.
+  while (json[closing] === "\\") closing += 1;
+  return json[closing] === '"' && json[closing + 1] !== ":";
 }
 
 function followsStructuralKey(json: string, place: number): boolean {

@@ -35,8 +35,8 @@ class MarkedTexts {
   /** The least recently used first. Apart, so that no flood of untrusted text pushes out a confidential one. */
   private byMark = { tainted: new Map<string, MarkedText>(), restricted: new Map<string, MarkedText>() };
   private index: TextIndex<MarkedText> | undefined;
-  /** By the id of a piece: how many texts had been marked when it was last found to hold none. */
-  private cleanAt = new Map<string, number>();
+  /** By the place and the id of a piece: how many texts had been marked when it was last found to hold none. */
+  private cleanAt = { setup: new Map<string, number>(), turn: new Map<string, number>() };
   /** By the hash of a piece of the setup: how many texts had been marked when it was first sent. */
   private firstSentAt = new Map<string, number>();
 
@@ -59,7 +59,8 @@ class MarkedTexts {
   /** Whether the canonical JSON of a piece holds a marked text. `id` is a hash that no other piece has. */
   occurIn(encode: () => Buffer, place: Place, id: string): boolean {
     if (this.isEmpty && place === "turn") return false;
-    const searched = this.cleanAt.get(id);
+    const cleanAt = this.cleanAt[place];
+    const searched = cleanAt.get(id);
     if (searched === this.count) return false;
     const data = encode();
     const firstSentAt = place === "setup" ? this.noteSent(data) : this.count;
@@ -71,8 +72,8 @@ class MarkedTexts {
         return true;
       }
     }
-    if (this.cleanAt.size >= MOST_PIECES) this.cleanAt.clear();
-    this.cleanAt.set(id, this.count);
+    if (cleanAt.size >= MOST_PIECES) cleanAt.clear();
+    cleanAt.set(id, this.count);
     return false;
   }
 

@@ -63,8 +63,8 @@ export class TextIndex<Text extends NumberedText> {
     const stride = this.latestByAnchorCount.findIndex(isNew);
     if (stride > 0) yield* this.distinctiveIn(data, stride);
     if (!this.latestByShortLength.some(isNew)) return;
-    const hashes = shortHashesIn(data, (length) => isNew(this.latestByShortLength[length]));
-    for (const hash of hashes) {
+    const lengths = [...this.latestByShortLength.keys()].filter((length) => isNew(this.latestByShortLength[length]));
+    for (const hash of shortHashesIn(data, lengths)) {
       const texts = this.byShortHash.get(hash);
       if (texts) yield* texts;
     }
