@@ -25,6 +25,7 @@ export const STRUCTURAL_FIELDS = [
   "mediaType",
 ];
 const STRUCTURAL_KEYS = STRUCTURAL_FIELDS.map((name) => `"${name}":`);
+const [QUOTE, BACKSLASH, COLON] = Buffer.from('"\\:');
 
 // Unknown outside the process, so that no one can write a text whose hash is that of another.
 const LOW_SEED = randomInt(2 ** 31);
@@ -99,17 +100,17 @@ export function shortHashesIn(data: Buffer, lengths: readonly number[]): number[
   for (let opening = json.indexOf('"'); opening >= 0; opening = json.indexOf('"', opening + 1)) {
     for (const length of lengths) {
       const end = opening + 1 + length;
-      if (endsAValue(json, end) && !followsStructuralKey(json, opening)) hashes.push(hashOf(data, opening + 1, end));
+      if (endsAValue(data, end) && !followsStructuralKey(json, opening)) hashes.push(hashOf(data, opening + 1, end));
     }
   }
   return hashes;
 }
 
-function endsAValue(json: string, place: number): boolean {
+function endsAValue(data: Buffer, place: number): boolean {
   let closing = place;
   // Inside another string, the closing quote is escaped.
-  while (json[closing] === "\\") closing += 1;
-  return json[closing] === '"' && json[closing + 1] !== ":";
+  while (data[closing] === BACKSLASH) closing += 1;
+  return data[closing] === QUOTE && data[closing + 1] !== COLON;
 }
 
 function followsStructuralKey(json: string, place: number): boolean {
