@@ -27,6 +27,14 @@ export interface NumberedText extends Traces {
   readonly number: number;
 }
 
+/** What it takes to find the texts after the number `searched`. */
+interface Search {
+  readonly searched: number;
+  /** The fewest anchors of any of them, since a longer step could miss that one. It is -1 if none has any. */
+  readonly stride: number;
+  readonly shortLengths: readonly number[];
+}
+
 export class TextIndex<Text extends NumberedText> {
   /** By the first anchor of each fingerprint. */
   private readonly byAnchor = new Map<number, Set<Text>>();
@@ -35,8 +43,10 @@ export class TextIndex<Text extends NumberedText> {
   /** The number of the latest text with so many anchors, and of the latest short text of each length. */
   private readonly latestByAnchorCount = new Array<number>(MOST_ANCHORS + 1).fill(0);
   private readonly latestByShortLength = new Array<number>(DISTINCTIVE_BYTES).fill(0);
+  private lastSearch?: Search;
 
   add(text: Text): void {
+    this.lastSearch = undefined;
     for (const { anchors } of text.fingerprints) {
       for (const anchor of anchors) this.filter.count(anchor, 1);
       addTo(this.byAnchor, anchors[0], text);
@@ -58,12 +68,24 @@ export class TextIndex<Text extends NumberedText> {
 
   /** The texts that occur in this canonical JSON. Those up to the number `searched` may be left out. */
   *foundIn(data: Buffer, searched = 0): Iterable<Text> {
-    const isNew = (latest = 0) => latest > searched;
-    // The fewest anchors of any new text. A longer step could miss that one.
-    const stride = this.latestByAnchorCount.findIndex(isNew);
+    const { stride, shortLengths } = this.searchFor(searched);
     if (stride > 0) yield* this.distinctiveIn(data, stride);
-    if (!this.latestByShortLength.some(isNew)) return;
-    const lengths = [...this.latestByShortLength.keys()].filter((length) => isNew(this.latestByShortLength[length]));
+    if (shortLengths.length > 0) yield* this.shortIn(data, shortLengths);
+  }
+
+  /** Most pieces of a request need the same search, so the last one is used again. */
+  private searchFor(searched: number): Search {
+    if (this.lastSearch?.searched === searched) return this.lastSearch;
+    const isNew = (latest = 0) => latest > searched;
+    const stride = this.latestByAnchorCount.findIndex(isNew);
+    const shortLengths = [...this.latestByShortLength.keys()].filter((length) =>
+      isNew(this.latestByShortLength[length]),
+    );
+    this.lastSearch = { searched, stride, shortLengths };
+    return this.lastSearch;
+  }
+
+  private *shortIn(data: Buffer, lengths: readonly number[]): Iterable<Text> {
     for (const hash of shortHashesIn(data, lengths)) {
       const texts = this.byShortHash.get(hash);
       if (texts) yield* texts;
