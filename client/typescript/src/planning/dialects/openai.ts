@@ -157,6 +157,7 @@ export abstract class OpenAI extends Dialect {
 function unmarkedBlocks(given: readonly Value[]): { blocks: Fields[]; nested: Map<number, NestedMarkers> } {
   const nested = new Map<number, NestedMarkers>();
   const blocks = given.map(asFields).map((block, index) => {
+    if (!MARKER_FIELDS.some((name) => block.has(name))) return block;
     const markers = MARKER_FIELDS.map((name) => block.filled(name)).filter((marker) => marker !== null);
     if (markers.length > 0) nested.set(index, { block, markers });
     return block.without(...MARKER_FIELDS);
