@@ -17,8 +17,12 @@ function below(limit: number): number {
   return seed % limit;
 }
 
+function textOf(characters: string, length: number): string {
+  return Array.from({ length }, () => characters[below(characters.length)]).join("");
+}
+
 function digits(length: number): string {
-  return Array.from({ length }, () => DIGITS[below(DIGITS.length)]).join("");
+  return textOf(DIGITS, length);
 }
 
 // The shortest text sets how many places are skipped: none at 8 bytes, and the most from 23 on.
@@ -42,6 +46,33 @@ for (const shortest of [8, 9, 15, 22, 23, 40]) {
       const isNew = ({ number }: { number: number }) => number > searched;
       const foundSince = [...index.foundIn(Buffer.from(request), searched)];
       assert.deepEqual(new Set(foundSince.filter(isNew)), new Set(occurring.filter(isNew)));
+    }
+  });
+}
+
+/** Whether the text stands between two quotes, of which the second may be escaped and does not end a key. */
+function isAValueIn(request: string, text: string): boolean {
+  const literal = text.replaceAll("\\", "\\\\");
+  return new RegExp(`"${literal}\\\\*"(?!:)`).test(request);
+}
+
+// A backslash makes a text distinctive from 8 bytes on.
+for (const [characters, longest] of [
+  ['ab"\\:', 7],
+  ['ab":', 15],
+] as const) {
+  it(`finds exactly the short texts of ${characters} that are whole strings`, () => {
+    for (let round = 0; round < ROUNDS; round += 1) {
+      const texts = Array.from({ length: TEXTS }, () => textOf(characters, 1 + below(longest)));
+      const entries = texts.map((text, index) => ({ text, number: index + 1, ...tracesOf([Buffer.from(text)]) }));
+      const index = new TextIndex<(typeof entries)[number]>();
+      for (const entry of entries) index.add(entry);
+      const [deleted, ...kept] = entries;
+      index.delete(deleted!);
+
+      const request = texts.map((text) => `${textOf('a"', 1)}${text}${"\\".repeat(below(4))}"`).join(textOf(":,", 1));
+      const found = new Set(index.foundIn(Buffer.from(request)));
+      assert.deepEqual(found, new Set(kept.filter(({ text }) => isAValueIn(request, text))));
     }
   });
 }

@@ -13,20 +13,6 @@ export const DISTINCTIVE_BYTES = 16;
 // From `ANCHOR_BYTES` on, these make a short text distinctive too: an account number, say, or an email address.
 const DISTINCTIVE_CHARACTER = /[0-9@\\]/;
 
-/** The values of these fields are the APIs' own words, which recur in blocks that were never marked. */
-export const STRUCTURAL_FIELDS = [
-  "type",
-  "role",
-  "format",
-  "status",
-  "media_type",
-  "mime_type",
-  "mimeType",
-  "mediaType",
-];
-const STRUCTURAL_KEYS = STRUCTURAL_FIELDS.map((name) => `"${name}":`);
-const [QUOTE, BACKSLASH, COLON] = Buffer.from('"\\:');
-
 // Unknown outside the process, so that no one can write a text whose hash is that of another.
 const LOW_SEED = randomInt(2 ** 31);
 const HIGH_SEED = randomInt(2 ** 31);
@@ -92,29 +78,10 @@ export function hashOfEnds(data: Buffer, start: number, end: number): number {
   return hashOf(data, start, start + ANCHOR_BYTES) - hashOf(data, end - ANCHOR_BYTES, end) / 2;
 }
 
-/** The hash of each value that is a string of one of these lengths, also in JSON that is itself inside a string. */
-export function shortHashesIn(data: Buffer, lengths: readonly number[]): number[] {
-  // In Latin-1, each character is one byte of the data.
-  const json = data.toString("latin1");
-  const hashes: number[] = [];
-  for (let opening = json.indexOf('"'); opening >= 0; opening = json.indexOf('"', opening + 1)) {
-    for (const length of lengths) {
-      const end = opening + 1 + length;
-      if (endsAValue(data, end) && !followsStructuralKey(json, opening)) hashes.push(hashOf(data, opening + 1, end));
-    }
-  }
-  return hashes;
-}
-
-function endsAValue(data: Buffer, place: number): boolean {
-  let closing = place;
-  // Inside another string, the closing quote is escaped.
-  while (data[closing] === BACKSLASH) closing += 1;
-  return data[closing] === QUOTE && data[closing + 1] !== COLON;
-}
-
-function followsStructuralKey(json: string, place: number): boolean {
-  return json[place - 1] === ":" && STRUCTURAL_KEYS.some((key) => json.endsWith(key, place));
+/** A hash of the length and three bytes, which is enough to rule out most short strings. */
+export function shortAnchorOf(data: Buffer, start = 0, end = data.length): number {
+  const bytes = data[start]! | (data[(start + end) >> 1]! << 8) | (data[end - 1]! << 16);
+  return Math.imul((bytes | ((end - start) << 24)) ^ LOW_SEED, 0x9e3779b1);
 }
 
 /** How the text may read in canonical JSON: as it is, and after a framework has put it in JSON once or twice. */

@@ -2,7 +2,8 @@
 
 import { AnchorFilter } from "./filter.js";
 import { ANCHOR_BYTES, anchorOffset, fingerprintOf, hashOf, hashOfEnds, isDistinctive } from "./fingerprints.js";
-import { anchorAt, DISTINCTIVE_BYTES, MOST_ANCHORS, shortHashesIn, viewOf, type Fingerprint } from "./fingerprints.js";
+import { anchorAt, MOST_ANCHORS, shortAnchorOf, viewOf, type Fingerprint } from "./fingerprints.js";
+import { shortHashesIn } from "./short-strings.js";
 
 // A choice: it bounds the time that a very repetitive text can take. Past it, the text counts as found.
 const MOST_NEAR_MISSES = 64;
@@ -11,14 +12,14 @@ const MOST_NEAR_MISSES = 64;
 export interface Traces {
   readonly fingerprints: readonly Fingerprint[];
   /** The spellings that are too short to be distinctive. */
-  readonly shortSpellings: readonly { hash: number; length: number }[];
+  readonly shortSpellings: readonly { hash: number; anchor: number }[];
 }
 
 export function tracesOf(spellings: readonly Buffer[]): Traces {
   const short = spellings.filter((spelling) => !isDistinctive(spelling));
   return {
     fingerprints: spellings.filter(isDistinctive).map(fingerprintOf),
-    shortSpellings: short.map((spelling) => ({ hash: hashOf(spelling), length: spelling.length })),
+    shortSpellings: short.map((spelling) => ({ hash: hashOf(spelling), anchor: shortAnchorOf(spelling) })),
   };
 }
 
@@ -27,34 +28,28 @@ export interface NumberedText extends Traces {
   readonly number: number;
 }
 
-/** What it takes to find the texts after the number `searched`. */
-interface Search {
-  readonly searched: number;
-  /** The fewest anchors of any of them, since a longer step could miss that one. It is -1 if none has any. */
-  readonly stride: number;
-  readonly shortLengths: readonly number[];
-}
+/** A place at which a first anchor starts, with the texts that have it. */
+type Anchor<Text> = [place: number, texts: Set<Text>];
 
 export class TextIndex<Text extends NumberedText> {
   /** By the first anchor of each fingerprint. */
   private readonly byAnchor = new Map<number, Set<Text>>();
   private readonly byShortHash = new Map<number, Set<Text>>();
   private readonly filter = new AnchorFilter();
-  /** The number of the latest text with so many anchors, and of the latest short text of each length. */
+  /** The number of the latest text with so many anchors, and of the latest short text. */
   private readonly latestByAnchorCount = new Array<number>(MOST_ANCHORS + 1).fill(0);
-  private readonly latestByShortLength = new Array<number>(DISTINCTIVE_BYTES).fill(0);
-  private lastSearch?: Search;
+  private latestShort = 0;
 
   add(text: Text): void {
-    this.lastSearch = undefined;
     for (const { anchors } of text.fingerprints) {
       for (const anchor of anchors) this.filter.count(anchor, 1);
       addTo(this.byAnchor, anchors[0], text);
       this.latestByAnchorCount[anchors.length] = text.number;
     }
-    for (const { hash, length } of text.shortSpellings) {
+    for (const { hash, anchor } of text.shortSpellings) {
+      this.filter.count(anchor, 1);
       addTo(this.byShortHash, hash, text);
-      this.latestByShortLength[length] = text.number;
+      this.latestShort = text.number;
     }
   }
 
@@ -63,54 +58,31 @@ export class TextIndex<Text extends NumberedText> {
       for (const anchor of anchors) this.filter.count(anchor, -1);
       deleteFrom(this.byAnchor, anchors[0], text);
     }
-    for (const { hash } of text.shortSpellings) deleteFrom(this.byShortHash, hash, text);
+    for (const { hash, anchor } of text.shortSpellings) {
+      this.filter.count(anchor, -1);
+      deleteFrom(this.byShortHash, hash, text);
+    }
   }
 
   /** The texts that occur in this canonical JSON. Those up to the number `searched` may be left out. */
-  *foundIn(data: Buffer, searched = 0): Iterable<Text> {
-    const { stride, shortLengths } = this.searchFor(searched);
-    if (stride > 0) yield* this.distinctiveIn(data, stride);
-    if (shortLengths.length > 0) yield* this.shortIn(data, shortLengths);
+  foundIn(data: Buffer, searched = 0): Iterable<Text> {
+    // The fewest anchors of any new text, since a longer step could miss that one.
+    const stride = this.latestByAnchorCount.findIndex((latest) => latest > searched);
+    const anchors = stride > 0 ? this.anchorsIn(data, stride) : [];
+    const shortHashes = this.latestShort > searched ? shortHashesIn(data, this.filter) : [];
+    // Nearly always so, and starting a generator for each turn would take as long as the search.
+    if (anchors.length === 0 && shortHashes.length === 0) return [];
+    return this.confirmed(data, anchors, shortHashes);
   }
 
-  /** Most pieces of a request need the same search, so the last one is used again. */
-  private searchFor(searched: number): Search {
-    if (this.lastSearch?.searched === searched) return this.lastSearch;
-    const isNew = (latest = 0) => latest > searched;
-    const stride = this.latestByAnchorCount.findIndex(isNew);
-    const shortLengths = [...this.latestByShortLength.keys()].filter((length) =>
-      isNew(this.latestByShortLength[length]),
-    );
-    this.lastSearch = { searched, stride, shortLengths };
-    return this.lastSearch;
+  /** One at a time, since the first is usually enough, and thousands of texts may share an anchor. */
+  private *confirmed(data: Buffer, anchors: Anchor<Text>[], shortHashes: number[]): Iterable<Text> {
+    yield* textsAt(anchors, data);
+    for (const hash of shortHashes) yield* this.byShortHash.get(hash) ?? [];
   }
 
-  private *shortIn(data: Buffer, lengths: readonly number[]): Iterable<Text> {
-    for (const hash of shortHashesIn(data, lengths)) {
-      const texts = this.byShortHash.get(hash);
-      if (texts) yield* texts;
-    }
-  }
-
-  private *distinctiveIn(data: Buffer, stride: number): Iterable<Text> {
-    const nearMisses = new Map<Text, number>();
-    for (const [place, texts] of this.anchorsIn(data, stride)) {
-      for (const text of texts) {
-        for (const fingerprint of text.fingerprints) {
-          const start = place - anchorOffset(fingerprint.length);
-          const end = start + fingerprint.length;
-          if (start < 0 || end > data.length || hashOfEnds(data, start, end) !== fingerprint.hashOfEnds) continue;
-          const misses = nearMisses.get(text) ?? 0;
-          nearMisses.set(text, misses + 1);
-          if (misses >= MOST_NEAR_MISSES || hashOf(data, start, end) === fingerprint.hashOfWhole) yield text;
-        }
-      }
-    }
-  }
-
-  /** Each place at which a first anchor starts, with the texts that have it. */
-  private anchorsIn(data: Buffer, stride: number): [number, Set<Text>][] {
-    const found: [number, Set<Text>][] = [];
+  private anchorsIn(data: Buffer, stride: number): Anchor<Text>[] {
+    const found: Anchor<Text>[] = [];
     const { filter } = this;
     const view = viewOf(data);
     const last = data.length - ANCHOR_BYTES;
@@ -124,6 +96,23 @@ export class TextIndex<Text extends NumberedText> {
       }
     }
     return found;
+  }
+}
+
+/** The texts that occur whole around their anchors. */
+function* textsAt<Text extends Traces>(anchors: Anchor<Text>[], data: Buffer): Iterable<Text> {
+  const nearMisses = new Map<Text, number>();
+  for (const [place, texts] of anchors) {
+    for (const text of texts) {
+      for (const fingerprint of text.fingerprints) {
+        const start = place - anchorOffset(fingerprint.length);
+        const end = start + fingerprint.length;
+        if (start < 0 || end > data.length || hashOfEnds(data, start, end) !== fingerprint.hashOfEnds) continue;
+        const misses = nearMisses.get(text) ?? 0;
+        nearMisses.set(text, misses + 1);
+        if (misses >= MOST_NEAR_MISSES || hashOf(data, start, end) === fingerprint.hashOfWhole) yield text;
+      }
+    }
   }
 }
 
