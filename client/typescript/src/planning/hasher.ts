@@ -11,12 +11,14 @@ import { canonicalJson } from "../wire/canonical.js";
 import { fromPlain } from "../wire/reading.js";
 
 const BLOCK_BYTES = 64;
+const HASH_BYTES = 32;
 const INNER_PAD = 0x36;
 const OUTER_PAD = 0x5c;
 
 export class Hasher {
   private readonly innerKey: Buffer;
-  private readonly outerKey: Buffer;
+  /** The outer key, and room for the inner hash after it. */
+  private readonly outerMessage = Buffer.alloc(BLOCK_BYTES + HASH_BYTES);
   private readonly message = new ByteBuilder();
 
   constructor(hashingKey: string) {
@@ -24,7 +26,7 @@ export class Hasher {
     const block = Buffer.alloc(BLOCK_BYTES);
     block.set(key.length > BLOCK_BYTES ? Buffer.from(sha256(key), "hex") : key);
     this.innerKey = Buffer.from(block.map((byte) => byte ^ INNER_PAD));
-    this.outerKey = Buffer.from(block.map((byte) => byte ^ OUTER_PAD));
+    this.outerMessage.set(block.map((byte) => byte ^ OUTER_PAD));
   }
 
   /** Of the value's canonical JSON, in hex. */
@@ -43,9 +45,7 @@ export class Hasher {
     message.addBytes(this.innerKey);
     message.addHex(previous);
     message.addBytes(segment);
-    const inner = sha256(message.take());
-    message.addBytes(this.outerKey);
-    message.addHex(inner);
-    return sha256(message.take());
+    this.outerMessage.write(sha256(message.take(), "binary"), BLOCK_BYTES, "binary");
+    return sha256(this.outerMessage);
   }
 }
