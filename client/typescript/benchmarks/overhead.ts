@@ -75,10 +75,14 @@ function median(values: number[]): number {
   return values.toSorted((one, other) => one - other)[Math.floor(values.length / 2)] ?? NaN;
 }
 
-/** Prints the medians. True if they meet the target. */
-function report(title: string, timings: Timing[]): boolean {
-  const added = median(timings.map((timing) => timing.added));
-  const baseline = median(timings.map((timing) => timing.baseline));
+function mean(values: number[]): number {
+  return values.reduce((sum, value) => sum + value, 0) / values.length;
+}
+
+/** Prints the averages. True if they meet the target. */
+function report(title: string, timings: Timing[], average = median): boolean {
+  const added = average(timings.map((timing) => timing.added));
+  const baseline = average(timings.map((timing) => timing.baseline));
   const ratio = added / baseline;
   const times = `adds ${added.toFixed(2)} ms, JSON.stringify and SHA-256 take ${baseline.toFixed(2)} ms`;
   console.log(`${title}: ${times}, ratio ${ratio.toFixed(2)} (target ${TARGET})`);
@@ -113,10 +117,14 @@ async function warmUp(cache: Holacache, beforeEach?: () => void): Promise<void> 
   for (const api of APIS) await timeCalls(cache, api, WARM_UP_CONVERSATIONS, beforeEach);
 }
 
-/** True if the calls that continue a conversation meet the target, and the first calls do too. */
+/** True if all three figures meet the target. Only the mean shows the occasional pause to collect garbage. */
 async function check(cache: Holacache, api: Api): Promise<boolean> {
   const { first, later } = await timeCalls(cache, api, CONVERSATIONS);
-  return [report(api.name, later), report("  the first call of a conversation", first)].every(Boolean);
+  return [
+    report(`${api.name}, the mean of all calls`, [...first, ...later], mean),
+    report("  a call that continues a conversation", later),
+    report("  the first call of a conversation", first),
+  ].every(Boolean);
 }
 
 /** The whole request is searched for such texts, and has none. */
