@@ -79,14 +79,15 @@ function mean(values: number[]): number {
   return values.reduce((sum, value) => sum + value, 0) / values.length;
 }
 
-/** Prints the averages. True if they meet the target. */
-function report(title: string, timings: Timing[], average = median): boolean {
+/** Prints the averages, and fails the run if they miss the target. */
+function report(title: string, timings: Timing[], average: (values: number[]) => number): void {
   const added = average(timings.map((timing) => timing.added));
   const baseline = average(timings.map((timing) => timing.baseline));
   const ratio = added / baseline;
   const times = `adds ${added.toFixed(2)} ms, JSON.stringify and SHA-256 take ${baseline.toFixed(2)} ms`;
   console.log(`${title}: ${times}, ratio ${ratio.toFixed(2)} (target ${TARGET})`);
-  return ratio <= TARGET;
+  const isMet = ratio <= TARGET;
+  if (!isMet) process.exitCode = 1;
 }
 
 /** Each request goes through a wrapped client and a plain one. The wrapper's time is the difference. */
@@ -117,14 +118,15 @@ async function warmUp(cache: Holacache, beforeEach?: () => void): Promise<void> 
   for (const api of APIS) await timeCalls(cache, api, WARM_UP_CONVERSATIONS, beforeEach);
 }
 
-/** True if all three figures meet the target. Only the mean shows the occasional pause to collect garbage. */
-async function check(cache: Holacache, api: Api): Promise<boolean> {
-  const { first, later } = await timeCalls(cache, api, CONVERSATIONS);
-  return [
-    report(`${api.name}, the mean of all calls`, [...first, ...later], mean),
-    report("  a call that continues a conversation", later),
-    report("  the first call of a conversation", first),
-  ].every(Boolean);
+async function measure(title: string, cache: Holacache, beforeEach?: () => void): Promise<void> {
+  console.log(`${title}:`);
+  for (const api of APIS) {
+    const { first, later } = await timeCalls(cache, api, CONVERSATIONS, beforeEach);
+    // Only the mean shows the occasional pause to collect garbage.
+    report(`  ${api.name}, the mean of all calls`, [...first, ...later], mean);
+    report("    a call that continues a conversation", later, median);
+    report("    the first call of a conversation", first, median);
+  }
 }
 
 /** The whole request is searched for such texts, and has none. */
@@ -144,28 +146,18 @@ function markShortText(): void {
 const events: Event[] = [];
 const cache = new Holacache({ agent: "bench", url: await startServer(events), key: "k" });
 assert.ok(await cache.ready(30));
-await warmUp(cache);
 
-const met: boolean[] = [];
-for (const api of APIS) met.push(await check(cache, api));
+await warmUp(cache);
+await measure("With no marked text", cache);
 await warmUp(cache, markOtherText);
 while (markedCount < MARKED_TEXTS) markOtherText();
-console.log(`With ${MARKED_TEXTS} marked texts in the process:`);
-for (const api of APIS) met.push(await check(cache, api));
-for (const [what, mark] of [
-  ["text", markOtherText],
-  ["text of under 16 bytes", markShortText],
-] as const) {
-  await warmUp(cache, mark);
-  console.log(`With a newly marked ${what} before every call:`);
-  for (const api of APIS) {
-    const { later } = await timeCalls(cache, api, CONVERSATIONS, mark);
-    met.push(report(api.name, later));
-  }
-}
+await measure(`With ${MARKED_TEXTS} marked texts in the process`, cache);
+await warmUp(cache, markOtherText);
+await measure("With a newly marked text before every call", cache, markOtherText);
+await warmUp(cache, markShortText);
+await measure("With a newly marked text of under 16 bytes before every call", cache, markShortText);
 await cache.close();
 
 // Only a call that was marked and recorded is worth timing.
 assert.equal(events.length, callCount);
 assert.ok(events.every((event) => event.reuse_key));
-process.exitCode = met.every(Boolean) ? 0 : 1;
