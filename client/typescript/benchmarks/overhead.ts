@@ -122,10 +122,11 @@ async function measure(title: string, cache: Holacache, beforeEach?: () => void)
   console.log(`${title}:`);
   for (const api of APIS) {
     const { first, later } = await timeCalls(cache, api, CONVERSATIONS, beforeEach);
+    console.log(`  ${api.name}`);
     // Only the mean shows the occasional pause to collect garbage.
-    report(`  ${api.name}, the mean of all calls`, [...first, ...later], mean);
-    report("    a call that continues a conversation", later, median);
-    report("    the first call of a conversation", first, median);
+    report("    the mean of all calls", [...first, ...later], mean);
+    report("    the median call that continues a conversation", later, median);
+    report("    the median first call of a conversation", first, median);
   }
 }
 

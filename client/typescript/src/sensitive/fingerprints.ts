@@ -13,6 +13,18 @@ export const DISTINCTIVE_BYTES = 16;
 // From `ANCHOR_BYTES` on, these make a short text distinctive too: an account number, say, or an email address.
 const DISTINCTIVE_CHARACTER = /[0-9@\\]/;
 
+/** The values of these fields are the APIs' own words, which recur in blocks that were never marked. */
+export const STRUCTURAL_FIELDS = [
+  "type",
+  "role",
+  "format",
+  "status",
+  "media_type",
+  "mime_type",
+  "mimeType",
+  "mediaType",
+];
+
 // Unknown outside the process, so that no one can write a text whose hash is that of another.
 const LOW_SEED = randomInt(2 ** 31);
 const HIGH_SEED = randomInt(2 ** 31);

@@ -10,9 +10,8 @@ import { types } from "node:util";
 
 import { canonicalJson } from "../wire/canonical.js";
 import { readJson } from "../wire/reading.js";
-import { isDistinctive, spellingsOf } from "./fingerprints.js";
+import { isDistinctive, spellingsOf, STRUCTURAL_FIELDS } from "./fingerprints.js";
 import { markedTexts, type Mark } from "./memory.js";
-import { STRUCTURAL_FIELDS } from "./short-strings.js";
 
 // These name a tool or a call, which other blocks name too. In a user's own record they may hold anything, though.
 const REFERENCE_FIELDS = new Set(["name", "id", "call_id", "tool_call_id", "tool_use_id", "toolCallId", "toolName"]);

@@ -29,7 +29,7 @@ export interface NumberedText extends Traces {
 }
 
 /** A place at which a first anchor starts, with the texts that have it. */
-type Anchor<Text> = [place: number, texts: Set<Text>];
+type AnchorHit<Text> = [place: number, texts: Set<Text>];
 
 export class TextIndex<Text extends NumberedText> {
   /** By the first anchor of each fingerprint. */
@@ -68,21 +68,22 @@ export class TextIndex<Text extends NumberedText> {
   foundIn(data: Buffer, searched = 0): Iterable<Text> {
     // The fewest anchors of any new text, since a longer step could miss that one.
     const stride = this.latestByAnchorCount.findIndex((latest) => latest > searched);
-    const anchors = stride > 0 ? this.anchorsIn(data, stride) : [];
-    const shortHashes = this.latestShort > searched ? shortHashesIn(data, this.filter) : [];
-    // Nearly always so, and starting a generator for each turn would take as long as the search.
-    if (anchors.length === 0 && shortHashes.length === 0) return [];
-    return this.confirmed(data, anchors, shortHashes);
+    const hits = stride > 0 ? this.hitsIn(data, stride) : [];
+    const hasNewShortText = this.latestShort > searched;
+    // Usually so, and starting a generator for each turn would take as long as the search.
+    if (hits.length === 0 && !hasNewShortText) return [];
+    return this.oneByOne(data, hits, hasNewShortText);
   }
 
-  /** One at a time, since the first is usually enough, and thousands of texts may share an anchor. */
-  private *confirmed(data: Buffer, anchors: Anchor<Text>[], shortHashes: number[]): Iterable<Text> {
-    yield* textsAt(anchors, data);
-    for (const hash of shortHashes) yield* this.byShortHash.get(hash) ?? [];
+  /** The first text is usually enough, and the rest may take long to find. */
+  private *oneByOne(data: Buffer, hits: AnchorHit<Text>[], withShortTexts: boolean): Iterable<Text> {
+    yield* textsAt(hits, data);
+    if (!withShortTexts) return;
+    for (const hash of shortHashesIn(data, this.filter)) yield* this.byShortHash.get(hash) ?? [];
   }
 
-  private anchorsIn(data: Buffer, stride: number): Anchor<Text>[] {
-    const found: Anchor<Text>[] = [];
+  private hitsIn(data: Buffer, stride: number): AnchorHit<Text>[] {
+    const found: AnchorHit<Text>[] = [];
     const { filter } = this;
     const view = viewOf(data);
     const last = data.length - ANCHOR_BYTES;
@@ -100,9 +101,9 @@ export class TextIndex<Text extends NumberedText> {
 }
 
 /** The texts that occur whole around their anchors. */
-function* textsAt<Text extends Traces>(anchors: Anchor<Text>[], data: Buffer): Iterable<Text> {
+function* textsAt<Text extends Traces>(hits: AnchorHit<Text>[], data: Buffer): Iterable<Text> {
   const nearMisses = new Map<Text, number>();
-  for (const [place, texts] of anchors) {
+  for (const [place, texts] of hits) {
     for (const text of texts) {
       for (const fingerprint of text.fingerprints) {
         const start = place - anchorOffset(fingerprint.length);

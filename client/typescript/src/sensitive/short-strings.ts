@@ -1,19 +1,8 @@
 /** Finds the strings in a request's JSON that are short enough to be a marked text that is not distinctive. */
 
 import type { AnchorFilter } from "./filter.js";
-import { DISTINCTIVE_BYTES, hashOf, shortAnchorOf } from "./fingerprints.js";
+import { DISTINCTIVE_BYTES, hashOf, shortAnchorOf, STRUCTURAL_FIELDS } from "./fingerprints.js";
 
-/** The values of these fields are the APIs' own words, which recur in blocks that were never marked. */
-export const STRUCTURAL_FIELDS = [
-  "type",
-  "role",
-  "format",
-  "status",
-  "media_type",
-  "mime_type",
-  "mimeType",
-  "mediaType",
-];
 const STRUCTURAL_KEYS = STRUCTURAL_FIELDS.map((name) => `"${name}":`);
 const [BACKSLASH, COLON] = Buffer.from("\\:");
 
@@ -23,17 +12,17 @@ export function shortHashesIn(data: Buffer, filter: AnchorFilter): number[] {
   const json = data.toString("latin1");
   const quotes = placesOfQuotes(json);
   const hashes: number[] = [];
-  for (let last = 1; last < quotes.length; last += 1) {
-    const closing = quotes[last]!;
+  for (let closingIndex = 1; closingIndex < quotes.length; closingIndex += 1) {
+    const closing = quotes[closingIndex]!;
     const endsAKey = data[closing + 1] === COLON;
     if (endsAKey) continue;
     // Inside another string the closing quote is escaped, so the value may end at any backslash before it.
-    let firstEnd = closing;
-    while (data[firstEnd - 1] === BACKSLASH) firstEnd -= 1;
+    let earliestEnd = closing;
+    while (data[earliestEnd - 1] === BACKSLASH) earliestEnd -= 1;
     // The value may have quotes of its own, so any that is near enough may open it.
-    for (let first = last - 1; first >= 0 && firstEnd - quotes[first]! <= DISTINCTIVE_BYTES; first -= 1) {
-      const start = quotes[first]! + 1;
-      for (let end = firstEnd; end <= closing && end - start < DISTINCTIVE_BYTES; end += 1) {
+    for (let index = closingIndex - 1; index >= 0 && earliestEnd - quotes[index]! <= DISTINCTIVE_BYTES; index -= 1) {
+      const start = quotes[index]! + 1;
+      for (let end = earliestEnd; end <= closing && end - start < DISTINCTIVE_BYTES; end += 1) {
         const mayBeMarked = filter.mayHave(shortAnchorOf(data, start, end)) && !followsStructuralKey(json, start - 1);
         if (mayBeMarked) hashes.push(hashOf(data, start, end));
       }
