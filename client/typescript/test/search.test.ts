@@ -25,14 +25,19 @@ function digits(length: number): string {
   return textOf(DIGITS, length);
 }
 
+function indexed(texts: string[]) {
+  const entries = texts.map((text, index) => ({ text, number: index + 1, ...tracesOf([Buffer.from(text)]) }));
+  const index = new TextIndex<(typeof entries)[number]>();
+  for (const entry of entries) index.add(entry);
+  return { index, entries };
+}
+
 // The shortest text sets how many places are skipped: none at 8 bytes, and the most from 23 on.
 for (const shortest of [8, 9, 15, 22, 23, 40]) {
   it(`finds exactly the texts that occur, from ${shortest} bytes on, at any place`, () => {
     for (let round = 0; round < ROUNDS; round += 1) {
       const texts = Array.from({ length: TEXTS }, () => digits(shortest + below(24)));
-      const entries = texts.map((text, index) => ({ text, number: index + 1, ...tracesOf([Buffer.from(text)]) }));
-      const index = new TextIndex<(typeof entries)[number]>();
-      for (const entry of entries) index.add(entry);
+      const { index, entries } = indexed(texts);
       const kept = entries.filter(() => below(4) > 0);
       for (const entry of entries) if (!kept.includes(entry)) index.delete(entry);
 
@@ -64,9 +69,7 @@ for (const [characters, longest] of [
   it(`finds exactly the short texts of ${characters} that are whole strings`, () => {
     for (let round = 0; round < ROUNDS; round += 1) {
       const texts = Array.from({ length: TEXTS }, () => textOf(characters, 1 + below(longest)));
-      const entries = texts.map((text, index) => ({ text, number: index + 1, ...tracesOf([Buffer.from(text)]) }));
-      const index = new TextIndex<(typeof entries)[number]>();
-      for (const entry of entries) index.add(entry);
+      const { index, entries } = indexed(texts);
       const [deleted, ...kept] = entries;
       index.delete(deleted!);
 
